@@ -1,0 +1,144 @@
+//! The programs and their versions.
+
+use std::env::consts::{ARCH, OS};
+use std::fmt;
+
+use super::download::Download;
+
+/// A Kubernetes release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// 1.34, or the one in `KUBEBUILDER_ASSETS`.
+    Current,
+    /// The last whose apiserver can still set selfLink.
+    V1_23,
+    /// Its kubectl stands for legacy clients.
+    V1_17,
+}
+
+impl Release {
+    /// Whether Kubernetes 1.`minor` can stand for this release.
+    pub(super) fn is_met_by(self, minor: u32) -> bool {
+        match self {
+            // The first with every feature on by default that the tests use, such as a token's node and id extras.
+            Self::Current => minor >= 32,
+            Self::V1_23 => minor == 23,
+            Self::V1_17 => minor == 17,
+        }
+    }
+
+    fn version(self) -> &'static str {
+        match self {
+            Self::Current => "1.34.3",
+            Self::V1_23 => "1.23.6",
+            Self::V1_17 => "1.17.5",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Etcd,
+    ApiServer(Release),
+    Kubectl(Release),
+    CoreDns,
+    Helm,
+    Promtool,
+}
+
+const ETCD: &str = "3.4.16";
+const COREDNS: &str = "1.8.4";
+const HELM: &str = "4.2.0";
+const PROMETHEUS: &str = "2.34.0";
+
+impl Tool {
+    pub(super) fn program(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer(_) => "kube-apiserver",
+            Self::Kubectl(_) => "kubectl",
+            Self::CoreDns => "coredns",
+            Self::Helm => "helm",
+            Self::Promtool => "promtool",
+        }
+    }
+
+    /// Its folder in the cache.
+    pub(super) fn folder(self) -> &'static str {
+        match self {
+            Self::ApiServer(release) | Self::Kubectl(release) => {
+                release.version().rsplit_once('.').expect("a patch number").0
+            }
+            Self::Etcd | Self::CoreDns => Self::ApiServer(Release::Current).folder(),
+            Self::Helm => "helm",
+            Self::Promtool => "prometheus",
+        }
+    }
+
+    pub(super) fn conda_package(self) -> String {
+        let name = match self {
+            Self::ApiServer(_) => "kubernetes-server",
+            Self::Kubectl(_) => "kubernetes-client",
+            Self::Helm => "kubernetes-helm",
+            Self::Promtool => "prometheus",
+            Self::Etcd | Self::CoreDns => self.program(),
+        };
+        format!("{name}={}", self.version())
+    }
+
+    pub(super) fn download(self) -> Download {
+        let (program, version) = (self.program(), self.version());
+        let os = if OS == "macos" { "darwin" } else { OS };
+        let arch = match ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        let github = |project| format!("github.com/{project}/releases/download/v{version}");
+        let (folder, file, checksums, member) = match self {
+            Self::ApiServer(_) | Self::Kubectl(_) => {
+                let folder = format!("dl.k8s.io/release/v{version}/bin/{os}/{arch}");
+                (folder, program.to_owned(), format!("{program}.sha256"), None)
+            }
+            Self::Etcd => {
+                let stem = format!("etcd-v{version}-{os}-{arch}");
+                (
+                    github("etcd-io/etcd"),
+                    format!("{stem}.tar.gz"),
+                    "SHA256SUMS".to_owned(),
+                    Some(format!("{stem}/etcd")),
+                )
+            }
+            Self::CoreDns => {
+                let file = format!("coredns_{version}_{os}_{arch}.tgz");
+                (github("coredns/coredns"), file.clone(), format!("{file}.sha256"), Some(program.to_owned()))
+            }
+            Self::Helm => {
+                let file = format!("helm-v{version}-{os}-{arch}.tar.gz");
+                ("get.helm.sh".to_owned(), file.clone(), format!("{file}.sha256sum"), Some(format!("{os}-{arch}/helm")))
+            }
+            Self::Promtool => {
+                let stem = format!("prometheus-{version}.{os}-{arch}");
+                let member = Some(format!("{stem}/promtool"));
+                (github("prometheus/prometheus"), format!("{stem}.tar.gz"), "sha256sums.txt".to_owned(), member)
+            }
+        };
+        Download { folder, file, checksums, member }
+    }
+
+    fn version(self) -> &'static str {
+        match self {
+            Self::Etcd => ETCD,
+            Self::ApiServer(release) | Self::Kubectl(release) => release.version(),
+            Self::CoreDns => COREDNS,
+            Self::Helm => HELM,
+            Self::Promtool => PROMETHEUS,
+        }
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.program(), self.version())
+    }
+}
