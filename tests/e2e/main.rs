@@ -1,0 +1,3 @@
+//! The vestibule binary in front of real apiservers. One test binary, so that its modules share them.
+
+pub mod support;
