@@ -1,0 +1,127 @@
+//! Links in a watch over WebSocket (RFC 6455): one event a message, JSON as text and protobuf as binary.
+//!
+//! The API server uses its base64 subprotocols for exec, attach and logs only, never for a watch.
+
+use bytes::{BufMut, BytesMut};
+
+use super::frames::Reassembler;
+use super::{Links, RewriteError, check_held, json, protobuf};
+
+const MALFORMED: RewriteError = RewriteError::Malformed("WebSocket framing");
+
+// The first byte of a frame.
+const FINAL: u8 = 0x80;
+const OPCODE: u8 = 0x0f;
+const CONTINUATION: u8 = 0x0;
+const TEXT: u8 = 0x1;
+const BINARY: u8 = 0x2;
+const CONTROL: u8 = 0x8;
+
+// The second byte, unless it is the length itself.
+const LEN_IN_2_BYTES: u8 = 126;
+const LEN_IN_8_BYTES: u8 = 127;
+
+#[derive(Default)]
+pub struct Linker {
+    frames: Reassembler,
+    fragmented: Option<Message>,
+}
+
+struct Message {
+    /// The opcode, and the bits that an extension sets.
+    kind: u8,
+    payload: Vec<u8>,
+}
+
+impl Linker {
+    pub fn push(&mut self, chunk: &[u8], links: &Links, out: &mut BytesMut) -> Result<(), RewriteError> {
+        self.frames.push(chunk, |input| {
+            let Some(frame) = Frame::first_of(input)? else { return Ok(None) };
+            match (frame.kind & OPCODE, &mut self.fragmented) {
+                (CONTROL.., _) => out.extend_from_slice(frame.whole),
+                (CONTINUATION, Some(message)) => {
+                    check_held(message.payload.len() + frame.payload.len())?;
+                    message.payload.extend_from_slice(frame.payload);
+                    if let Some(message) = self.fragmented.take_if(|_| frame.is_final) {
+                        write_message(message.kind, &message.payload, links, out)?;
+                    }
+                }
+                (TEXT | BINARY, None) if frame.is_final => write_message(frame.kind, frame.payload, links, out)?,
+                (TEXT | BINARY, None) => {
+                    self.fragmented = Some(Message { kind: frame.kind, payload: frame.payload.into() })
+                }
+                _ => return Err(MALFORMED),
+            }
+            Ok(Some(frame.whole.len()))
+        })
+    }
+
+    pub fn finish(&self) -> Result<(), RewriteError> {
+        if self.fragmented.is_some() { Err(RewriteError::Truncated) } else { self.frames.finish() }
+    }
+}
+
+struct Frame<'a> {
+    is_final: bool,
+    kind: u8,
+    payload: &'a [u8],
+    whole: &'a [u8],
+}
+
+impl Frame<'_> {
+    /// `None` if the frame is incomplete.
+    fn first_of(input: &[u8]) -> Result<Option<Frame<'_>>, RewriteError> {
+        let [first, second, ref rest @ ..] = *input else { return Ok(None) };
+        let (header_len, len) = match second {
+            0..LEN_IN_2_BYTES => (2, Some(second.into())),
+            LEN_IN_2_BYTES => (4, rest.first_chunk().map(|len| u16::from_be_bytes(*len).into())),
+            LEN_IN_8_BYTES => (10, rest.first_chunk().map(|len| u64::from_be_bytes(*len))),
+            // Only a client may mask its frames.
+            _ => return Err(MALFORMED),
+        };
+        let Some(len) = len else { return Ok(None) };
+        let len = usize::try_from(len).unwrap_or(usize::MAX);
+        check_held(len)?;
+        Ok(input.get(..header_len + len).map(|whole| Frame {
+            is_final: first & FINAL != 0,
+            kind: first & !FINAL,
+            payload: &whole[header_len..],
+            whole,
+        }))
+    }
+}
+
+/// Writes the message, with its links, as one frame.
+fn write_message(kind: u8, payload: &[u8], links: &Links, out: &mut BytesMut) -> Result<(), RewriteError> {
+    let mut linked = BytesMut::new();
+    let payload = match kind {
+        TEXT => {
+            let mut linker = json::Linker::default();
+            linker.push(payload, links, &mut linked)?;
+            linker.finish()?;
+            &linked
+        }
+        BINARY if protobuf::is_event(payload) => {
+            protobuf::relink_event(payload, links, &mut linked)?;
+            &linked
+        }
+        // CBOR, or a message that an extension has compressed.
+        _ => payload,
+    };
+
+    out.reserve(10 + payload.len());
+    out.put_u8(FINAL | kind);
+    match payload.len() {
+        len @ ..126 => out.put_u8(len as u8),
+        len @ ..0x1_0000 => {
+            out.put_u8(LEN_IN_2_BYTES);
+            out.put_u16(len as u16);
+        }
+        len => {
+            out.put_u8(LEN_IN_8_BYTES);
+            out.put_u64(len as u64);
+        }
+    }
+    out.extend_from_slice(payload);
+    Ok(())
+}
