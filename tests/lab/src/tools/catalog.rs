@@ -43,13 +43,11 @@ pub enum Tool {
     Kubectl(Release),
     CoreDns,
     Helm,
-    Promtool,
 }
 
 const ETCD: &str = "3.4.16";
 const COREDNS: &str = "1.8.4";
 const HELM: &str = "4.2.0";
-const PROMETHEUS: &str = "2.34.0";
 
 impl Tool {
     pub(super) fn program(self) -> &'static str {
@@ -59,7 +57,6 @@ impl Tool {
             Self::Kubectl(_) => "kubectl",
             Self::CoreDns => "coredns",
             Self::Helm => "helm",
-            Self::Promtool => "promtool",
         }
     }
 
@@ -71,7 +68,6 @@ impl Tool {
             }
             Self::Etcd | Self::CoreDns => Self::ApiServer(Release::Current).folder(),
             Self::Helm => "helm",
-            Self::Promtool => "prometheus",
         }
     }
 
@@ -80,7 +76,6 @@ impl Tool {
             Self::ApiServer(_) => "kubernetes-server",
             Self::Kubectl(_) => "kubernetes-client",
             Self::Helm => "kubernetes-helm",
-            Self::Promtool => "prometheus",
             Self::Etcd | Self::CoreDns => self.program(),
         };
         format!("{name}={}", self.version())
@@ -117,11 +112,6 @@ impl Tool {
                 let file = format!("helm-v{version}-{os}-{arch}.tar.gz");
                 ("get.helm.sh".to_owned(), file.clone(), format!("{file}.sha256sum"), Some(format!("{os}-{arch}/helm")))
             }
-            Self::Promtool => {
-                let stem = format!("prometheus-{version}.{os}-{arch}");
-                let member = Some(format!("{stem}/promtool"));
-                (github("prometheus/prometheus"), format!("{stem}.tar.gz"), "sha256sums.txt".to_owned(), member)
-            }
         };
         Download { folder, file, checksums, member }
     }
@@ -132,7 +122,6 @@ impl Tool {
             Self::ApiServer(release) | Self::Kubectl(release) => release.version(),
             Self::CoreDns => COREDNS,
             Self::Helm => HELM,
-            Self::Promtool => PROMETHEUS,
         }
     }
 }

@@ -15,6 +15,7 @@ pub enum DebianProgram {
     Nginx,
     HaProxy,
     H2load,
+    Promtool,
 }
 
 impl DebianProgram {
@@ -29,6 +30,7 @@ impl DebianProgram {
             Self::Nginx => ("nginx", &["nginx-light", "nginx"]),
             Self::HaProxy => ("haproxy", &["haproxy"]),
             Self::H2load => ("h2load", &["nghttp2-client"]),
+            Self::Promtool => ("promtool", &["prometheus"]),
         };
         if let Some(path) = installer.which(program) {
             return Ok(path);

@@ -19,7 +19,7 @@ const KUBECTL: Tool = Tool::Kubectl(Release::Current);
 fn every_tool_is_downloaded_checked_and_unpacked() {
     let server = Releases::start();
     let installer = server.installer();
-    for tool in [Tool::Etcd, KUBECTL, Tool::ApiServer(Release::V1_23), Tool::CoreDns, Tool::Helm, Tool::Promtool] {
+    for tool in [Tool::Etcd, KUBECTL, Tool::ApiServer(Release::V1_23), Tool::CoreDns, Tool::Helm] {
         server.publish(tool);
         let path = installer.provide(tool).unwrap();
         assert_eq!(path, installer.cache.join(tool.folder()).join("bin").join(tool.program()));
