@@ -1,6 +1,6 @@
 //! What the test modules have in common beyond the `lab` crate.
 
-use lab::{ApiServer, Client, Cluster, Identity, Proxy, ProxyBuilder, StandIn};
+use lab::{Algorithm, ApiServer, Client, Cluster, Identity, Proxy, ProxyBuilder, StandIn, standin};
 
 pub const VESTIBULE: &str = env!("CARGO_BIN_EXE_vestibule");
 
@@ -19,4 +19,26 @@ pub fn proxy_to_stand_in(cluster: &Cluster, upstream: &StandIn) -> ProxyBuilder 
 /// A client of `proxy` with the token of a new service account that may do anything in `api`.
 pub async fn root_client(proxy: &Proxy, api: &ApiServer) -> Client {
     proxy.client().with_token(api.token_for_role("cluster-admin").await)
+}
+
+/// A stand-in, the proxy in front of it, and a client with a token that nobody checks.
+pub struct Fronted {
+    pub upstream: StandIn,
+    pub proxy: Proxy,
+    pub client: Client,
+}
+
+impl Fronted {
+    /// `serve` finishes the stand-in, as in `|upstream| upstream.serve(handler)`.
+    pub async fn start<F: Future<Output = StandIn>>(serve: impl FnOnce(standin::Builder) -> F) -> Self {
+        let cluster = Cluster::signing_with("stand-in", Algorithm::Es256);
+        let upstream = serve(StandIn::builder(&cluster.serving)).await;
+        let proxy = proxy_to_stand_in(&cluster, &upstream).start().await;
+        Self { client: proxy.client().with_token("anything"), upstream, proxy }
+    }
+}
+
+/// Bytes of every value, in which a lost, doubled or swapped block shows.
+pub fn noise(length: usize) -> Vec<u8> {
+    (0..length as u64).map(|index| (index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8).collect()
 }
