@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+const BREAKS: [char; 3] = ['\n', '\u{2028}', '\u{2029}'];
+
 /// The value that `source`, all that follows a key's colon, stands for. `indent` is that of the key.
 pub fn read(source: &[u8], indent: usize) -> Option<Cow<'_, str>> {
     let source = str::from_utf8(source).ok()?.trim_start_matches(' ');
@@ -18,18 +20,20 @@ pub fn read(source: &[u8], indent: usize) -> Option<Cow<'_, str>> {
     }
 }
 
-/// A long string is broken at a space, and the next line is indented.
+/// A long string is broken at a space. The line after any break is indented.
 fn unfold(source: &str) -> Cow<'_, str> {
-    if !source.contains('\n') {
+    if !source.contains(BREAKS) {
         return source.into();
     }
-    source.split('\n').map(|line| line.trim_start_matches(' ')).collect::<Vec<_>>().join(" ").into()
+    source.split_inclusive(BREAKS).map(|line| line.trim_start_matches(' ').replace('\n', " ")).collect()
 }
 
 /// go-yaml indents a block by two more than its key, and its header says whether the last line break counts.
 fn literal(block: &str, indent: usize) -> Option<String> {
     let (header, lines) = block.split_once('\n')?;
-    let mut text: String = lines.split_inclusive('\n').map(|line| line.get(indent + 2..).unwrap_or("\n")).collect();
+    let margin = " ".repeat(indent + 2);
+    let mut text: String =
+        lines.split_inclusive(BREAKS).map(|line| line.strip_prefix(&margin).unwrap_or(line)).collect();
     if header.contains('-') {
         text.pop();
     }
