@@ -274,3 +274,78 @@ fn unescape(text: &str) -> Option<Cow<'_, str>> {
         |rest: &str| rest.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
     text.split('%').skip(1).all(is_escape).then(|| percent_decode_str(text).decode_utf8_lossy())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(request: &str) -> Result<Route, RouteError> {
+        let (method, uri) = request.split_once(' ').unwrap();
+        Route::parse(&method.parse().unwrap(), &uri.parse().unwrap())
+    }
+
+    /// `verb group|version|namespace|plural|name|subresource`
+    fn describe(request: &str) -> String {
+        let route = parse(request).unwrap();
+        let parts = route.resource().map(|r| {
+            let [namespace, name, subresource] = [r.namespace, r.name, r.subresource].map(Option::unwrap_or_default);
+            [r.group, r.version, namespace, r.plural, name, subresource].join("|")
+        });
+        format!("{} {}", route.verb().as_str(), parts.as_deref().unwrap_or("-"))
+    }
+
+    #[test]
+    fn requests_are_read_as_upstream_reads_them() {
+        for (request, expected) in [
+            ("GET /apis/apps/v1", "get -"),
+            ("POST /openapi/v3/apis/apps", "other -"),
+            ("GET /api/v1/pods/", "list |v1||pods||"),
+            ("HEAD /apis/apps/v1/namespaces/a/deployments/b/scale", "get apps|v1|a|deployments|b|scale"),
+            ("PUT /api/v1/namespaces/a/finalize", "update |v1|a|namespaces|a|finalize"),
+            ("DELETE /api/v1/namespaces/a", "delete |v1|a|namespaces|a|"),
+            ("DELETE /api/v1/namespaces/a/pods", "deletecollection |v1|a|pods||"),
+            ("GET /api/v1/watch/namespaces/a/pods/b", "watch |v1|a|pods|b|"),
+            ("POST /api/v1/proxy/nodes/a/logs", "proxy |v1||nodes|a|"),
+            ("GET //api/v1/namespaces//pods", "list |v1||pods||"),
+            ("GET /api/v1/nodes/a%2Fproxy", "get |v1||nodes|a|proxy"),
+            ("GET /%61pi/v1/nodes/a%20%C3%A9..", "get |v1||nodes|a é..|"),
+        ] {
+            assert_eq!(describe(request), expected, "{request}");
+        }
+    }
+
+    #[test]
+    fn the_first_readable_watch_parameter_decides() {
+        let is_watch = |query| parse(&format!("GET /api/v1/pods?{query}")).unwrap().is_watch();
+        for query in ["watch", "watch=", "a=b&watch=no", "w%61tch=1", "watch=1&watch=0", "watch=0;a&watch=1"] {
+            assert!(is_watch(query), "{query}");
+        }
+        for query in ["watch=0", "watch=FALSE", "watch=%30", "watch=0&watch=1", "watch=%", "a=1;watch=1", "Watch=1"] {
+            assert!(!is_watch(query), "{query}");
+        }
+        assert!(!parse("GET /api/v1/nodes/a?watch=1").unwrap().is_watch());
+    }
+
+    #[test]
+    fn ambiguous_paths_are_refused() {
+        for path in ["/healthz/../api", "/api/.", "/a/%2e%2E/b", "/a%2F..%2Fb"] {
+            assert_eq!(parse(&format!("GET {path}")).unwrap_err(), RouteError::DotSegment, "{path}");
+        }
+        assert_eq!(parse("GET /a%2").unwrap_err(), RouteError::BadEscape);
+        assert_eq!(parse("OPTIONS *").unwrap_err(), RouteError::NotAbsolute);
+    }
+
+    #[test]
+    fn each_property_holds_for_its_requests_only() {
+        let check = |property: fn(&Route) -> bool, yes: &[&str], no: &[&str]| {
+            yes.iter().for_each(|request| assert!(property(&parse(request).unwrap()), "{request}"));
+            no.iter().for_each(|request| assert!(!property(&parse(request).unwrap()), "{request}"));
+        };
+        let (log, pods) = ("GET /api/v1/namespaces/a/pods/b/log", "GET /api/v1/namespaces/a/pods");
+        check(Route::is_public, &["GET /readyz?a", "HEAD /version/"], &["POST /livez", "GET //livez", "GET /%6civez"]);
+        check(Route::is_relayed, &[log, "GET /api/v1/nodes/a/proxy/b"], &[pods, "GET /api/v1/nodes/log"]);
+        check(Route::is_long_running, &[log, "GET /api/v1/watch/pods", "PUT /v2/a"], &[pods, "GET /version"]);
+        let others = [pods, "POST /api/v1/namespaces/a/pods/b/binding", "POST /apis/g/v1/namespaces/a/pods"];
+        check(Route::is_pod_create, &["POST /api/v1/namespaces/a/pods?dryRun=All"], &others);
+    }
+}

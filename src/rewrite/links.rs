@@ -129,8 +129,18 @@ enum Escaping {
     Query,
 }
 
+/// The bytes that both leave as they are.
+const UNRESERVED: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'~');
+        byte += 1;
+    }
+    table
+};
+
 fn push_segment(link: &mut Vec<u8>, segment: &[u8], escaping: Escaping) {
-    let is_unreserved = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b'~');
+    let is_unreserved = |byte: u8| UNRESERVED[usize::from(byte)];
     link.push(b'/');
     if segment.iter().all(|&byte| is_unreserved(byte)) {
         return link.extend_from_slice(segment);

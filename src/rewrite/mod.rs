@@ -13,6 +13,8 @@ pub mod priority;
 pub mod protobuf;
 pub mod removed;
 mod splice;
+#[cfg(test)]
+mod tests;
 mod websocket;
 mod yaml;
 

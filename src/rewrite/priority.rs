@@ -83,7 +83,7 @@ fn json_cuts(pod: &[u8]) -> Option<Vec<Range<usize>>> {
     let (mut previous_end, mut has_kept_any) = (None, false);
     while let Some(token) = scanner.next(&mut input).ok()? {
         match (token, scanner.depth()) {
-            (Token::Key(span), _) => {
+            (Token::Key { span, .. }, _) => {
                 key_start = span.start as usize;
                 key = unquote(&pod[key_start..span.end as usize]).ok()?;
             }
@@ -120,8 +120,8 @@ fn strip_protobuf(pod: &[u8]) -> Option<Vec<u8>> {
         return None;
     }
     let mut stripped = pod[..raw.length_prefix().start].to_vec();
-    let replaced =
-        Edit { enclosing: &[raw], remove: spec.whole(), insert: Some((POD_SPEC, &kept)) }.write(pod, &mut stripped);
+    let replaced = Edit { outer: &[], message: raw, remove: spec.whole(), number: POD_SPEC, value: &kept }
+        .write(pod, &mut stripped);
     stripped.extend_from_slice(&pod[replaced.end..]);
     Some(stripped)
 }

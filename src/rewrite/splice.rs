@@ -48,10 +48,17 @@ impl<'a> Splicer<'a> {
     }
 
     /// The bytes of `span`, which must have been kept. They are copied only if a chunk ended among them.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, span: Span) -> Cow<'_, [u8]> {
+        match span.start.checked_sub(self.chunk_start) {
+            Some(start) => Cow::Borrowed(&self.chunk[start as usize..(span.end - self.chunk_start) as usize]),
+            None => self.earlier_text(span),
+        }
+    }
+
+    #[cold]
+    fn earlier_text(&self, span: Span) -> Cow<'_, [u8]> {
         match self.locate(span) {
-            (old, new) if old.is_empty() => Cow::Borrowed(&self.chunk[new]),
             (old, new) if new.is_empty() => Cow::Borrowed(&self.backlog.bytes[old]),
             (old, new) => Cow::Owned([&self.backlog.bytes[old], &self.chunk[new]].concat()),
         }

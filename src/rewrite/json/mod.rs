@@ -29,7 +29,7 @@ impl Linker {
         let mut link = Vec::new();
         while let Some(token) = scanner.next(&mut chunk)? {
             match token {
-                Token::Key(key) => document.read_key(key, &text)?,
+                Token::Key { span, has_escape } => document.read_key(span, has_escape, &text)?,
                 Token::String(value) => document.read_string(value, &text)?,
                 Token::Other(value) => document.read_other(value),
                 Token::Open(container, position) => {
@@ -131,9 +131,9 @@ struct Level {
 }
 
 impl Document {
-    fn read_key(&mut self, span: Span, text: &Splicer) -> Result<(), RewriteError> {
+    fn read_key(&mut self, span: Span, has_escape: bool, text: &Splicer) -> Result<(), RewriteError> {
         let token = text.text(span.clone());
-        let name = unquote(&token)?;
+        let name = if has_escape { unquote(&token)? } else { token[1..token.len() - 1].into() };
         self.key = Key::of(&name);
         if let Some(metadata) = &mut self.metadata {
             metadata.note_key(&name, span.start);

@@ -10,7 +10,7 @@ const MALFORMED: RewriteError = RewriteError::Malformed("JSON");
 
 pub enum Token {
     /// A member's name, with its quotes.
-    Key(Span),
+    Key { span: Span, has_escape: bool },
     /// A string value, with its quotes.
     String(Span),
     /// Any other value that was passed over: a number, a literal, or a container that was not entered.
@@ -37,15 +37,16 @@ pub struct Scanner {
     depth: u8,
     arrays: u64,
     is_indented: bool,
+    /// Of the string that is being read.
+    is_key: bool,
+    has_escape: bool,
 }
 
 #[derive(Clone, Copy)]
 enum State {
     Expecting(Expected),
-    InString {
-        is_key: bool,
-        is_escaped: bool,
-    },
+    InString,
+    AfterBackslash,
     InNumber,
     /// Holds the letters still to come.
     InLiteral(&'static [u8]),
@@ -70,7 +71,7 @@ enum Expected {
 
 impl Scanner {
     /// The next token that ends within `input`, which is advanced past it. `None` asks for the next chunk.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<Token>, RewriteError> {
         while let Some(&byte) = input.first() {
             match self.state {
@@ -81,20 +82,18 @@ impl Scanner {
                         return Ok(Some(token));
                     }
                 }
-                State::InString { is_key, is_escaped } => {
-                    let plain = if is_escaped { Some(0) } else { memchr::memchr2(b'"', b'\\', input) };
-                    let Some(plain) = plain else { break };
-                    let is_special = |special: u8| !is_escaped && input[plain] == special;
-                    let (is_end, is_escaped) = (is_special(b'"'), is_special(b'\\'));
-                    self.advance(input, plain + 1);
-                    match (is_end, is_key) {
-                        (false, _) => self.state = State::InString { is_key, is_escaped },
-                        (true, false) => return Ok(Some(Token::String(self.end_value()))),
-                        (true, true) => {
-                            self.state = State::Expecting(Expected::Colon);
-                            return Ok(Some(Token::Key(self.token_start..self.position)));
-                        }
+                State::InString => {
+                    let Some(index) = find_quote_or_backslash(input) else { break };
+                    let is_quote = input[index] == b'"';
+                    self.advance(input, index + 1);
+                    if is_quote {
+                        return Ok(Some(self.end_string()));
                     }
+                    (self.state, self.has_escape) = (State::AfterBackslash, true);
+                }
+                State::AfterBackslash => {
+                    self.state = State::InString;
+                    self.advance(input, 1);
                 }
                 State::InNumber if matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-') => {
                     self.advance(input, 1)
@@ -137,26 +136,26 @@ impl Scanner {
 
     /// Where the string began in which the last chunk ended.
     pub fn open_string(&self) -> Option<u64> {
-        matches!(self.state, State::InString { .. }).then_some(self.token_start)
+        matches!(self.state, State::InString | State::AfterBackslash).then_some(self.token_start)
     }
 
     pub fn is_between_documents(&self) -> bool {
         self.depth == 0 && matches!(self.state, State::Expecting(_) | State::InNumber | State::InLiteral([]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_token(&mut self, expected: Expected, byte: u8) -> Result<Option<Token>, RewriteError> {
         use Expected::*;
         let in_array = self.arrays & 1 == 1;
         self.state = match (expected, byte) {
-            (Key | KeyOrClose, b'"') => State::InString { is_key: true, is_escaped: false },
+            (Key | KeyOrClose, b'"') => self.start_string(true),
             (Colon, b':') => State::Expecting(Value),
             (CommaOrClose, b',') => State::Expecting(if in_array { Value } else { Key }),
             (CommaOrClose | KeyOrClose, b'}') if !in_array => return Ok(Some(self.close())),
             (CommaOrClose | ValueOrClose, b']') if in_array => return Ok(Some(self.close())),
             (Value | ValueOrClose, b'{') => return Ok(Some(self.open(Container::Object))),
             (Value | ValueOrClose, b'[') => return Ok(Some(self.open(Container::Array))),
-            (Value | ValueOrClose, b'"') => State::InString { is_key: false, is_escaped: false },
+            (Value | ValueOrClose, b'"') => self.start_string(false),
             (Value | ValueOrClose, b'-' | b'0'..=b'9') => State::InNumber,
             (Value | ValueOrClose, b't') => State::InLiteral(b"rue"),
             (Value | ValueOrClose, b'f') => State::InLiteral(b"alse"),
@@ -168,6 +167,19 @@ impl Scanner {
             _ => return Err(MALFORMED),
         };
         Ok(None)
+    }
+
+    fn start_string(&mut self, is_key: bool) -> State {
+        (self.is_key, self.has_escape) = (is_key, false);
+        State::InString
+    }
+
+    fn end_string(&mut self) -> Token {
+        if !self.is_key {
+            return Token::String(self.end_value());
+        }
+        self.state = State::Expecting(Expected::Colon);
+        Token::Key { span: self.token_start..self.position, has_escape: self.has_escape }
     }
 
     fn open(&mut self, container: Container) -> Token {
@@ -197,7 +209,24 @@ impl Scanner {
 #[inline]
 pub fn unquote(token: &[u8]) -> Result<Cow<'_, [u8]>, RewriteError> {
     match token {
-        [b'"', text @ .., b'"'] if !text.iter().fold(false, |found, &byte| found | (byte == b'\\')) => Ok(text.into()),
+        [b'"', text @ .., b'"'] if find_quote_or_backslash(text).is_none() => Ok(text.into()),
         _ => serde_json::from_slice::<String>(token).map(|text| text.into_bytes().into()).or(Err(MALFORMED)),
     }
+}
+
+/// Eight bytes at a time. The strings that get here are too short to repay a call to `memchr`.
+#[inline(always)]
+fn find_quote_or_backslash(input: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xff;
+    // The lowest bit that this sets is in the first byte that is zero.
+    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+    let (words, tail) = input.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
+        if found != 0 {
+            return Some(8 * index + found.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|byte| matches!(byte, b'"' | b'\\')).map(|index| 8 * words.len() + index)
 }

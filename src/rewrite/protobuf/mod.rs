@@ -39,7 +39,7 @@ pub fn relink(body: Bytes, links: &Links) -> Result<Relinked, RewriteError> {
     let mut output_len = body.len();
     match if body.is_empty() { Content::Unlinked } else { Content::of(&body, 0..body.len(), links)? } {
         Content::Unlinked => {}
-        Content::Object(raw) => replaced = editor.edit_object(&body, [raw, raw])?,
+        Content::Object(raw) => replaced = editor.edit_object(&body, &[raw])?,
         Content::List(raw) => {
             let (mut fields, mut raw_len) = (raw.value(), raw.value().len());
             while let Some(replaced) = editor.edit_next_in_list(&body, &mut fields)? {
@@ -182,7 +182,7 @@ impl<'a> Editor<'a> {
         if let [Some(object)] = wire::find(event, 0..event.len(), [EVENT_OBJECT])?
             && let [Some(envelope)] = wire::find(event, object.value(), [EXTENSION_RAW])?
             && let Content::Object(raw) = Content::of(event, envelope.value(), self.links)?
-            && let Some(replaced) = self.edit_object(event, [object, envelope, raw, raw])?
+            && let Some(replaced) = self.edit_object(event, &[object, envelope, raw])?
         {
             return Ok([&event[..replaced.start], &self.replacement, &event[replaced.end..]]);
         }
@@ -194,7 +194,7 @@ impl<'a> Editor<'a> {
         while let Some(field) = wire::next_field(body, fields)? {
             let replaced = match field.number {
                 METADATA if field.is_delimited => self.edit_list_metadata(body, field)?,
-                ITEMS if field.is_delimited => self.edit_object(body, [field, field])?,
+                ITEMS if field.is_delimited => self.edit_object(body, &[field])?,
                 _ => None,
             };
             if replaced.is_some() {
@@ -208,24 +208,22 @@ impl<'a> Editor<'a> {
         let [old] = wire::find(body, metadata.value(), [LIST_LINK])?;
         let remove = slot(body, metadata, old, LIST_LINK)?;
         self.replacement.clear();
-        let edit = Edit { enclosing: &[metadata], remove, insert: Some((LIST_LINK, self.links.list_link())) };
+        let edit = Edit { outer: &[], message: metadata, remove, number: LIST_LINK, value: self.links.list_link() };
         Ok(Some(edit.write(body, &mut self.replacement)))
     }
 
-    /// `enclosing` leads to the object and names it twice: the last entry makes room for its metadata.
-    fn edit_object<const N: usize>(&mut self, body: &[u8], mut enclosing: [Field; N]) -> Replaced {
-        let [Some(metadata)] = wire::find(body, enclosing[N - 1].value(), [METADATA])? else { return Ok(None) };
-        enclosing[N - 1] = metadata;
+    /// `outer` leads down to the object, which is its last field.
+    fn edit_object(&mut self, body: &[u8], outer: &[Field]) -> Replaced {
+        let object = outer.last().map_or(0..0, Field::value);
+        let [Some(metadata)] = wire::find(body, object, [METADATA])? else { return Ok(None) };
         let [name, namespace, old] = wire::find(body, metadata.value(), [NAME, NAMESPACE, OBJECT_LINK])?;
         let link = self.links.object_link(wire::text(body, namespace), wire::text(body, name), &mut self.link);
         let Some(link) = link else { return Ok(None) };
 
         let remove = slot(body, metadata, old, OBJECT_LINK)?;
         self.replacement.clear();
-        Ok(Some(
-            Edit { enclosing: &enclosing, remove, insert: Some((OBJECT_LINK, link)) }
-                .write(body, &mut self.replacement),
-        ))
+        let edit = Edit { outer, message: metadata, remove, number: OBJECT_LINK, value: link };
+        Ok(Some(edit.write(body, &mut self.replacement)))
     }
 }
 

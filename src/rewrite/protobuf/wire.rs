@@ -27,7 +27,7 @@ pub struct Field {
 
 impl Field {
     /// Reads the tag and length at `start`. The value may reach past the end of `body`.
-    #[inline]
+    #[inline(always)]
     pub fn header_at(body: &[u8], start: usize) -> Result<Field, RewriteError> {
         let (tag, tag_end) = varint_at(body, start)?;
         let (len, value_start) = match tag & 7 {
@@ -56,7 +56,7 @@ impl Field {
 }
 
 /// Takes the first field off `message`, a range of `body`.
-#[inline]
+#[inline(always)]
 pub fn next_field(body: &[u8], message: &mut Range<usize>) -> Result<Option<Field>, RewriteError> {
     if message.start >= message.end {
         return Ok(None);
@@ -102,41 +102,47 @@ pub fn place_for(body: &[u8], mut message: Range<usize>, number: u64) -> Result<
 
 /// A change to a message that lies within others, each of which states its length.
 pub struct Edit<'a> {
-    /// The fields around the change, outermost first.
-    pub enclosing: &'a [Field],
+    /// The fields around `message`, outermost first.
+    pub outer: &'a [Field],
+    pub message: Field,
     pub remove: Range<usize>,
-    /// The number and value of a string to put there.
-    pub insert: Option<(u64, &'a [u8])>,
+    /// The string or message to put in its place.
+    pub number: u64,
+    pub value: &'a [u8],
 }
 
 impl Edit<'_> {
     /// Appends to `out` what replaces the returned range: from the outermost length to the end of the change.
     pub fn write(&self, body: &[u8], out: &mut Vec<u8>) -> Range<usize> {
-        let start = self.enclosing.first().map_or(self.remove.start, |field| field.tag_end);
+        let start = self.level(0).tag_end;
         let mut copied = start;
-        for (level, field) in self.enclosing.iter().enumerate() {
+        for level in 0..=self.outer.len() {
+            let field = self.level(level);
             out.extend_from_slice(&body[copied..field.tag_end]);
             put_varint(self.new_len(level), out);
             copied = field.value_start;
         }
         out.extend_from_slice(&body[copied..self.remove.start]);
-        if let Some((number, value)) = self.insert {
-            put_varint(tag(number), out);
-            put_varint(value.len(), out);
-            out.extend_from_slice(value);
-        }
+        put_varint(tag(self.number), out);
+        put_varint(self.value.len(), out);
+        out.extend_from_slice(self.value);
         start..self.remove.end
     }
 
-    /// The length of `enclosing[level]` after the change.
+    /// The length of the field at `level` after the change.
     fn new_len(&self, level: usize) -> usize {
         let delimited = |len: usize| varint_len(len) + len;
-        let (old, new) = match (self.enclosing.get(level + 1), self.insert) {
-            (Some(inner), _) => (inner.end - inner.tag_end, delimited(self.new_len(level + 1))),
-            (None, Some((number, value))) => (self.remove.len(), varint_len(tag(number)) + delimited(value.len())),
-            (None, None) => (self.remove.len(), 0),
+        let (old, new) = if level < self.outer.len() {
+            let inner = self.level(level + 1);
+            (inner.end - inner.tag_end, delimited(self.new_len(level + 1)))
+        } else {
+            (self.remove.len(), varint_len(tag(self.number)) + delimited(self.value.len()))
         };
-        self.enclosing[level].value().len() - old + new
+        self.level(level).value().len() - old + new
+    }
+
+    fn level(&self, level: usize) -> &Field {
+        self.outer.get(level).unwrap_or(&self.message)
     }
 }
 
@@ -153,11 +159,14 @@ fn varint_len(value: usize) -> usize {
 }
 
 /// The value, and the position after it.
-#[inline]
+#[inline(always)]
 fn varint_at(body: &[u8], start: usize) -> Result<(u64, usize), RewriteError> {
+    if let Some(&byte @ ..0x80) = body.get(start) {
+        return Ok((byte.into(), start + 1));
+    }
     let mut value = 0;
     for index in 0..10 {
-        let byte = *body.get(start + index).ok_or(RewriteError::Truncated)?;
+        let byte = *body.get(start.saturating_add(index)).ok_or(RewriteError::Truncated)?;
         value |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
             return Ok((value, start + index + 1));
