@@ -1,0 +1,253 @@
+//! One cluster's settings, checked against each other.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::Uri;
+
+use super::options::IdentityMode;
+use super::units::GoDuration;
+use super::{ClusterOptions, LinkPolicy, ServingConfig, SetupError};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterConfig {
+    pub name: String,
+    /// In lower case. A cluster with none answers to every name.
+    pub server_names: Vec<String>,
+    /// Empty, or `/a/b` with no slash at the end.
+    pub path_prefix: String,
+    /// The certificate for `server_names`, where it is not the process's.
+    pub serving: Option<ServingConfig>,
+    pub upstream: UpstreamConfig,
+    pub identity: IdentityConfig,
+    pub authentication: Authentication,
+    pub links: LinkPolicy,
+    pub repair_pod_priority: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UpstreamConfig {
+    pub source: KubeSource,
+    pub context: Option<String>,
+    pub url: Option<Uri>,
+    pub server_name: Option<String>,
+    pub rewrite_host: bool,
+    pub ping_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KubeSource {
+    /// `KUBECONFIG`, then `~/.kube/config`, then in-cluster.
+    Default,
+    File(PathBuf),
+    InCluster,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum IdentityConfig {
+    FrontProxy(PairFiles),
+    Impersonate,
+    Passthrough,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Authentication {
+    pub client_ca_file: Option<PathBuf>,
+    pub key_files: Vec<PathBuf>,
+    pub issuers: Vec<String>,
+    /// Empty means the issuers.
+    pub audiences: Vec<String>,
+    /// Accepted in addition, one for each cluster domain.
+    pub domain_audiences: Vec<String>,
+    pub anonymous: bool,
+    pub review_cache_ttl: Duration,
+    pub review_timeout: Duration,
+    pub cache_size: u64,
+    pub max_reviews_in_flight: NonZeroU32,
+    pub max_review_rate: NonZeroU32,
+    pub max_client_failures: NonZeroU32,
+    pub host: Option<HostConfig>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostConfig {
+    pub api: UpstreamConfig,
+    pub audiences: Vec<String>,
+    pub allow_users: Vec<String>,
+    pub allow_groups: Vec<String>,
+    pub prefix: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PairFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl ClusterConfig {
+    /// The only cluster of a process that has no clusters file.
+    pub fn from_flags(flags: &ClusterOptions) -> Result<Self, SetupError> {
+        Ok(Self { name: "default".into(), ..Self::resolve(flags)? })
+    }
+
+    /// All but how the cluster is named and chosen.
+    pub(super) fn resolve(options: &ClusterOptions) -> Result<Self, SetupError> {
+        let upstream = UpstreamConfig {
+            source: options.kubeconfig.clone().map_or(KubeSource::Default, KubeSource::File),
+            context: options.context.clone(),
+            url: options.upstream_url.as_deref().map(upstream_url).transpose()?,
+            server_name: options.upstream_server_name.clone(),
+            rewrite_host: options.rewrite_host,
+            ping_timeout: above_zero("--upstream-ping-timeout", options.upstream_ping_timeout)?,
+        };
+        let domain_audience = |domain: &String| format!("https://kubernetes.default.svc.{}", domain.trim_matches('.'));
+        Ok(Self {
+            name: String::new(),
+            server_names: Vec::new(),
+            path_prefix: String::new(),
+            serving: None,
+            identity: identity(options)?,
+            authentication: Authentication {
+                client_ca_file: options.client_ca_file.clone(),
+                key_files: options.service_account_key_file.clone(),
+                issuers: names("--service-account-issuer", &options.service_account_issuer)?,
+                audiences: names("--api-audiences", &options.api_audiences)?,
+                domain_audiences: names("--cluster-domain", &options.cluster_domain)?
+                    .iter()
+                    .map(domain_audience)
+                    .collect(),
+                anonymous: options.anonymous_auth,
+                review_cache_ttl: options.review_cache_ttl.0,
+                review_timeout: above_zero("--review-timeout", options.review_timeout)?,
+                cache_size: options.token_cache_size.get().into(),
+                max_reviews_in_flight: options.max_reviews_in_flight,
+                max_review_rate: options.max_review_rate,
+                max_client_failures: options.max_client_failures,
+                host: host(options, upstream.ping_timeout)?,
+            },
+            upstream,
+            links: LinkPolicy {
+                mode: options.self_link,
+                always: options.self_link_always.clone(),
+                never: options.self_link_never.clone(),
+            },
+            repair_pod_priority: options.repair_pod_priority,
+        })
+    }
+}
+
+impl PairFiles {
+    pub(super) fn both_or_neither(
+        (certificate_flag, certificate): (&str, &Option<PathBuf>),
+        (key_flag, key): (&str, &Option<PathBuf>),
+    ) -> Result<Option<Self>, SetupError> {
+        let lacking =
+            |given, missing| SetupError::new(format!("{given} is set without {missing}"), "set both, or neither");
+        match (certificate.clone(), key.clone()) {
+            (Some(certificate), Some(key)) => Ok(Some(Self { certificate, key })),
+            (None, None) => Ok(None),
+            (Some(_), None) => Err(lacking(certificate_flag, key_flag)),
+            (None, Some(_)) => Err(lacking(key_flag, certificate_flag)),
+        }
+    }
+}
+
+fn identity(options: &ClusterOptions) -> Result<IdentityConfig, SetupError> {
+    let pair = PairFiles::both_or_neither(
+        ("--proxy-client-cert-file", &options.proxy_client_cert_file),
+        ("--proxy-client-key-file", &options.proxy_client_key_file),
+    )?;
+    match (options.identity, pair) {
+        (None | Some(IdentityMode::FrontProxy), Some(pair)) => Ok(IdentityConfig::FrontProxy(pair)),
+        (Some(IdentityMode::FrontProxy), None) => Err(SetupError::new(
+            "--identity=front-proxy needs a certificate that the upstream trusts as a front proxy",
+            "set --proxy-client-cert-file and --proxy-client-key-file, or use --identity=impersonate",
+        )),
+        (Some(_), Some(_)) => Err(SetupError::new(
+            "--proxy-client-cert-file is used only with --identity=front-proxy",
+            "drop --identity, or drop the front-proxy pair",
+        )),
+        (None | Some(IdentityMode::Impersonate), None) => Ok(IdentityConfig::Impersonate),
+        (Some(IdentityMode::Passthrough), None) => match flag_that_judges_callers(options) {
+            None => Ok(IdentityConfig::Passthrough),
+            Some(flag) => Err(SetupError::new(
+                format!("{flag} can't work with --identity=passthrough, where the upstream alone judges callers"),
+                format!("drop {flag}, or use --identity=front-proxy or --identity=impersonate"),
+            )),
+        },
+    }
+}
+
+fn flag_that_judges_callers(options: &ClusterOptions) -> Option<&'static str> {
+    first_set([
+        ("--client-ca-file", options.client_ca_file.is_some()),
+        ("--service-account-key-file", !options.service_account_key_file.is_empty()),
+        ("--service-account-issuer", !options.service_account_issuer.is_empty()),
+        ("--api-audiences", !options.api_audiences.is_empty()),
+        ("--cluster-domain", !options.cluster_domain.is_empty()),
+        ("--host-kubeconfig", options.host_kubeconfig.is_some()),
+        ("--host-in-cluster", options.host_in_cluster),
+    ])
+}
+
+fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostConfig>, SetupError> {
+    let source = match (&options.host_kubeconfig, options.host_in_cluster) {
+        (Some(path), false) => KubeSource::File(path.clone()),
+        (None, true) => KubeSource::InCluster,
+        (Some(_), true) => {
+            return Err(SetupError::new("--host-kubeconfig and --host-in-cluster are both set", "keep one of them"));
+        }
+        (None, false) => {
+            let stray = first_set([
+                ("--host-audiences", !options.host_audiences.is_empty()),
+                ("--host-allow-users", !options.host_allow_users.is_empty()),
+                ("--host-allow-groups", !options.host_allow_groups.is_empty()),
+            ]);
+            let Some(flag) = stray else { return Ok(None) };
+            return Err(SetupError::new(
+                format!("{flag} is set, but the host fallback is off"),
+                format!("add --host-kubeconfig or --host-in-cluster, or drop {flag}"),
+            ));
+        }
+    };
+    let prefix = &options.host_prefix;
+    if "system:".starts_with(prefix) || prefix.starts_with("system:") || prefix.trim() != prefix {
+        return Err(SetupError::new(
+            format!("--host-prefix {prefix:?} does not keep host names apart from the cluster's own system: names"),
+            "use a prefix such as host:",
+        ));
+    }
+    Ok(Some(HostConfig {
+        api: UpstreamConfig { source, context: None, url: None, server_name: None, rewrite_host: true, ping_timeout },
+        audiences: names("--host-audiences", &options.host_audiences)?,
+        allow_users: names("--host-allow-users", &options.host_allow_users)?,
+        allow_groups: names("--host-allow-groups", &options.host_allow_groups)?,
+        prefix: prefix.clone(),
+    }))
+}
+
+fn first_set<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'static str> {
+    flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
+}
+
+/// A list that is given but names nothing is refused: as an allow-list it would let everyone in.
+fn names(flag: &str, given: &[String]) -> Result<Vec<String>, SetupError> {
+    let names: Vec<_> = given.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
+    if names.is_empty() && !given.is_empty() {
+        return Err(SetupError::new(format!("{flag} is empty"), "give it a value, or leave it out"));
+    }
+    Ok(names)
+}
+
+fn above_zero(flag: &str, GoDuration(duration): GoDuration) -> Result<Duration, SetupError> {
+    if duration.is_zero() {
+        return Err(SetupError::new(format!("{flag} is zero"), "write a duration such as 10s"));
+    }
+    Ok(duration)
+}
+
+fn upstream_url(text: &str) -> Result<Uri, SetupError> {
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
+    url.ok_or_else(|| SetupError::new("--upstream-url is not an https URL", "write it as https://HOST:PORT"))
+}

@@ -1,0 +1,211 @@
+//! The clusters file of `--config`.
+
+use std::path::Path;
+
+use rustls::pki_types::ServerName;
+use serde::Deserialize;
+
+use super::{ClusterConfig, ClusterOptions, ServingConfig, SetupError};
+
+const API_VERSION: &str = "vestibule/v1";
+/// First segments of the Kubernetes API's own paths, which a prefix must not capture.
+const API_ROOTS: [&str; 10] =
+    ["api", "apis", "healthz", "livez", "readyz", "version", "openapi", "openid", "metrics", ".well-known"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned {
+    api_version: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ClustersFile {
+    #[serde(rename = "apiVersion")]
+    _api_version: Option<String>,
+    clusters: Vec<ClusterOptions>,
+}
+
+/// Refuses flags that a clusters file would silently leave without effect.
+pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
+    let serving_only = ClusterOptions {
+        tls_cert_file: flags.tls_cert_file.clone(),
+        tls_private_key_file: flags.tls_private_key_file.clone(),
+        tls_ca_cert_file: flags.tls_ca_cert_file.clone(),
+        tls_ca_key_file: flags.tls_ca_key_file.clone(),
+        tls_san: flags.tls_san.clone(),
+        ..ClusterOptions::default()
+    };
+    if *flags != serving_only {
+        return Err(SetupError::new(
+            "--config is combined with a flag or variable that describes one cluster",
+            "move the upstream, authentication, host and repair settings into the file's clusters",
+        ));
+    }
+    Ok(())
+}
+
+/// Relative file names count from the directory of `path`. `serving` is the process's own certificate.
+pub fn parse(path: &Path, text: &str, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
+    let directory = path.parent().unwrap_or(Path::new(""));
+    clusters(text, directory, serving).map_err(|error| error.within(path.display()))
+}
+
+fn clusters(text: &str, directory: &Path, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
+    // The version comes first, so that a newer file is not blamed for its keys.
+    let version = serde_saphyr::from_str::<Versioned>(text).map_err(yaml_error)?.api_version;
+    if let Some(other) = version.as_ref().filter(|version| *version != API_VERSION) {
+        return Err(SetupError::new(
+            format!("apiVersion {other:?} is not known to this release"),
+            format!("write apiVersion: {API_VERSION}"),
+        ));
+    }
+    let file = serde_saphyr::from_str::<ClustersFile>(text).map_err(yaml_error)?;
+    if version.is_none() {
+        return Err(SetupError::new("apiVersion is missing", format!("begin the file with apiVersion: {API_VERSION}")));
+    }
+    if file.clusters.is_empty() {
+        return Err(SetupError::new("clusters is empty", "list at least one cluster"));
+    }
+    let mut clusters = Vec::<ClusterConfig>::new();
+    for (index, mut options) in file.clusters.into_iter().enumerate() {
+        options.files_mut().for_each(|file| *file = directory.join(&file));
+        let place = if options.name.is_empty() { (index + 1).to_string() } else { format!("{:?}", options.name) };
+        let cluster = cluster(&options, serving).and_then(|new| {
+            clusters.iter().try_for_each(|earlier| check_apart(earlier, &new))?;
+            Ok(new)
+        });
+        clusters.push(cluster.map_err(|error| error.within(format_args!("cluster {place}")))?);
+    }
+    Ok(clusters)
+}
+
+fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<ClusterConfig, SetupError> {
+    if !is_plain_segment(&options.name) {
+        return Err(SetupError::new("name is missing or not valid", "give it a name of letters, digits and -._"));
+    }
+    if options.kubeconfig.is_none() {
+        return Err(SetupError::new("kubeconfig is missing", "name the kubeconfig of this cluster's upstream"));
+    }
+    if let Some(name) = options.server_names.iter().find(|name| ServerName::try_from(name.as_str()).is_err()) {
+        return Err(SetupError::new(
+            format!("serverNames has {name:?}, which is not a host name"),
+            "write the bare name, without scheme, port or wildcard",
+        ));
+    }
+    let serving = Some(ServingConfig::resolve(options, inherited)?).filter(|serving| serving != inherited);
+    if serving.is_some() && options.server_names.is_empty() {
+        return Err(SetupError::new(
+            "it has its own certificate but no serverNames, and a handshake knows no path",
+            "add serverNames, or give the certificate as flags",
+        ));
+    }
+    Ok(ClusterConfig {
+        name: options.name.clone(),
+        server_names: options.server_names.iter().map(|name| name.trim_end_matches('.').to_lowercase()).collect(),
+        path_prefix: options.path_prefix.as_deref().map(path_prefix).transpose()?.unwrap_or_default(),
+        serving,
+        ..ClusterConfig::resolve(options)?
+    })
+}
+
+fn path_prefix(text: &str) -> Result<String, SetupError> {
+    let inner = text.trim_matches('/');
+    if !inner.split('/').all(is_plain_segment) || inner.split('/').next().is_some_and(|root| API_ROOTS.contains(&root))
+    {
+        return Err(SetupError::new(
+            format!("pathPrefix {text:?} is not a plain path, or is one of the Kubernetes API's own"),
+            "write a path of letters, digits and -._ such as /clusters/blue",
+        ));
+    }
+    Ok(format!("/{inner}"))
+}
+
+fn is_plain_segment(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+}
+
+fn check_apart(earlier: &ClusterConfig, new: &ClusterConfig) -> Result<(), SetupError> {
+    if earlier.name == new.name {
+        return Err(SetupError::new("the name is used twice", "give each cluster its own name"));
+    }
+    let share_a_name = earlier.server_names.iter().any(|name| new.server_names.contains(name));
+    let both_nameless = earlier.server_names.is_empty() && new.server_names.is_empty();
+    if (share_a_name || both_nameless) && earlier.path_prefix == new.path_prefix {
+        return Err(SetupError::new(
+            format!("it would answer the same requests as cluster {:?}", earlier.name),
+            "give each cluster its own serverNames or pathPrefix",
+        ));
+    }
+    if share_a_name && earlier.serving != new.serving {
+        return Err(SetupError::new(
+            format!("it shares a server name with cluster {:?}, but not the certificate", earlier.name),
+            "give both the same serverNames and certificate settings",
+        ));
+    }
+    Ok(())
+}
+
+fn yaml_error(error: serde_saphyr::Error) -> SetupError {
+    // A snippet would copy the file's lines into the log.
+    match error.without_snippet() {
+        serde_saphyr::Error::SerdeUnknownField { field, expected, location } => {
+            let distance = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &field.to_lowercase());
+            let nearest = expected.iter().min_by_key(|known| distance(known)).unwrap_or(&"clusters");
+            SetupError::new(
+                format!("line {}: unknown key {field:?}", location.line()),
+                format!("the nearest known key is {nearest:?}"),
+            )
+        }
+        other => SetupError::new(other.to_string(), "correct the YAML there"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Authority, KubeSource};
+
+    fn parsed(clusters: &str) -> Result<Vec<ClusterConfig>, SetupError> {
+        let self_issued = ServingConfig::Issued { authority: Authority::SelfIssued(None), names: Vec::new() };
+        let serving = ServingConfig::resolve(&ClusterOptions::default(), &self_issued)?;
+        parse(Path::new("/etc/v/clusters.yaml"), &format!("apiVersion: vestibule/v1\nclusters:\n{clusters}"), &serving)
+    }
+
+    #[test]
+    fn keys_left_out_take_the_flags_defaults_and_files_count_from_the_file() {
+        let clusters = parsed("- name: a\n  kubeconfig: a.yaml\n  pathPrefix: x/a/\n  clusterDomain: k8s.x\n").unwrap();
+        assert_eq!(clusters[0].upstream.source, KubeSource::File("/etc/v/a.yaml".into()));
+        assert_eq!(clusters[0].path_prefix, "/x/a");
+        assert_eq!(clusters[0].authentication.review_cache_ttl.as_secs(), 10);
+        assert_eq!(clusters[0].authentication.domain_audiences, ["https://kubernetes.default.svc.k8s.x"]);
+    }
+
+    #[test]
+    fn an_unknown_key_is_reported_with_its_line_and_the_nearest_name() {
+        assert_eq!(
+            parsed("- name: a\n  kubeconfig: a\n  server-name: [a]\n").unwrap_err().to_string(),
+            r#"/etc/v/clusters.yaml: line 5: unknown key "server-name". Fix: the nearest known key is "serverNames""#
+        );
+    }
+
+    #[test]
+    fn clusters_that_could_be_confused_are_refused() {
+        for (clusters, problem) in [
+            ("- {name: a, kubeconfig: a}\n- {name: b, kubeconfig: b}", "the same requests"),
+            (
+                "- {name: a, kubeconfig: a, serverNames: [X]}\n- {name: b, kubeconfig: b, serverNames: [x]}",
+                "same requests",
+            ),
+            ("- {name: a, kubeconfig: a}\n- {name: a, kubeconfig: b, pathPrefix: /b}", "used twice"),
+            ("- {name: a, kubeconfig: a, pathPrefix: /apis/a}", "API's own"),
+            ("- {name: a, kubeconfig: a, pathPrefix: /a/../b}", "not a plain path"),
+            ("- {name: a}", "kubeconfig is missing"),
+            ("- {name: a, kubeconfig: a, hostInCluster: true, hostPrefix: ''}", "--host-prefix"),
+            ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowUsers: ['']}", "is empty"),
+        ] {
+            let error = parsed(clusters).unwrap_err();
+            assert!(error.problem.contains(problem), "{error}");
+        }
+    }
+}

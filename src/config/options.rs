@@ -1,0 +1,214 @@
+//! One cluster's settings as users write them. Each is a flag, and under its camelCase name a key of the clusters file.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::{Args, Command, FromArgMatches, ValueEnum};
+use serde::Deserialize;
+
+use super::link_policy::{ClientRule, LinkMode};
+use super::units::GoDuration;
+
+#[derive(Args, Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ClusterOptions {
+    // Only the clusters file has these three.
+    #[arg(skip)]
+    pub name: String,
+    #[arg(skip)]
+    pub server_names: Vec<String>,
+    #[arg(skip)]
+    pub path_prefix: Option<String>,
+
+    /// Serving certificate, with any intermediates [default: self-issued]
+    #[arg(long, value_name = "FILE", help_heading = "Serving certificate")]
+    pub tls_cert_file: Option<PathBuf>,
+
+    /// Key of the serving certificate
+    #[arg(long, value_name = "FILE", help_heading = "Serving certificate")]
+    pub tls_private_key_file: Option<PathBuf>,
+
+    /// Issue and renew the serving certificate under this CA, such as vcluster's server-ca.crt
+    #[arg(long, value_name = "FILE", help_heading = "Serving certificate")]
+    pub tls_ca_cert_file: Option<PathBuf>,
+
+    /// Key of that CA
+    #[arg(long, value_name = "FILE", help_heading = "Serving certificate")]
+    pub tls_ca_key_file: Option<PathBuf>,
+
+    /// Names and addresses for an issued certificate, besides loopback's
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Serving certificate")]
+    pub tls_san: Vec<String>,
+
+    /// The upstream and the proxy's own credential [default: $KUBECONFIG, ~/.kube/config, in-cluster]
+    #[arg(long, value_name = "FILE", help_heading = "Upstream")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", help_heading = "Upstream")]
+    pub context: Option<String>,
+
+    /// Replaces the kubeconfig's server
+    #[arg(long, value_name = "URL", help_heading = "Upstream")]
+    pub upstream_url: Option<String>,
+
+    /// The name to expect in the upstream's certificate
+    #[arg(long, value_name = "NAME", help_heading = "Upstream")]
+    pub upstream_server_name: Option<String>,
+
+    /// Send the upstream's own name as Host, for an upstream behind a proxy that routes by it
+    #[arg(long, help_heading = "Upstream")]
+    pub rewrite_host: bool,
+
+    /// How long an upstream connection may leave a ping unanswered
+    #[arg(long, value_name = "DURATION", default_value = "10s", help_heading = "Upstream")]
+    pub upstream_ping_timeout: GoDuration,
+
+    /// How the upstream learns who calls [default: front-proxy if its pair is given, else impersonate]
+    #[arg(long, value_name = "MODE", help_heading = "Upstream")]
+    pub identity: Option<IdentityMode>,
+
+    /// Client certificate that the upstream trusts as a front proxy
+    #[arg(long, value_name = "FILE", help_heading = "Upstream")]
+    pub proxy_client_cert_file: Option<PathBuf>,
+
+    /// Key of the front-proxy certificate
+    #[arg(long, value_name = "FILE", help_heading = "Upstream")]
+    pub proxy_client_key_file: Option<PathBuf>,
+
+    /// Accept client certificates of this CA
+    #[arg(long, value_name = "FILE", help_heading = "Authentication")]
+    pub client_ca_file: Option<PathBuf>,
+
+    /// PEM keys that sign service account tokens [default: the upstream's JWKS]
+    #[arg(long, value_name = "FILE", value_delimiter = ',', help_heading = "Authentication")]
+    pub service_account_key_file: Vec<PathBuf>,
+
+    /// Issuers of service account tokens [default: the one the upstream publishes]
+    #[arg(long, value_name = "ISSUER", value_delimiter = ',', help_heading = "Authentication")]
+    pub service_account_issuer: Vec<String>,
+
+    /// Accepted audiences [default: the issuers]
+    #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Authentication")]
+    pub api_audiences: Vec<String>,
+
+    /// Also accept the audience https://kubernetes.default.svc.DOMAIN
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',', help_heading = "Authentication")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub cluster_domain: Vec<String>,
+
+    /// Forward every request that has no credential, for the upstream to judge as anonymous
+    #[arg(long, help_heading = "Authentication")]
+    pub anonymous_auth: bool,
+
+    /// Life of a review's answer, never past the token's expiry
+    #[arg(long, value_name = "DURATION", default_value = "10s", help_heading = "Authentication")]
+    pub review_cache_ttl: GoDuration,
+
+    /// Time an apiserver gets to answer a review or a look-up
+    #[arg(long, value_name = "DURATION", default_value = "2s", help_heading = "Authentication")]
+    pub review_timeout: GoDuration,
+
+    /// Most tokens in each cache
+    #[arg(long, value_name = "COUNT", default_value = "20000", help_heading = "Authentication")]
+    pub token_cache_size: NonZeroU32,
+
+    /// Most TokenReviews in flight at one apiserver, for unknown and for vouched tokens each
+    #[arg(long, value_name = "COUNT", default_value = "64", help_heading = "Authentication")]
+    pub max_reviews_in_flight: NonZeroU32,
+
+    /// Most TokenReviews of unknown tokens a second at one apiserver
+    #[arg(long, value_name = "COUNT", default_value = "100", help_heading = "Authentication")]
+    pub max_review_rate: NonZeroU32,
+
+    /// Failed reviews a minute after which a client's unknown tokens come second to others'
+    #[arg(long, value_name = "COUNT", default_value = "120", help_heading = "Authentication")]
+    pub max_client_failures: NonZeroU32,
+
+    /// Turn the host fallback on, with this kubeconfig
+    #[arg(long, value_name = "FILE", help_heading = "Host fallback")]
+    pub host_kubeconfig: Option<PathBuf>,
+
+    /// Turn the host fallback on, with the pod's own service account
+    #[arg(long, help_heading = "Host fallback")]
+    pub host_in_cluster: bool,
+
+    /// Audiences of which a host token must name one [default: the host's own]
+    #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Host fallback")]
+    pub host_audiences: Vec<String>,
+
+    /// Host users that are let in, without the prefix
+    #[arg(long, value_name = "USER", value_delimiter = ',', help_heading = "Host fallback")]
+    pub host_allow_users: Vec<String>,
+
+    /// Host groups whose members are let in, without the prefix
+    #[arg(long, value_name = "GROUP", value_delimiter = ',', help_heading = "Host fallback")]
+    pub host_allow_groups: Vec<String>,
+
+    /// Put before the names of host users and groups
+    #[arg(long, value_name = "PREFIX", default_value = "host:", help_heading = "Host fallback")]
+    pub host_prefix: String,
+
+    /// Who gets metadata.selfLink; auto is everyone but Kubernetes components of 1.20 and later
+    #[arg(long, value_name = "MODE", default_value = "auto", help_heading = "Repairs")]
+    pub self_link: LinkMode,
+
+    /// Clients that always get links: agent:PATTERN, user:PATTERN or group:PATTERN, with * as wildcard
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
+    pub self_link_always: Vec<ClientRule>,
+
+    /// Clients that get no links, unless --self-link-always names them too
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
+    pub self_link_never: Vec<ClientRule>,
+
+    /// Retry a pod create that priority admission refuses, without priority and preemptionPolicy
+    #[arg(long, help_heading = "Repairs")]
+    pub repair_pod_priority: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum IdentityMode {
+    FrontProxy,
+    Impersonate,
+    Passthrough,
+}
+
+impl Default for ClusterOptions {
+    /// The flags' defaults, so that each is written once.
+    #[expect(clippy::expect_used, reason = "no flag is required, and no input is involved")]
+    fn default() -> Self {
+        let matches = Self::augment_args(Command::new("defaults")).get_matches_from(["defaults"]);
+        Self::from_arg_matches(&matches).expect("every flag is optional or has a default")
+    }
+}
+
+impl ClusterOptions {
+    pub(super) fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let single = [
+            &mut self.tls_cert_file,
+            &mut self.tls_private_key_file,
+            &mut self.tls_ca_cert_file,
+            &mut self.tls_ca_key_file,
+            &mut self.kubeconfig,
+            &mut self.proxy_client_cert_file,
+            &mut self.proxy_client_key_file,
+            &mut self.client_ca_file,
+            &mut self.host_kubeconfig,
+        ];
+        single.into_iter().flatten().chain(&mut self.service_account_key_file)
+    }
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a name or a list of names")]
+    enum OneOrMany {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match OneOrMany::deserialize(deserializer)? {
+        OneOrMany::One(one) => vec![one],
+        OneOrMany::Many(many) => many,
+    })
+}

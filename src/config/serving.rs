@@ -1,0 +1,80 @@
+//! Where a serving certificate comes from.
+
+use std::path::PathBuf;
+
+use rustls::pki_types::ServerName;
+
+use super::{ClusterOptions, PairFiles, ProcessOptions, SetupError};
+
+const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServingConfig {
+    Files(PairFiles),
+    Issued { authority: Authority, names: Vec<String> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Authority {
+    Given(PairFiles),
+    /// Created at the first start and kept in this directory, or in the user's state directory.
+    SelfIssued(Option<PathBuf>),
+}
+
+impl ServingConfig {
+    /// The certificate that the flags ask for.
+    pub fn of_process(process: &ProcessOptions, flags: &ClusterOptions) -> Result<Self, SetupError> {
+        let address = Some(process.listen.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+        let self_issued =
+            Self::Issued { authority: Authority::SelfIssued(process.cert_dir.clone()), names: Vec::new() };
+        Self::resolve(flags, &self_issued)?.with_names(address)
+    }
+
+    /// The certificate that `options` ask for; where they name no file, `inherited` with their names added.
+    pub(super) fn resolve(options: &ClusterOptions, inherited: &Self) -> Result<Self, SetupError> {
+        let pair = PairFiles::both_or_neither(
+            ("--tls-cert-file", &options.tls_cert_file),
+            ("--tls-private-key-file", &options.tls_private_key_file),
+        )?;
+        let authority = PairFiles::both_or_neither(
+            ("--tls-ca-cert-file", &options.tls_ca_cert_file),
+            ("--tls-ca-key-file", &options.tls_ca_key_file),
+        )?;
+        let source = match (pair, authority) {
+            (Some(_), Some(_)) => {
+                return Err(SetupError::new(
+                    "--tls-cert-file and --tls-ca-cert-file are both set",
+                    "give either a finished serving pair or a CA to issue one under",
+                ));
+            }
+            (Some(pair), None) => Self::Files(pair),
+            (None, Some(pair)) => Self::Issued { authority: Authority::Given(pair), names: Vec::new() },
+            (None, None) => inherited.clone(),
+        };
+        if matches!(source, Self::Files(_)) && !options.tls_san.is_empty() {
+            return Err(SetupError::new(
+                "--tls-san can't add names to the finished certificate in --tls-cert-file",
+                "drop --tls-san, or give --tls-ca-cert-file and --tls-ca-key-file instead of the serving pair",
+            ));
+        }
+        let asked = options.tls_san.iter().chain(&options.server_names).map(|name| name.trim().to_owned());
+        source.with_names(LOOPBACK_NAMES.map(String::from).into_iter().chain(asked))
+    }
+
+    fn with_names(mut self, more: impl IntoIterator<Item = String>) -> Result<Self, SetupError> {
+        if let Self::Issued { names, .. } = &mut self {
+            for name in more.into_iter().filter(|name| !name.is_empty()) {
+                if ServerName::try_from(name.strip_prefix("*.").unwrap_or(&name)).is_err() {
+                    return Err(SetupError::new(
+                        format!("--tls-san {name:?} is neither a DNS name nor an IP address"),
+                        "write the bare name, without scheme or port",
+                    ));
+                }
+                if !names.contains(&name) {
+                    names.push(name);
+                }
+            }
+        }
+        Ok(self)
+    }
+}
