@@ -1,0 +1,174 @@
+//! Values made from files, and made again when those files change.
+//!
+//! Content is polled, so an edit in place, a rename and a Secret's symlink swap all look the same.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use arc_swap::{ArcSwap, Guard};
+use aws_lc_rs::digest::{SHA256, digest};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{info, warn};
+
+use crate::config::SetupError;
+use crate::telemetry::Meter;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The latest value that loaded without an error.
+pub struct Live<T> {
+    current: Arc<ArcSwap<T>>,
+    _poller: AbortOnDropHandle<()>,
+}
+
+impl<T: Send + Sync + 'static> Live<T> {
+    /// Loads the value now, and again whenever a file that `load` read has changed.
+    pub fn start<F>(what: &'static str, meter: Meter, mut load: F) -> Result<Self, SetupError>
+    where
+        F: FnMut(&mut Sources) -> Result<T, SetupError> + Send + 'static,
+    {
+        let mut sources = Sources::default();
+        let current = Arc::new(ArcSwap::from_pointee(load(&mut sources)?));
+        let mut poller = Poller { what, meter, load, sources, current: current.clone(), last_error: None };
+        let task = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(POLL_INTERVAL).await;
+                match tokio::task::spawn_blocking(move || poller.poll()).await {
+                    Ok(polled) => poller = polled,
+                    Err(_) => return,
+                }
+            }
+        });
+        Ok(Self { current, _poller: AbortOnDropHandle::new(task) })
+    }
+
+    pub fn get(&self) -> Guard<Arc<T>> {
+        self.current.load()
+    }
+
+    /// For holding across an await.
+    pub fn share(&self) -> Arc<T> {
+        self.current.load_full()
+    }
+}
+
+struct Poller<T, F> {
+    what: &'static str,
+    meter: Meter,
+    load: F,
+    sources: Sources,
+    current: Arc<ArcSwap<T>>,
+    last_error: Option<SetupError>,
+}
+
+impl<T, F: FnMut(&mut Sources) -> Result<T, SetupError>> Poller<T, F> {
+    fn poll(mut self) -> Self {
+        if self.last_error.is_none() && !self.sources.is_outdated() {
+            return self;
+        }
+        self.sources = Sources::default();
+        let (cluster, what) = (self.meter.cluster(), self.what);
+        match (self.load)(&mut self.sources) {
+            Ok(value) => {
+                self.current.store(Arc::new(value));
+                self.last_error = None;
+                self.meter.reload(what, true);
+                info!(cluster, what, "reloaded");
+            }
+            Err(error) => {
+                self.meter.reload(what, false);
+                if self.last_error.as_ref() != Some(&error) {
+                    warn!(cluster, what, error = error.to_string(), "could not reload; the last good one stays in use");
+                }
+                self.last_error = Some(error);
+            }
+        }
+        self
+    }
+}
+
+/// Reads the files that a value is made from, and remembers what they held.
+#[derive(Default)]
+pub struct Sources {
+    files: Vec<(PathBuf, Vec<u8>)>,
+    renew_at: Option<SystemTime>,
+}
+
+impl Sources {
+    /// The file's text, however an editor encoded it. `what` is the flag or key that named the file.
+    pub fn read(&mut self, what: &str, path: &Path) -> Result<String, SetupError> {
+        let bytes = std::fs::read(path).map_err(|error| {
+            let fix = match error.kind() {
+                std::io::ErrorKind::PermissionDenied => "let the user that runs vestibule read it",
+                _ => "check that the path names a file, and that its volume is mounted",
+            };
+            SetupError::new(format!("{what} {}: can't be read: {error}", path.display()), fix)
+        })?;
+        self.files.push((path.into(), fingerprint(&bytes)));
+        decode(&bytes).ok_or_else(|| {
+            SetupError::new(
+                format!("{what} {}: is not text", path.display()),
+                "check the path; convert a DER key or certificate to PEM with openssl",
+            )
+        })
+    }
+
+    /// Has the value made again at `time`, even if no file changes.
+    pub fn renew_at(&mut self, time: SystemTime) {
+        self.renew_at = Some(self.renew_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn is_outdated(&self) -> bool {
+        let changed = |(path, seen): &(PathBuf, Vec<u8>)| match std::fs::metadata(path) {
+            // A pipe, such as the shell's `<(...)`, can be read only once.
+            Ok(metadata) if !metadata.is_file() => false,
+            _ => !std::fs::read(path).is_ok_and(|bytes| fingerprint(&bytes) == *seen),
+        };
+        self.renew_at.is_some_and(|time| time <= SystemTime::now()) || self.files.iter().any(changed)
+    }
+}
+
+fn fingerprint(bytes: &[u8]) -> Vec<u8> {
+    digest(&SHA256, bytes).as_ref().into()
+}
+
+/// UTF-8 with or without a byte order mark, or the UTF-16 that PowerShell's `>` writes.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_reads_the_same_in_every_encoding() {
+        for bytes in [&b"a\xc3\xa9"[..], b"\xef\xbb\xbfa\xc3\xa9", b"\xff\xfea\0\xe9\0", b"\xfe\xff\0a\0\xe9"] {
+            assert_eq!(decode(bytes).as_deref(), Some("aé"));
+        }
+        assert_eq!(decode(b"\x30\x82\x01"), None);
+    }
+
+    #[test]
+    fn a_value_is_outdated_by_new_content_or_by_its_time() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut sources = Sources::default();
+        sources.read("--flag", file.path()).unwrap();
+        sources.renew_at(SystemTime::now() + Duration::from_secs(3600));
+        assert!(!sources.is_outdated());
+        std::fs::write(file.path(), "new").unwrap();
+        assert!(sources.is_outdated());
+        std::fs::write(file.path(), "").unwrap();
+        assert!(!sources.is_outdated());
+        sources.renew_at(SystemTime::now());
+        assert!(sources.is_outdated());
+    }
+}

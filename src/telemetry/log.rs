@@ -1,0 +1,57 @@
+//! The log on standard error.
+//!
+//! Text from a peer goes into a field as a string, never with `%`, so that the formatter quotes and escapes it.
+
+use std::io::IsTerminal;
+use std::num::NonZeroU32;
+use std::sync::LazyLock;
+
+use governor::{DefaultKeyedRateLimiter, Quota};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+
+use super::Meter;
+use crate::config::{LogFormat, LogOptions};
+
+pub const ACCESS: &str = "access";
+
+const LINES_PER_SECOND: NonZeroU32 = NonZeroU32::new(5).unwrap();
+const BURST: NonZeroU32 = NonZeroU32::new(200).unwrap();
+
+pub fn init(options: &LogOptions) {
+    // Only our own lines, at every level: libraries log the headers and bodies that hold tokens.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level).with_target(ACCESS, Level::INFO);
+    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let lines = match options.log_format {
+        LogFormat::Text => lines.with_ansi(colour).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+/// Whether to write one more line that a peer can cause. A flood of one reason leaves the others their room.
+pub fn has_room(meter: Meter, reason: &'static str) -> bool {
+    static ROOM: LazyLock<DefaultKeyedRateLimiter<(&str, &str)>> =
+        LazyLock::new(|| DefaultKeyedRateLimiter::keyed(Quota::per_second(LINES_PER_SECOND).allow_burst(BURST)));
+    ROOM.check_key(&(meter.cluster(), reason)).is_ok()
+}
+
+/// An error with its causes, on one line.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// The start of a peer's text, so that no peer decides how long a line is.
+pub fn clip(text: &str) -> &str {
+    text.split_at(text.floor_char_boundary(512)).0
+}

@@ -1,0 +1,88 @@
+//! Verifies client certificates against one cluster's client CA.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use rustls::RootCertStore;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use x509_parser::certificate::X509Certificate;
+use x509_parser::x509::{AttributeTypeAndValue, X509Version};
+
+use super::pem::Pem;
+use crate::config::SetupError;
+use crate::reload::Sources;
+
+/// The subject attribute in which Kubernetes keeps a user's uid.
+const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
+
+pub struct ClientCa {
+    /// None while no CA of the file is within its validity.
+    verifier: Option<Arc<dyn ClientCertVerifier>>,
+    /// When the last of the CAs expires, in seconds since 1970.
+    pub expiry: i64,
+}
+
+/// What a verified certificate says about its holder.
+pub struct Subject {
+    pub common_name: String,
+    pub organizations: Vec<String>,
+    pub uid: Option<String>,
+}
+
+impl ClientCa {
+    pub fn load(sources: &mut Sources, path: &Path) -> Result<Self, SetupError> {
+        let pem = Pem::read(sources, "--client-ca-file", path)?;
+        let (mut roots, mut expiry) = (RootCertStore::empty(), None);
+        // rustls trusts a root whatever it says about itself, while the apiserver wants a CA that is valid now.
+        for der in pem.certificates()? {
+            let Some((_, ca)) = x509_parser::parse_x509_certificate(&der).ok().filter(|(_, ca)| can_sign(ca)) else {
+                continue;
+            };
+            let (from, until) = (ca.validity().not_before.timestamp(), ca.validity().not_after.timestamp());
+            expiry = expiry.max(Some(until));
+            let edges = [from, until.saturating_add(1)].map(super::system_time);
+            edges.into_iter().filter(|edge| *edge > SystemTime::now()).for_each(|edge| sources.renew_at(edge));
+            if ca.validity().is_valid() {
+                roots.add(der.clone()).map_err(|error| pem.error(&super::explain(&error), "issue the CA again"))?;
+            }
+        }
+        let expiry = expiry.ok_or_else(|| pem.error("holds no CA", "give the CA's certificate, not a client's"))?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into()).build();
+        Ok(Self { verifier: verifier.ok(), expiry })
+    }
+
+    /// The error says why the certificate is refused.
+    pub fn verify(&self, chain: &[CertificateDer<'_>]) -> Result<Subject, String> {
+        let verifier = self.verifier.as_ref().ok_or("every CA in --client-ca-file has expired")?;
+        let (leaf, intermediates) = chain.split_first().ok_or("there is no certificate")?;
+        verifier.verify_client_cert(leaf, intermediates, UnixTime::now()).map_err(|error| super::explain(&error))?;
+
+        let (_, parsed) = x509_parser::parse_x509_certificate(leaf).map_err(|error| error.to_string())?;
+        let subject = parsed.subject();
+        let uids = texts(subject.iter_attributes().filter(|entry| entry.attr_type().to_id_string() == UID_ATTRIBUTE))?;
+        if uids.len() > 1 {
+            return Err("the certificate names more than one uid".into());
+        }
+        Ok(Subject {
+            // Go keeps the last of several.
+            common_name: texts(subject.iter_common_name())?.pop().ok_or("the certificate has no common name")?,
+            organizations: texts(subject.iter_organization())?,
+            uid: uids.into_iter().next(),
+        })
+    }
+}
+
+pub(super) fn can_sign(certificate: &X509Certificate<'_>) -> bool {
+    let usage_allows = certificate.key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign()));
+    usage_allows && (certificate.is_ca() || certificate.version() == X509Version::V1)
+}
+
+fn texts<'a>(entries: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>) -> Result<Vec<String>, &'static str> {
+    entries
+        .map(|entry| entry.as_str().map(String::from).map_err(|_| "the certificate's subject is not UTF-8"))
+        .collect()
+}

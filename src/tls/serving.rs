@@ -1,0 +1,103 @@
+//! The serving certificate: read from files, or issued and renewed.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustls::sign::CertifiedKey;
+
+use super::issue::{self, DAY};
+use super::pem::Pair;
+use crate::config::{Authority, PairFiles, ServingConfig, SetupError};
+use crate::reload::{Live, Sources};
+use crate::telemetry::{CertificateRole, Meter};
+
+const LIFETIME: Duration = DAY.saturating_mul(90);
+const RENEW_AFTER: Duration = DAY.saturating_mul(30);
+
+pub struct Serving {
+    key: Live<Arc<CertifiedKey>>,
+    /// The CA that clients must trust, if the certificate is issued here.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Serving {
+    pub fn start(config: &ServingConfig, meter: Meter) -> Result<Self, SetupError> {
+        let (files, names) = match config {
+            ServingConfig::Files(files) => (files.clone(), None),
+            ServingConfig::Issued { authority: Authority::Given(files), names } => (files.clone(), Some(names.clone())),
+            ServingConfig::Issued { authority: Authority::SelfIssued(directory), names } => {
+                (self_issued_authority(directory.as_deref())?, Some(names.clone()))
+            }
+        };
+        let ca_file = names.is_some().then(|| files.certificate.clone());
+        let key = Live::start("serving certificate", meter, move |sources| {
+            let key = match &names {
+                Some(names) => issued(sources, &files, names)?,
+                None => Pair::read(sources, ["--tls-cert-file", "--tls-private-key-file"], &files)?.certified()?,
+            };
+            if let Some(expiry) = key.cert.first().and_then(super::expiry) {
+                meter.certificate_expiry(CertificateRole::Serving, expiry);
+            }
+            Ok(key)
+        })?;
+        Ok(Self { key, ca_file })
+    }
+
+    pub fn key(&self) -> Arc<CertifiedKey> {
+        Arc::clone(&**self.key.get())
+    }
+}
+
+fn issued(sources: &mut Sources, files: &PairFiles, names: &[String]) -> Result<Arc<CertifiedKey>, SetupError> {
+    let authority = Pair::read(sources, ["--tls-ca-cert-file", "--tls-ca-key-file"], files)?;
+    let mut key = Arc::unwrap_or_clone(issue::serving(&authority, names, LIFETIME)?.pair().certified()?);
+    // The CA may be an intermediate, which clients that trust its root need to be sent.
+    key.cert.extend(authority.certificate.certificates()?.into_iter().filter(|der| {
+        x509_parser::parse_x509_certificate(der).is_ok_and(|(_, parsed)| parsed.subject() != parsed.issuer())
+    }));
+    sources.renew_at(SystemTime::now() + RENEW_AFTER);
+    Ok(Arc::new(key))
+}
+
+/// The CA outlives the process, so that kubeconfigs which trust it keep working.
+fn self_issued_authority(directory: Option<&Path>) -> Result<PairFiles, SetupError> {
+    const FIX: &str = "name a writable directory with --cert-dir, or give --tls-cert-file";
+    let state = || {
+        let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("vestibule"))
+    };
+    let directory = directory.map(PathBuf::from).or_else(state);
+    let directory = directory.ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", FIX))?;
+    let files = PairFiles { certificate: directory.join("ca.crt"), key: directory.join("ca.key") };
+    if !files.certificate.exists() {
+        create_authority(&directory, &files, &issue::authority()?).map_err(|error| {
+            SetupError::new(format!("a self-issued CA can't be kept in {}: {error}", directory.display()), FIX)
+        })?;
+    }
+    Ok(files)
+}
+
+fn create_authority(directory: &Path, files: &PairFiles, new: &issue::Issued) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    // Two proxies that start together must end up with one CA.
+    let lock = File::open(directory)?;
+    lock.lock()?;
+    if files.certificate.exists() {
+        return Ok(());
+    }
+    for (path, text, mode) in [(&files.key, &new.key, 0o600), (&files.certificate, &new.certificate, 0o644)] {
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path).map_err(|refused| match refused.error.kind() {
+            io::ErrorKind::AlreadyExists => io::Error::other("ca.key is there without its ca.crt"),
+            _ => refused.error,
+        })?;
+    }
+    Ok(())
+}
