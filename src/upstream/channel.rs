@@ -1,0 +1,110 @@
+//! The connections to an apiserver that present one client certificate, or none.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::Response;
+use http::uri::Authority;
+use rustls::ClientConfig;
+use thread_local::ThreadLocal;
+
+use super::dial::Dialer;
+use super::{Lane, Outbound, RequestBody, ResponseBody, UpstreamError, http1, http2};
+use crate::config::{SetupError, UpstreamConfig};
+
+const ATTEMPTS: usize = 3;
+/// What a stalled reader of one reply can hold in memory.
+const SHORT_WINDOW: u32 = 1024 * 1024;
+const WATCH_WINDOW: u32 = 128 * 1024;
+
+pub struct Channel {
+    dialer: Dialer,
+    authority: Authority,
+    /// The path in the server's URL, as Rancher's have.
+    base_path: String,
+    rewrite_host: bool,
+    ping_timeout: Duration,
+    lacks_http2: AtomicBool,
+    /// Each worker has its own connections, so a request never leaves the thread that accepted it.
+    pools: ThreadLocal<Pools>,
+}
+
+struct Pools {
+    short: http2::Pool,
+    watch: http2::Pool,
+    alone: http1::Pool,
+}
+
+/// Why one attempt failed.
+pub enum Failure {
+    /// The connection was closing and the server did not process the request, so another may carry it.
+    Unprocessed(String),
+    Final(UpstreamError),
+}
+
+impl From<UpstreamError> for Failure {
+    fn from(error: UpstreamError) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl Channel {
+    pub fn new(settings: &kube::Config, config: &UpstreamConfig, tls: ClientConfig) -> Result<Self, SetupError> {
+        let url = &settings.cluster_url;
+        let authority = url.authority().filter(|authority| !authority.as_str().contains('@')).cloned();
+        Ok(Self {
+            dialer: Dialer::new(settings, tls, config.ping_timeout)?,
+            authority: authority
+                .ok_or_else(|| SetupError::new("its server URL holds a login", "write https://HOST:PORT"))?,
+            base_path: url.path().trim_end_matches('/').into(),
+            rewrite_host: config.rewrite_host,
+            ping_timeout: config.ping_timeout,
+            lacks_http2: AtomicBool::new(false),
+            pools: ThreadLocal::new(),
+        })
+    }
+
+    /// Tries again only if the server provably did not process the request, so no write is ever applied twice.
+    pub async fn send(&self, mut request: Outbound) -> Result<Response<ResponseBody>, UpstreamError> {
+        if !self.base_path.is_empty() {
+            let path = format!("{}{}", self.base_path, request.path).try_into();
+            request.path = path.map_err(|_| self.dialer.unreachable("the request's path is too long"))?;
+        }
+        let host = request.host.as_ref().filter(|_| !self.rewrite_host).unwrap_or(&self.authority);
+        let mut cause = String::new();
+        for _ in 0..ATTEMPTS {
+            let Some(body) = request.body.restart() else { break };
+            match self.attempt(&request, host, body).await {
+                Ok(response) => return Ok(response),
+                Err(Failure::Final(error)) => return Err(error),
+                Err(Failure::Unprocessed(why)) => cause = why,
+            }
+        }
+        Err(self.dialer.unreachable(&cause))
+    }
+
+    async fn attempt(
+        &self,
+        request: &Outbound,
+        host: &Authority,
+        body: RequestBody,
+    ) -> Result<Response<ResponseBody>, Failure> {
+        let pools = self.pools.get_or(|| Pools {
+            short: http2::Pool::new(SHORT_WINDOW, self.ping_timeout),
+            watch: http2::Pool::new(WATCH_WINDOW, self.ping_timeout),
+            alone: http1::Pool::default(),
+        });
+        let shared = match request.lane {
+            Lane::Short => Some(&pools.short),
+            Lane::Watch => Some(&pools.watch),
+            Lane::Alone | Lane::Upgrade => None,
+        };
+        if let Some(pool) = shared.filter(|_| !self.lacks_http2.load(Ordering::Relaxed)) {
+            match pool.acquire(&self.dialer).await? {
+                Some(slot) => return slot.send(request, host, body).await,
+                None => self.lacks_http2.store(true, Ordering::Relaxed),
+            }
+        }
+        Box::pin(pools.alone.send(&self.dialer, request, host, body)).await
+    }
+}

@@ -1,0 +1,146 @@
+//! Opens TCP and TLS connections to an apiserver.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::Uri;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use percent_encoding::percent_decode_str;
+use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig};
+use tokio::io::BufReader;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+use tower::ServiceExt;
+
+use super::{BoxError, UpstreamError};
+use crate::config::SetupError;
+use crate::telemetry::log::describe;
+use crate::tls;
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// rustls reads 4 KiB at a time, which would make a large list cost hundreds of system calls.
+const HTTP2_READ_BUFFER: usize = 64 * 1024;
+
+pub type Stream = Either<TlsStream<BufReader<TcpStream>>, TcpStream>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Http1,
+    Http2,
+}
+
+pub struct Dialer {
+    /// Scheme, host and port.
+    address: Uri,
+    proxy: Option<Uri>,
+    tcp: HttpConnector,
+    tls: Option<Tls>,
+}
+
+struct Tls {
+    name: ServerName<'static>,
+    either: TlsConnector,
+    http1: TlsConnector,
+}
+
+impl Dialer {
+    pub fn new(settings: &kube::Config, tls: ClientConfig, ping_timeout: Duration) -> Result<Self, SetupError> {
+        let url = &settings.cluster_url;
+        let (secure, host) = (url.scheme_str() == Some("https"), url.host().unwrap_or_default());
+        let name = settings.tls_server_name.as_deref().filter(|name| !name.is_empty());
+        let name = name.unwrap_or(host.trim_matches(['[', ']']));
+        let bad_name =
+            || SetupError::new(format!("{name:?} is not a host name"), "write the bare name, without a port");
+        let offering = |protocols: &[&str]| {
+            let mut tls = tls.clone();
+            tls.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().into()).collect();
+            TlsConnector::from(Arc::new(tls))
+        };
+        let tls = Tls {
+            name: ServerName::try_from(name.to_owned()).map_err(|_| bad_name())?,
+            either: offering(&["h2", "http/1.1"]),
+            http1: offering(&["http/1.1"]),
+        };
+        let (scheme, default_port) = if secure { ("https", 443) } else { ("http", 80) };
+        let address = format!("{scheme}://{host}:{}", url.port_u16().unwrap_or(default_port));
+
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // HTTP/1.1 has no pings, so the kernel looks for dead peers instead.
+        let probe_interval = (ping_timeout / 2).max(Duration::from_secs(1));
+        tcp.set_keepalive(Some(probe_interval));
+        tcp.set_keepalive_interval(Some(probe_interval));
+        tcp.set_keepalive_retries(Some(3));
+        let address = address.parse().map_err(|_| bad_name())?;
+        Ok(Self { address, proxy: settings.proxy_url.clone(), tcp, tls: secure.then_some(tls) })
+    }
+
+    /// Returns the protocol that the server chose, which is HTTP/1.1 if it lacks the `wanted` one.
+    pub async fn dial(&self, wanted: Protocol) -> Result<(Stream, Protocol), UpstreamError> {
+        match tokio::time::timeout(CONNECT_TIMEOUT, self.connect(wanted)).await {
+            Ok(connected) => connected.map_err(|cause| self.unreachable(&cause)),
+            Err(_) => Err(self.unreachable("timed out")),
+        }
+    }
+
+    pub fn unreachable(&self, cause: &str) -> UpstreamError {
+        UpstreamError::Unreachable(format!("no connection to {}: {cause}", self.address))
+    }
+
+    async fn connect(&self, wanted: Protocol) -> Result<(Stream, Protocol), String> {
+        let tcp = self.connect_tcp().await.map_err(|error| describe(&*error))?;
+        let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), Protocol::Http1)) };
+        let (connector, buffer) = match wanted {
+            Protocol::Http2 => (&tls.either, HTTP2_READ_BUFFER),
+            Protocol::Http1 => (&tls.http1, 0),
+        };
+        let stream =
+            connector.connect(tls.name.clone(), BufReader::with_capacity(buffer, tcp)).await.map_err(explain)?;
+        let chosen = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
+        Ok((Either::Left(stream), chosen))
+    }
+
+    async fn connect_tcp(&self) -> Result<TcpStream, BoxError> {
+        let (tcp, address) = (self.tcp.clone(), self.address.clone());
+        let Some(proxy) = &self.proxy else { return Ok(tcp.oneshot(address).await?.into_inner()) };
+        let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')?.0.split_once(':'));
+        let login = login.map(|(user, password)| [user, password].map(|s| percent_decode_str(s).decode_utf8_lossy()));
+        let stream = if proxy.scheme_str() == Some("socks5") {
+            let mut socks = SocksV5::new(proxy.clone(), tcp);
+            if let Some([user, password]) = login {
+                socks = socks.with_auth(user.into(), password.into());
+            }
+            socks.oneshot(address).await?
+        } else {
+            let mut tunnel = Tunnel::new(proxy.clone(), tcp);
+            if let Some(login) = login {
+                tunnel = tunnel.with_auth(format!("Basic {}", STANDARD.encode(login.join(":"))).try_into()?);
+            }
+            tunnel.oneshot(address).await?
+        };
+        Ok(stream.into_inner())
+    }
+}
+
+fn explain(error: std::io::Error) -> String {
+    let Some(cause) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) else {
+        return format!("TLS handshake: {error}");
+    };
+    let fix = match cause {
+        rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }) => {
+            ". Fix: set --upstream-server-name, or the kubeconfig's tls-server-name, to one of those names"
+        }
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            ". Fix: put the server's CA into the kubeconfig's certificate-authority"
+        }
+        _ => "",
+    };
+    format!("TLS handshake: {}{fix}", tls::explain(cause))
+}

@@ -1,0 +1,80 @@
+//! HTTP/1.1 connections, each carrying one request at a time.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use http::header::HOST;
+use http::uri::Authority;
+use http::{HeaderValue, Request, Response};
+use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper_util::rt::TokioIo;
+
+use super::channel::Failure;
+use super::dial::{Dialer, Protocol};
+use super::{Lane, Outbound, RequestBody, ResponseBody, UpstreamError};
+use crate::telemetry::log::describe;
+
+const MOST_IDLE: usize = 64;
+/// Bounds a reply's headers, and what a stalled reader of a log holds in memory.
+const READ_BUFFER: usize = 128 * 1024;
+
+#[derive(Default)]
+pub struct Pool {
+    idle: Arc<Mutex<Vec<SendRequest<RequestBody>>>>,
+}
+
+impl Pool {
+    pub async fn send(
+        &self,
+        dialer: &Dialer,
+        outbound: &Outbound,
+        host: &Authority,
+        body: RequestBody,
+    ) -> Result<Response<ResponseBody>, Failure> {
+        let mut request = Request::new(body);
+        *request.method_mut() = outbound.method.clone();
+        *request.uri_mut() = outbound.path.clone().into();
+        *request.headers_mut() = outbound.headers.clone();
+        let host = HeaderValue::from_str(host.as_str()).map_err(|_| dialer.unreachable("the Host is not valid"))?;
+        request.headers_mut().insert(HOST, host);
+
+        let reusable = outbound.lane != Lane::Upgrade;
+        let mut sender = match reusable.then(|| self.take_idle()).flatten() {
+            Some(sender) => sender,
+            None => connect(dialer).await?,
+        };
+        let response = sender.try_send_request(request).await.map_err(|mut failure| match failure.take_message() {
+            Some(_) => Failure::Unprocessed(describe(failure.error())),
+            None => UpstreamError::Interrupted(describe(failure.error())).into(),
+        })?;
+        if reusable {
+            self.keep_when_done(sender);
+        }
+        Ok(response.map(ResponseBody::Http1))
+    }
+
+    fn take_idle(&self) -> Option<SendRequest<RequestBody>> {
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.retain(SendRequest::is_ready);
+        idle.pop()
+    }
+
+    fn keep_when_done(&self, mut sender: SendRequest<RequestBody>) {
+        let pool = Arc::downgrade(&self.idle);
+        tokio::spawn(async move {
+            if let (Ok(()), Some(pool)) = (sender.ready().await, pool.upgrade()) {
+                let mut idle = pool.lock().unwrap_or_else(PoisonError::into_inner);
+                if idle.len() < MOST_IDLE {
+                    idle.push(sender);
+                }
+            }
+        });
+    }
+}
+
+async fn connect(dialer: &Dialer) -> Result<SendRequest<RequestBody>, UpstreamError> {
+    let (stream, _) = dialer.dial(Protocol::Http1).await?;
+    let handshake = Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(stream));
+    let (sender, connection) = handshake.await.map_err(|error| dialer.unreachable(&describe(&error)))?;
+    tokio::spawn(connection.with_upgrades());
+    Ok(sender)
+}

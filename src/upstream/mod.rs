@@ -1,0 +1,225 @@
+//! Requests to one apiserver, and its replies.
+
+mod channel;
+mod dial;
+mod http1;
+mod http2;
+pub mod kubeconfig;
+mod own_credential;
+mod request_body;
+mod response_body;
+
+use std::sync::Arc;
+
+use http::header::AUTHORIZATION;
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderMap, Method, Request, Response, Uri};
+use http_body_util::BodyExt;
+use kube::client::ConfigExt;
+use rustls::ClientConfig;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use self::channel::Channel;
+use self::kubeconfig::Access;
+use self::own_credential::OwnCredential;
+pub use self::request_body::RequestBody;
+pub use self::response_body::ResponseBody;
+use crate::config::{PairFiles, SetupError, UpstreamConfig};
+use crate::credentials::Token;
+use crate::identity::IdentityHeaders;
+use crate::reload::{Live, Sources};
+use crate::telemetry::{CertificateRole, Meter};
+use crate::tls::{self, pem::Pair};
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+pub struct Upstream {
+    transport: Live<Transport>,
+}
+
+/// What the proxy is to the apiserver, which decides the credentials that it loads.
+#[derive(Clone)]
+pub enum Role {
+    FrontProxy(PairFiles),
+    Impersonator,
+    /// Loads no credential at all.
+    Relay,
+    /// Only makes calls of its own, as at the host.
+    Reviewer,
+}
+
+/// Whom a request is sent as. There is no way to forward one under the proxy's credential alone.
+#[derive(Clone, Copy)]
+pub enum OnBehalfOf<'a> {
+    Nobody,
+    Bearer(&'a Token),
+    Identity(&'a IdentityHeaders),
+}
+
+/// The connections that a request may share.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    /// HTTP/2, with other short requests.
+    Short,
+    /// HTTP/2, with other watches.
+    Watch,
+    /// HTTP/1.1, alone while it lasts: for what may make the apiserver close the connection, or may clog it.
+    Alone,
+    /// A new HTTP/1.1 connection that is never used again.
+    Upgrade,
+}
+
+pub struct Outbound {
+    pub method: Method,
+    /// The client's `Host`.
+    pub host: Option<Authority>,
+    pub path: PathAndQuery,
+    pub headers: HeaderMap,
+    pub body: RequestBody,
+    pub lane: Lane,
+}
+
+impl Outbound {
+    pub fn with_body(&self, body: RequestBody) -> Self {
+        let Self { method, host, path, headers, lane, .. } = self;
+        Self {
+            method: method.clone(),
+            host: host.clone(),
+            path: path.clone(),
+            headers: headers.clone(),
+            body,
+            lane: *lane,
+        }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum UpstreamError {
+    /// The request provably did not reach the apiserver.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The request may have taken effect.
+    #[error("the connection broke before the reply: {0}")]
+    Interrupted(String),
+}
+
+impl Upstream {
+    pub fn start(config: &UpstreamConfig, role: Role, meter: Meter) -> Result<Arc<Self>, SetupError> {
+        let config = config.clone();
+        let what = if matches!(role, Role::Reviewer) { "host credentials" } else { "upstream credentials" };
+        let transport = Live::start(what, meter, move |sources| Transport::load(sources, &config, &role, meter))?;
+        Ok(Arc::new(Self { transport }))
+    }
+
+    pub fn url(&self) -> Uri {
+        self.transport.get().url.clone()
+    }
+
+    pub async fn send(
+        &self,
+        mut request: Outbound,
+        who: OnBehalfOf<'_>,
+    ) -> Result<Response<ResponseBody>, UpstreamError> {
+        let transport = self.transport.share();
+        let channel = match who {
+            OnBehalfOf::Nobody => &transport.bare,
+            OnBehalfOf::Bearer(token) => {
+                request.headers.insert(AUTHORIZATION, token.authorization());
+                &transport.bare
+            }
+            OnBehalfOf::Identity(identity) => {
+                identity.write(&mut request.headers);
+                match &transport.front_proxy {
+                    Some(channel) => channel,
+                    None => transport.authorize(&mut request.headers).await?,
+                }
+            }
+        };
+        channel.send(request).await
+    }
+
+    /// A client for the proxy's own calls, under its own name. It retries nothing.
+    pub fn own_client(self: &Arc<Self>) -> kube::Client {
+        let upstream = self.clone();
+        kube::Client::new(tower::service_fn(move |request| upstream.clone().send_own(request)), "default")
+    }
+
+    async fn send_own(
+        self: Arc<Self>,
+        request: Request<kube::client::Body>,
+    ) -> Result<Response<ResponseBody>, BoxError> {
+        let (mut head, body) = request.into_parts();
+        let path = head.uri.path_and_query().cloned().ok_or("a request without a path")?;
+        let is_watch = path.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        head.headers.insert(http::header::USER_AGENT, concat!("vestibule/", env!("CARGO_PKG_VERSION")).try_into()?);
+        let body = RequestBody::whole(body.collect().await?.to_bytes());
+        let transport = self.transport.share();
+        let channel = transport.authorize(&mut head.headers).await?;
+        let lane = if is_watch { Lane::Watch } else { Lane::Short };
+        Ok(channel.send(Outbound { method: head.method, host: None, path, headers: head.headers, body, lane }).await?)
+    }
+}
+
+/// Everything that comes from files. A change replaces it whole, and open streams keep their old connections.
+struct Transport {
+    url: Uri,
+    bare: Channel,
+    front_proxy: Option<Channel>,
+    own: Channel,
+    credential: OwnCredential,
+}
+
+impl Transport {
+    fn load(sources: &mut Sources, config: &UpstreamConfig, role: &Role, meter: Meter) -> Result<Self, SetupError> {
+        let access = kubeconfig::load(sources, config, !matches!(role, Role::Relay))?;
+        let Access { kube: settings, origin, .. } = &access;
+        let mut anonymous = settings.clone();
+        anonymous.auth_info = Default::default();
+        let bare_tls = anonymous
+            .rustls_client_config()
+            .map_err(|error| SetupError::new(error.to_string(), "check its certificate-authority").within(origin))?;
+        let channel = |key: Option<&Arc<CertifiedKey>>, role| {
+            if let Some(expiry) = key.and_then(|key| key.cert.first()).and_then(tls::expiry) {
+                meter.certificate_expiry(role, expiry);
+            }
+            Channel::new(settings, config, presenting(bare_tls.clone(), key)).map_err(|error| error.within(origin))
+        };
+
+        let front_proxy = match role {
+            Role::FrontProxy(files) => {
+                let pair = Pair::read(sources, ["--proxy-client-cert-file", "--proxy-client-key-file"], files)?;
+                Some(channel(Some(&pair.certified()?), CertificateRole::FrontProxy)?)
+            }
+            _ => None,
+        };
+        let credential = OwnCredential::load(sources, &access).map_err(|error| error.within(origin))?;
+        let own_role = match role {
+            Role::Reviewer => CertificateRole::HostClient,
+            _ => CertificateRole::UpstreamClient,
+        };
+        Ok(Self {
+            url: settings.cluster_url.clone(),
+            bare: channel(None, own_role)?,
+            own: channel(credential.certificate.as_ref(), own_role)?,
+            front_proxy,
+            credential,
+        })
+    }
+
+    /// Adds the proxy's own token, and returns the channel that presents its own certificate.
+    async fn authorize(&self, headers: &mut HeaderMap) -> Result<&Channel, UpstreamError> {
+        if let Some(value) = self.credential.authorization().await.map_err(UpstreamError::Unreachable)? {
+            headers.insert(AUTHORIZATION, value);
+        }
+        Ok(&self.own)
+    }
+}
+
+fn presenting(mut tls: ClientConfig, key: Option<&Arc<CertifiedKey>>) -> ClientConfig {
+    // A resumed session keeps its client certificate, so no two channels may share sessions.
+    tls.resumption = rustls::client::Resumption::disabled();
+    if let Some(key) = key {
+        tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key.clone()));
+    }
+    tls
+}

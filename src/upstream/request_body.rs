@@ -1,0 +1,99 @@
+//! A request's body, which streams, and can start over while little of it has been read.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::BoxError;
+
+/// Nearly every API object is smaller. A larger body's client is told to retry instead.
+const MOST_KEPT: usize = 64 * 1024;
+
+pub struct RequestBody {
+    /// Goes out before anything more is read.
+    first: Bytes,
+    rest: Option<(Arc<Mutex<Source>>, Turn)>,
+}
+
+/// Only the latest reader of a source may read.
+type Turn = u8;
+
+struct Source {
+    client: Incoming,
+    /// All that has been read, until that is too much.
+    kept: Option<BytesMut>,
+    turn: Turn,
+}
+
+impl RequestBody {
+    pub fn whole(bytes: Bytes) -> Self {
+        Self { first: bytes, rest: None }
+    }
+
+    /// `first` is what was read of `client` already.
+    pub fn streaming(first: Bytes, client: Incoming) -> Self {
+        if client.is_end_stream() {
+            return Self::whole(first);
+        }
+        Self { first, rest: Some((Arc::new(Mutex::new(Source { client, kept: Some(BytesMut::new()), turn: 0 })), 0)) }
+    }
+
+    /// A reader of the whole body, which displaces any earlier one. None if too much has been read.
+    pub(super) fn restart(&self) -> Option<Self> {
+        let Some((shared, _)) = &self.rest else { return Some(Self::whole(self.first.clone())) };
+        let mut source = lock(shared);
+        let first = match source.kept.as_deref()? {
+            [] => self.first.clone(),
+            kept => [&self.first, kept].concat().into(),
+        };
+        source.turn += 1;
+        Some(Self { first, rest: Some((shared.clone(), source.turn)) })
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if !self.first.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.first)))));
+        }
+        let Some((shared, turn)) = &self.rest else { return Poll::Ready(None) };
+        let mut source = lock(shared);
+        if source.turn != *turn {
+            return Poll::Ready(Some(Err("the request moved to another connection".into())));
+        }
+        let chunk = match ready!(Pin::new(&mut source.client).poll_frame(cx)) {
+            // Trailers are dropped: they would bypass the checks that headers get.
+            Some(Ok(frame)) => frame.into_data().ok(),
+            Some(Err(error)) => {
+                source.kept = None;
+                return Poll::Ready(Some(Err(error.into())));
+            }
+            None => None,
+        };
+        if let Some(chunk) = &chunk {
+            source.kept.take_if(|kept| kept.len() + chunk.len() > MOST_KEPT);
+            source.kept.iter_mut().for_each(|kept| kept.extend_from_slice(chunk));
+        }
+        Poll::Ready(chunk.map(|chunk| Ok(Frame::data(chunk))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.first.is_empty() && self.rest.as_ref().is_none_or(|(shared, _)| lock(shared).client.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = self.rest.as_ref().map_or(Some(0), |(shared, _)| lock(shared).client.size_hint().exact());
+        rest.map(|rest| SizeHint::with_exact(rest.saturating_add(self.first.len() as u64))).unwrap_or_default()
+    }
+}
+
+fn lock(source: &Mutex<Source>) -> MutexGuard<'_, Source> {
+    source.lock().unwrap_or_else(PoisonError::into_inner)
+}
