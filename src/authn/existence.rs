@@ -1,0 +1,160 @@
+//! Revocation: a token lives only as long as its service account and pod.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use kube::api::GetParams;
+use kube::core::Request;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tracing::info;
+
+use super::api::{Api, ApiError};
+use super::claims::unix_now;
+use super::index::{Index, Listed};
+use super::{Reason, Refusal};
+
+/// How long a direct look-up's answer is reused. With one sweep it stays under the two seconds that we promise.
+const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+const SWEEP_LOOKUPS_IN_FLIGHT: usize = 16;
+
+/// Yields a value when the token is revoked. If the sender goes away instead, that says nothing about the token.
+pub type Revocation = oneshot::Receiver<()>;
+
+/// The objects that a token is bound to.
+pub struct Binding {
+    account: Object,
+    pod: Option<Object>,
+    /// A uid never comes back, so once this is set no lagging index can let the token in again.
+    revoked: OnceLock<Refusal>,
+}
+
+#[derive(Clone, Eq, Hash, PartialEq)]
+pub struct Object {
+    /// `namespace/name`
+    key: Box<str>,
+    uid: Box<str>,
+}
+
+impl Binding {
+    pub fn new(account: Object, pod: Option<Object>) -> Self {
+        Self { account, pod, revoked: OnceLock::new() }
+    }
+}
+
+impl Object {
+    pub fn new(namespace: &str, name: &str, uid: &str) -> Self {
+        Self { key: format!("{namespace}/{name}").into(), uid: uid.into() }
+    }
+}
+
+pub struct Existence {
+    api: Api,
+    accounts: Arc<Index>,
+    pods: Arc<Index>,
+    answers: moka::future::Cache<(&'static str, Object), bool>,
+    streams: Mutex<Vec<(Arc<Binding>, oneshot::Sender<()>)>>,
+}
+
+impl Existence {
+    pub fn start(api: Api, cache_size: u64, tasks: &mut JoinSet<()>) -> Arc<Self> {
+        let existence = Arc::new(Self {
+            accounts: Arc::new(Index::new("serviceaccounts")),
+            pods: Arc::new(Index::new("pods")),
+            answers: moka::future::Cache::builder().max_capacity(cache_size).time_to_live(ANSWER_LIFETIME).build(),
+            streams: Mutex::default(),
+            api,
+        });
+        tasks.spawn(existence.accounts.clone().follow(existence.api.clone()));
+        tasks.spawn(existence.pods.clone().follow(existence.api.clone()));
+        tasks.spawn(existence.clone().sweep());
+        existence
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.accounts.is_settled() && self.pods.is_settled()
+    }
+
+    pub async fn confirm(&self, binding: &Binding, now: i64) -> Result<(), Refusal> {
+        if self.is_vouched_for(binding, now) { Ok(()) } else { Box::pin(self.ask_about(binding, now)).await }
+    }
+
+    /// Registers an open stream, which the apiserver would leave open after its token is revoked.
+    pub fn revocation(&self, binding: Arc<Binding>) -> Revocation {
+        let (sender, receiver) = oneshot::channel();
+        self.streams.lock().unwrap_or_else(PoisonError::into_inner).push((binding, sender));
+        receiver
+    }
+
+    fn objects<'a>(&'a self, binding: &'a Binding) -> impl Iterator<Item = (&'a Index, &'a Object, Reason)> {
+        let pod = binding.pod.as_ref().map(|pod| (&*self.pods, pod, Reason::PodGone));
+        [(&*self.accounts, &binding.account, Reason::AccountGone)].into_iter().chain(pod)
+    }
+
+    fn is_vouched_for(&self, binding: &Binding, now: i64) -> bool {
+        binding.revoked.get().is_none()
+            && self.objects(binding).all(|(index, object, _)| index.vouches_for(&object.key, &object.uid, now))
+    }
+
+    async fn ask_about(&self, binding: &Binding, now: i64) -> Result<(), Refusal> {
+        if let Some(refusal) = binding.revoked.get() {
+            return Err(refusal.clone());
+        }
+        for (index, object, reason) in self.objects(binding).collect::<Vec<_>>() {
+            if index.vouches_for(&object.key, &object.uid, now) {
+                continue;
+            }
+            let answer =
+                self.answers.try_get_with((index.resource, object.clone()), self.look_up(index.resource, object));
+            if !answer.await.map_err(Arc::unwrap_or_clone)? {
+                let detail =
+                    format!("{} {} with uid {} is deleted or replaced", index.resource, object.key, object.uid);
+                return Err(binding.revoked.get_or_init(|| reason.because(detail)).clone());
+            }
+        }
+        Ok(())
+    }
+
+    async fn look_up(&self, resource: &str, object: &Object) -> Result<bool, ApiError> {
+        let (namespace, name) = object.key.split_once('/').unwrap_or_default();
+        let request = Request::new(format!("/api/v1/namespaces/{namespace}/{resource}"))
+            .get_metadata(name, &GetParams::default());
+        let getting = async { self.api.client.request::<Listed>(request.map_err(kube::Error::BuildRequest)?).await };
+        match self.api.call(&format!("get {resource}"), getting).await {
+            Ok(found) => Ok(found.into_entry().1.vouches_for(&object.uid, unix_now())),
+            // Only the apiserver's own word counts: a gateway's 404 says nothing about the object.
+            Err(ApiError { status: Some(status), .. })
+                if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name) =>
+            {
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Ends the streams of revoked tokens. A stream whose token can't be checked stays open.
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let now = unix_now();
+            let doubtful: Vec<_> = {
+                let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+                streams.retain(|(_, stream)| !stream.is_closed());
+                streams.iter().map(|(binding, _)| binding).filter(|b| !self.is_vouched_for(b, now)).cloned().collect()
+            };
+            let asking = futures_util::stream::iter(doubtful).for_each_concurrent(SWEEP_LOOKUPS_IN_FLIGHT, |binding| {
+                let existence = &self;
+                async move { drop(existence.ask_about(&binding, now).await) }
+            });
+            asking.await;
+            let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+            let revoked = streams.extract_if(.., |(binding, _)| binding.revoked.get().is_some());
+            let ended = revoked.filter_map(|(_, stream)| stream.send(()).ok()).count();
+            if ended > 0 {
+                info!(cluster = self.api.meter.cluster(), streams = ended, "ended the streams of revoked tokens");
+            }
+        }
+    }
+}

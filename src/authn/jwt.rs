@@ -1,0 +1,80 @@
+//! A token taken apart as a JWT. Nothing in it is trusted until a key has verified it.
+
+use base64::Engine;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use crate::credentials::{BASE64_URL, Token};
+
+pub const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
+
+pub struct Jwt {
+    /// None if it is unreadable, or asks for something we don't implement. Then no key verifies the token.
+    pub envelope: Option<Envelope>,
+    pub payload: Vec<u8>,
+    claims: Map<String, Value>,
+}
+
+pub struct Envelope {
+    pub algorithm: String,
+    pub key_id: Option<String>,
+    /// The header and payload as they were signed.
+    pub message: String,
+    pub signature: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    crit: Option<IgnoredAny>,
+    b64: Option<IgnoredAny>,
+}
+
+impl Jwt {
+    /// Needs only a readable payload, so that a damaged service account token is still known for what it is.
+    pub fn parse(token: &Token) -> Option<Self> {
+        let mut parts = token.expose().splitn(3, |&byte| byte == b'.');
+        let (header, payload) = (parts.next()?, BASE64_URL.decode(parts.next()?).ok()?);
+        let claims = serde_json::from_slice(&payload).ok()?;
+        let envelope = parts.next().and_then(|signature| Envelope::parse(header, &payload, signature));
+        Some(Self { envelope, payload, claims })
+    }
+
+    pub fn is_service_account(&self) -> bool {
+        self.is_legacy() || self.claims.contains_key("kubernetes.io")
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.text("iss") == Some(LEGACY_ISSUER)
+    }
+
+    /// serde would also read an array as a struct, which the apiserver does not.
+    pub fn has_object_claims(&self) -> bool {
+        let Some(Value::Object(claims)) = self.claims.get("kubernetes.io") else { return false };
+        !["serviceaccount", "pod", "secret", "node"].iter().any(|name| claims.get(*name).is_some_and(Value::is_array))
+    }
+
+    pub fn text(&self, claim: &str) -> Option<&str> {
+        self.claims.get(claim)?.as_str()
+    }
+
+    pub fn expiry(&self) -> Option<i64> {
+        self.claims.get("exp")?.as_f64().map(|seconds| seconds as i64)
+    }
+}
+
+impl Envelope {
+    fn parse(header: &[u8], payload: &[u8], signature: &[u8]) -> Option<Self> {
+        let header = BASE64_URL.decode(header).ok().filter(|json| json.trim_ascii_start().starts_with(b"{"))?;
+        let fields = serde_json::from_slice::<Header>(&header).ok().filter(|h| h.crit.is_none() && h.b64.is_none())?;
+        Some(Self {
+            algorithm: fields.alg,
+            key_id: fields.kid.filter(|id| !id.is_empty()),
+            // Like the apiserver, verify the decoded bytes rather than their spelling.
+            message: format!("{}.{}", BASE64_URL.encode(header), BASE64_URL.encode(payload)),
+            signature: BASE64_URL.decode(signature).ok()?,
+        })
+    }
+}

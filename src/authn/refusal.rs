@@ -1,0 +1,92 @@
+//! Why a caller is not let in.
+
+use http::StatusCode;
+
+/// The caller is told the reason. The detail is for the log, and never holds a token.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    NoCredential,
+    Certificate,
+    TokenTooLarge,
+    Malformed,
+    Signature,
+    UnknownKey,
+    Issuer,
+    Audience,
+    Expired,
+    NotYetValid,
+    AccountGone,
+    PodGone,
+    /// A TokenReview said no.
+    Denied,
+    HostNotAllowed,
+    UncarriableName,
+    ImpersonationForbidden,
+    Throttled,
+    /// An apiserver that has to be asked could not be.
+    Unavailable,
+}
+
+impl Reason {
+    pub fn because(self, detail: impl Into<String>) -> Refusal {
+        Refusal { reason: self, detail: detail.into() }
+    }
+
+    /// For logs and metrics.
+    pub fn label(self) -> &'static str {
+        self.texts().0
+    }
+
+    /// For the caller.
+    pub fn message(self) -> &'static str {
+        self.texts().1
+    }
+
+    pub fn code(self) -> StatusCode {
+        match self {
+            Self::ImpersonationForbidden => StatusCode::FORBIDDEN,
+            Self::Throttled => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::UNAUTHORIZED,
+        }
+    }
+
+    pub(super) fn method(self) -> &'static str {
+        match self {
+            Self::NoCredential => "none",
+            Self::Certificate => "certificate",
+            _ => "token",
+        }
+    }
+
+    fn texts(self) -> (&'static str, &'static str) {
+        match self {
+            Self::NoCredential => {
+                ("no_credential", "no credential arrived; send a bearer token or a client certificate")
+            }
+            Self::Certificate => ("certificate", "the client certificate is not valid for this cluster"),
+            Self::TokenTooLarge => ("token_too_large", "the token is larger than --max-token-size"),
+            Self::Malformed => ("malformed", "the token is malformed"),
+            Self::Signature => ("signature", "the token's signature is wrong"),
+            Self::UnknownKey => ("unknown_key", "the token is signed by an unknown key; is it another cluster's?"),
+            Self::Issuer => ("issuer", "the token's issuer is not accepted"),
+            Self::Audience => ("audience", "the token's audience is not accepted"),
+            Self::Expired => ("expired", "the token has expired"),
+            Self::NotYetValid => ("not_yet_valid", "the token is not valid yet"),
+            Self::AccountGone => ("account_gone", "the token's service account is gone"),
+            Self::PodGone => ("pod_gone", "the token's pod is gone"),
+            Self::Denied => ("denied", "the token was reviewed and not accepted"),
+            Self::HostNotAllowed => ("host_not_allowed", "this user of the host cluster is not allowed in"),
+            Self::UncarriableName => ("uncarriable_name", "a user or group name can't be carried in a header exactly"),
+            Self::ImpersonationForbidden => ("impersonation_forbidden", "the caller may not impersonate that identity"),
+            Self::Throttled => ("throttled", "too many unknown tokens are being reviewed; try again"),
+            Self::Unavailable => ("unavailable", "the credential can't be checked right now; the proxy's log says why"),
+        }
+    }
+}
