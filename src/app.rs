@@ -1,0 +1,105 @@
+//! Wires the parts together, and shuts them down in order.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::admin::Admin;
+use crate::config::{ClusterOptions, ProcessOptions, SetupError};
+use crate::fleet::Fleet;
+use crate::proxy::Proxy;
+use crate::server::{self, Server, Shutdown, Workers};
+use crate::tls;
+
+pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(), SetupError> {
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        warn!(%error, "could not raise the limit on open files");
+    }
+    let shutdown = Shutdown::default();
+    let fleet = Arc::new(Fleet::start(&options, &flags, shutdown.draining.clone())?);
+    let api_port = server::listen("--listen", options.listen)?;
+    let admin_port = server::listen("--admin-listen", options.admin_listen)?;
+    let (workers, mut signals) = (Workers::start(options.workers)?, Signals::new()?);
+
+    let address = api_port.local_addr().unwrap_or(options.listen);
+    announce(&fleet, address, admin_port.local_addr().unwrap_or(options.admin_listen));
+    tokio::spawn(Admin { fleet: fleet.clone(), leaving: shutdown.leaving.clone() }.run(admin_port));
+    let server = Server {
+        tls: tls::server_config(fleet.clone()).into(),
+        proxy: Proxy::new(fleet, &options),
+        limits: options.limits.clone(),
+        shutdown: shutdown.clone(),
+    };
+    let serving = pin!(server.run(api_port, &workers));
+    tokio::select! {
+        () = serving => info!("drained"),
+        () = leave(&mut signals, &shutdown, &options) => warn!("closing the connections that are still open"),
+    }
+    Ok(())
+}
+
+/// Takes the process through its shutdown, and returns when it should wait no longer. Each further signal skips a wait.
+async fn leave(signals: &mut Signals, shutdown: &Shutdown, options: &ProcessOptions) {
+    let stop = signals.next().await;
+    shutdown.leaving.cancel();
+    // Ctrl-C comes from a person, and no load balancer needs time.
+    if stop == Stop::Terminate {
+        info!(delay = ?options.shutdown_delay_duration, "shutting down: unready, still serving");
+        tokio::select! {
+            () = sleep(options.shutdown_delay_duration) => {}
+            _ = signals.next() => {}
+        }
+    }
+    info!(deadline = ?options.shutdown_timeout, "shutting down: draining");
+    shutdown.draining.cancel();
+    tokio::select! {
+        () = sleep(options.shutdown_timeout) => {}
+        _ = signals.next() => {}
+    }
+}
+
+fn announce(fleet: &Fleet, mut address: SocketAddr, admin: SocketAddr) {
+    info!(version = env!("CARGO_PKG_VERSION"), %address, %admin, "listening");
+    let Some(ca_file) = &fleet.serving.ca_file else { return };
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    info!(ca_file = %ca_file.display(), "clients must trust the CA of the issued serving certificate");
+    info!(
+        "connect with: kubectl --server https://{address} --certificate-authority {} \
+         --token \"$(kubectl create token default)\" auth whoami",
+        ca_file.display()
+    );
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+#[derive(PartialEq)]
+enum Stop {
+    Terminate,
+    Interrupt,
+}
+
+impl Signals {
+    fn new() -> Result<Self, SetupError> {
+        let listen = |kind| {
+            signal(kind)
+                .map_err(|error| SetupError::new(format!("signals can't be handled: {error}"), "check the sandbox"))
+        };
+        Ok(Self { terminate: listen(SignalKind::terminate())?, interrupt: listen(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) -> Stop {
+        tokio::select! {
+            _ = self.terminate.recv() => Stop::Terminate,
+            _ = self.interrupt.recv() => Stop::Interrupt,
+        }
+    }
+}

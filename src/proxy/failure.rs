@@ -1,0 +1,135 @@
+//! The one place where a failure becomes a `Status` for the client and a line for the log.
+
+use http::StatusCode;
+use tracing::{info, warn};
+
+use super::{BodyError, Record};
+use crate::authn::{Reason, Refusal};
+use crate::status::Status;
+use crate::telemetry::log::{clip, has_room};
+use crate::upstream::UpstreamError;
+
+pub enum Failure {
+    BadRequest(String),
+    Connect,
+    HeadersTooLarge,
+    NoCluster,
+    Refused(Refusal),
+    TooManyStreams,
+    Upstream(UpstreamError),
+    /// The upstream answered 401 to the proxy's own credential.
+    ProxyNotAccepted,
+    BadReply(String),
+    /// Other replies hold the protobuf budget.
+    BudgetBusy,
+    /// The reply is larger than the whole protobuf budget.
+    BudgetTooSmall(usize),
+}
+
+impl Failure {
+    pub fn report(self, record: &Record) -> Status {
+        let is_about_credentials = matches!(self, Self::Refused(_));
+        let (reason, status, detail) = self.describe(record.method.is_safe());
+        if !is_about_credentials {
+            record.meter.failure(reason);
+        }
+        if has_room(record.meter, reason) {
+            let (cluster, client, code) = (record.meter.cluster(), record.client, status.code.as_u16());
+            let (agent, detail) = (record.user_agent(), detail.as_deref().unwrap_or(&status.message));
+            if status.code.is_server_error() {
+                warn!(cluster, %client, agent, code, reason, detail = clip(detail), "request failed");
+            } else {
+                info!(cluster, %client, agent, code, reason, detail = clip(detail), "request refused");
+            }
+        }
+        status
+    }
+
+    /// The reason's label, what the client is told, and what only the log is told.
+    fn describe(self, safe_to_repeat: bool) -> (&'static str, Status, Option<String>) {
+        let status = |code, message: &str| Status { code, message: format!("vestibule: {message}") };
+        match self {
+            Self::Refused(Refusal { reason, detail }) => {
+                let message = match reason {
+                    Reason::ImpersonationForbidden => detail.clone(),
+                    _ if reason.code() == StatusCode::UNAUTHORIZED => format!("Unauthorized: {}", reason.message()),
+                    _ => format!("vestibule: {}", reason.message()),
+                };
+                (reason.label(), Status { code: reason.code(), message }, Some(detail))
+            }
+            Self::BadRequest(problem) => ("bad_request", status(StatusCode::BAD_REQUEST, &problem), None),
+            Self::Connect => {
+                let message = "CONNECT is not served; use the proxy as the kubeconfig's server, not as its proxy-url";
+                ("bad_request", status(StatusCode::METHOD_NOT_ALLOWED, message), None)
+            }
+            Self::HeadersTooLarge => {
+                let message = "the request's headers are larger than --max-header-size";
+                ("max_header_size", status(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message), None)
+            }
+            Self::NoCluster => {
+                let message = "no cluster has this server name or path prefix; check the kubeconfig's server";
+                ("no_cluster", status(StatusCode::NOT_FOUND, message), None)
+            }
+            Self::TooManyStreams => {
+                let message = "as many watches, logs and tunnels are open as --max-streams allows; try again";
+                ("max_streams", status(StatusCode::TOO_MANY_REQUESTS, message), None)
+            }
+            Self::Upstream(UpstreamError::Unreachable(cause)) => {
+                let message = "the API server can't be reached; try again";
+                ("upstream_unreachable", status(StatusCode::SERVICE_UNAVAILABLE, message), Some(cause))
+            }
+            // A 503 would make client-go send the write again.
+            Self::Upstream(UpstreamError::Interrupted(cause)) if !safe_to_repeat => {
+                let message = "the connection to the API server broke, and the request may have taken effect";
+                ("upstream_interrupted", status(StatusCode::BAD_GATEWAY, message), Some(cause))
+            }
+            Self::Upstream(UpstreamError::Interrupted(cause)) => {
+                let message = "the connection to the API server broke; try again";
+                ("upstream_interrupted", status(StatusCode::SERVICE_UNAVAILABLE, message), Some(cause))
+            }
+            Self::ProxyNotAccepted => {
+                let message = "the API server does not accept the proxy's own credential; yours is fine";
+                let fix = "the upstream answered 401 to the proxy. Fix: check the front-proxy pair against the upstream's \
+                           --requestheader-client-ca-file, or the credential in --kubeconfig; run `vestibule doctor`";
+                ("upstream_refused_proxy", status(StatusCode::SERVICE_UNAVAILABLE, message), Some(fix.into()))
+            }
+            Self::BadReply(problem) => {
+                let message = format!("the API server's reply can't be passed on: {problem}");
+                ("bad_reply", status(StatusCode::BAD_GATEWAY, &message), None)
+            }
+            Self::BudgetBusy => {
+                let message = "other protobuf lists fill --protobuf-budget; try again, list in pages with limit=500, \
+                               ask for JSON, or raise the budget";
+                ("protobuf_budget", status(StatusCode::TOO_MANY_REQUESTS, message), None)
+            }
+            Self::BudgetTooSmall(bytes) => {
+                let message = format!(
+                    "this protobuf list of {bytes} bytes is larger than --protobuf-budget; list in pages with limit=500, \
+                     ask for JSON, or raise the budget"
+                );
+                ("protobuf_budget", status(StatusCode::INSUFFICIENT_STORAGE, &message), None)
+            }
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<UpstreamError> for Failure {
+    fn from(error: UpstreamError) -> Self {
+        Self::Upstream(error)
+    }
+}
+
+impl From<BodyError> for Failure {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::Upstream(cause) => Self::Upstream(UpstreamError::Interrupted(cause)),
+            other => Self::BadReply(other.to_string()),
+        }
+    }
+}

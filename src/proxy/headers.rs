@@ -1,0 +1,119 @@
+//! What happens to headers on their way through.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, LOCATION, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use ipnet::IpNet;
+
+use super::Failure;
+
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+pub fn check_size(head: &Parts, limit: usize) -> Result<(), Failure> {
+    let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
+    let headers: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    if target + headers > limit { Err(Failure::HeadersTooLarge) } else { Ok(()) }
+}
+
+/// The nearest address in the chain of forwarders that is not a trusted proxy's.
+pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
+    let is_trusted = |address: IpAddr| trusted.iter().any(|network| network.contains(&address));
+    if !is_trusted(peer) {
+        return peer;
+    }
+    let hops =
+        headers.get_all(X_FORWARDED_FOR).iter().rev().flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+    let mut client = peer;
+    for hop in hops.map_while(|hop| std::str::from_utf8(hop.trim_ascii()).ok()) {
+        match hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())) {
+            Ok(address) if is_trusted(client) => client = IpAddr::to_canonical(&address),
+            _ => break,
+        }
+    }
+    client
+}
+
+/// Comes after the credential is taken and before the identity is added, so that `Connection` can name neither.
+pub fn clean_request(headers: &mut HeaderMap, peer_address: Option<&HeaderValue>) {
+    drop_hop_by_hop(headers, |name| name == EXPECT || name == UPGRADE || name.as_str().starts_with("x-remote-"));
+    let Some(peer) = peer_address else { return };
+    let mut hops: Vec<_> = headers.get_all(X_FORWARDED_FOR).iter().map(HeaderValue::as_bytes).collect();
+    let chain = (!hops.is_empty()).then(|| {
+        hops.push(peer.as_bytes());
+        HeaderValue::from_bytes(&hops.join(&b", "[..])).ok()
+    });
+    headers.insert(X_FORWARDED_FOR, chain.flatten().unwrap_or_else(|| peer.clone()));
+}
+
+/// Leaves `Upgrade`, which a 101 needs and which means nothing without `Connection`.
+pub fn clean_response(headers: &mut HeaderMap, path_prefix: &str) {
+    let upgrade = headers.contains_key(CONNECTION).then(|| headers.remove(UPGRADE)).flatten();
+    drop_hop_by_hop(headers, |_| false);
+    headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));
+    // Without its prefix a redirect would lead the client, and its token, to another cluster.
+    if !path_prefix.is_empty()
+        && let Some(location) = headers.get_mut(LOCATION)
+        && location.as_bytes().strip_prefix(b"/").is_some_and(|rest| !rest.starts_with(b"/"))
+        && let Ok(prefixed) = HeaderValue::from_bytes(&[path_prefix.as_bytes(), location.as_bytes()].concat())
+    {
+        *location = prefixed;
+    }
+}
+
+fn drop_hop_by_hop(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
+    let is_hop_by_hop = |name: &HeaderName| {
+        matches!(
+            name.as_str(),
+            "connection"
+                | "keep-alive"
+                | "proxy-authenticate"
+                | "proxy-authorization"
+                | "proxy-connection"
+                | "te"
+                | "trailer"
+                | "transfer-encoding"
+        )
+    };
+    let mut dropped: Vec<_> = headers.keys().filter(|name| is_hop_by_hop(name) || also(name)).cloned().collect();
+    if dropped.is_empty() {
+        return;
+    }
+    let named = headers.get_all(CONNECTION).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
+    dropped.extend(named.filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok()));
+    if headers.contains_key(TRANSFER_ENCODING) {
+        dropped.push(CONTENT_LENGTH);
+    }
+    for name in dropped {
+        headers.remove(name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forwarded_addresses_count_only_as_far_as_trusted_proxies_vouch_for_them() {
+        let trusted = ["10.0.0.0/8".parse().unwrap()];
+        for (peer, forwarded, client) in [
+            ("192.0.2.1", "198.51.100.1", "192.0.2.1"),
+            ("10.0.0.1", "198.51.100.1, 192.0.2.1, 10.0.0.2", "192.0.2.1"),
+            ("10.0.0.1", "[2001:db8::1]:443", "2001:db8::1"),
+            ("10.0.0.1", "192.0.2.1, junk", "10.0.0.1"),
+        ] {
+            let headers = [(X_FORWARDED_FOR, forwarded.parse().unwrap())].into_iter().collect();
+            assert_eq!(client_address(peer.parse().unwrap(), &headers, &trusted).to_string(), client, "{forwarded}");
+        }
+    }
+
+    #[test]
+    fn only_a_redirect_to_a_path_gets_the_clusters_prefix() {
+        for (location, sent) in [("/api/", "/blue/api/"), ("//a.example/", "//a.example/"), ("next", "next")] {
+            let mut headers = [(LOCATION, location.parse().unwrap())].into_iter().collect();
+            clean_response(&mut headers, "/blue");
+            assert_eq!(headers[LOCATION], sent);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds connections that hold a slot and do nothing. An open request, however quiet, is never timed out.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::config::Limits;
+use crate::proxy::{BodyError, ReplyBody};
+
+#[derive(Default)]
+pub struct Activity {
+    begun: AtomicUsize,
+    ended: AtomicUsize,
+    /// Bytes have come since the last request ended. In HTTP/1.1 they are the start of the next.
+    reading: AtomicBool,
+}
+
+/// Counts as an open request until it is dropped.
+pub struct Busy(Arc<Activity>);
+
+impl Activity {
+    pub fn begin_request(self: &Arc<Self>) -> Busy {
+        self.begun.fetch_add(1, Relaxed);
+        Busy(self.clone())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.begun.load(Relaxed) == self.ended.load(Relaxed)
+    }
+
+    /// Returns when the client is past the header or idle timeout. Sampling spares each request a timer.
+    pub async fn overdue(&self, limits: &Limits) {
+        let (mut requests, mut idle_since, mut reading_since) = (0, Instant::now(), Some(Instant::now()));
+        loop {
+            tokio::time::sleep(limits.header_timeout.min(limits.idle_timeout) / 4).await;
+            let begun = self.begun.load(Relaxed);
+            if !self.is_idle() || begun != requests {
+                (requests, idle_since, reading_since) = (begun, Instant::now(), None);
+            }
+            if self.is_idle() && self.reading.load(Relaxed) {
+                reading_since.get_or_insert_with(Instant::now);
+            }
+            let slow = reading_since.is_some_and(|since| since.elapsed() >= limits.header_timeout);
+            if slow || idle_since.elapsed() >= limits.idle_timeout {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.reading.store(false, Relaxed);
+        self.0.ended.fetch_add(1, Relaxed);
+    }
+}
+
+/// A body whose request stays open until it has been sent.
+pub struct BusyBody {
+    pub body: ReplyBody,
+    pub _busy: Busy,
+}
+
+impl Body for BusyBody {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// An HTTP/1.1 connection that notes when bytes arrive.
+pub struct Observed<T> {
+    pub io: T,
+    pub activity: Arc<Activity>,
+}
+
+impl<T: AsyncRead + Unpin> AsyncRead for Observed<T> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let read = Pin::new(&mut self.io).poll_read(cx, buffer);
+        if read.is_ready() {
+            self.activity.reading.store(true, Relaxed);
+        }
+        read
+    }
+}
+
+impl<T: AsyncWrite + Unpin> AsyncWrite for Observed<T> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.io.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}
