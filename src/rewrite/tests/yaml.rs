@@ -84,3 +84,9 @@ fn a_status_passes_unchanged() {
     let body = "apiVersion: v1\ndetails:\n  name: a\nkind: Status\nmetadata: {}\nstatus: Success\n";
     assert_eq!(rewrite("DELETE /api/v1/nodes/a", body, WHOLE).unwrap(), body);
 }
+
+#[test]
+fn keys_below_empty_metadata_are_an_error() {
+    let outcome = rewrite("GET /api/v1/nodes/a", "metadata: {}\n  name: b\n", WHOLE);
+    assert_eq!(outcome, Err(RewriteError::Malformed("YAML")));
+}

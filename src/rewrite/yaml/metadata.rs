@@ -6,13 +6,15 @@ use super::{Line, scalar};
 use crate::rewrite::splice::{Span, Splicer};
 use crate::rewrite::{Links, RewriteError};
 
+const MALFORMED: RewriteError = RewriteError::Malformed("YAML");
+
 /// What has been read of the block. It holds positions only; the text stays with the [`Splicer`].
 pub struct Metadata {
     /// What follows `metadata:` on its line: a newline, with ` {}` before it if the block is empty.
     opening: Span,
     /// The indentation of the block's keys.
     indent: usize,
-    /// The entry that is being read, and where it starts.
+    /// The entry that is being read, and where its span starts: a name's after the colon, the link's with its line.
     current: Option<(Entry, u64)>,
     name: Option<Span>,
     namespace: Option<Span>,
@@ -23,11 +25,8 @@ pub struct Metadata {
 
 #[derive(Clone, Copy)]
 enum Entry {
-    /// The span starts after the key's colon.
     Name,
-    /// The span starts after the key's colon.
     Namespace,
-    /// The span starts with the line.
     SelfLink,
 }
 
@@ -47,12 +46,15 @@ impl Metadata {
     }
 
     pub fn contains(&self, line: &Line) -> bool {
-        !self.is_empty() && line.indent >= self.indent
+        line.indent >= self.indent
     }
 
-    pub fn note_line(&mut self, line: &Line, text: &Splicer) {
+    pub fn note_line(&mut self, line: &Line, text: &Splicer) -> Result<(), RewriteError> {
+        if self.is_empty() {
+            return Err(MALFORMED);
+        }
         if line.key_column() != self.indent {
-            return;
+            return Ok(());
         }
         self.end_entry(line.span.start);
         let content = text.text(line.content());
@@ -65,6 +67,7 @@ impl Metadata {
             _ if key > b"selfLink".as_slice() => self.successor = self.successor.or(Some(line.span.start)),
             _ => {}
         }
+        Ok(())
     }
 
     pub fn close(&mut self, end: u64) -> Slot {
@@ -82,7 +85,7 @@ impl Metadata {
     ) -> Result<Option<&'a [u8]>, RewriteError> {
         let source = |span: &Option<Span>| span.clone().map(|span| text.text(span)).unwrap_or_default();
         let (namespace, name) = (source(&self.namespace), source(&self.name));
-        let read = |source| scalar::read(source, self.indent).ok_or(RewriteError::Malformed("YAML"));
+        let read = |source| scalar::read(source, self.indent).ok_or(MALFORMED);
         Ok(links.object_link(read(&namespace)?.as_bytes(), read(&name)?.as_bytes(), link))
     }
 

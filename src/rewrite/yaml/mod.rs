@@ -79,8 +79,7 @@ impl Document {
     ) -> Result<(), RewriteError> {
         let Some(line) = Line::read(span, text) else { return Ok(()) };
         if let Some(metadata) = self.metadata.as_mut().filter(|metadata| metadata.contains(&line)) {
-            metadata.note_line(&line, text);
-            return Ok(());
+            return metadata.note_line(&line, text);
         }
         self.close_metadata(line.span.start, links, link, text)?;
 
