@@ -1,0 +1,36 @@
+//! Whatever serde_json reads is accepted, stays valid, and changes in nothing but its links.
+#![no_main]
+
+use serde_json::Value;
+use vestibule_fuzz::Case;
+use vestibule_fuzz::rewrite::priority::without_priority;
+use vestibule_fuzz::rewrite::{Format, Rewriter};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let Some(case) = Case::of(data) else { return };
+    let outcome = case.rewrite(case.body, |links| Rewriter::new(Format::Json, links));
+    let stripped = without_priority(Format::Json, case.body);
+    let Ok(mut input) = serde_json::from_slice::<Value>(case.body) else { return };
+
+    let output = serde_json::from_slice(&outcome.expect("valid JSON is refused")).expect("the output is not JSON");
+    assert_eq!(without_links(output), without_links(input.clone()));
+
+    let pod = stripped.map_or(input.clone(), |pod| serde_json::from_slice(&pod).expect("the pod is not JSON"));
+    if let Some(Value::Object(spec)) = input.get_mut("spec") {
+        spec.retain(|key, _| key != "priority" && key != "preemptionPolicy");
+    }
+    assert_eq!(pod, input);
+});
+
+fn without_links(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_links).collect(),
+        Value::Object(mut members) => {
+            if let Some(Value::Object(metadata)) = members.get_mut("metadata") {
+                metadata.remove("selfLink");
+            }
+            members.into_iter().map(|(key, value)| (key, without_links(value))).collect()
+        }
+        scalar => scalar,
+    }
+}

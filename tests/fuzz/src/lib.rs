@@ -1,0 +1,55 @@
+//! The product's parsers, which do no I/O and so compile on their own, and what the fuzz targets share.
+
+#[path = "../../../src/rewrite/mod.rs"]
+pub mod rewrite;
+#[path = "../../../src/route.rs"]
+pub mod route;
+
+use bytes::BytesMut;
+use http::Method;
+use http::uri::PathAndQuery;
+
+use crate::rewrite::{Links, RewriteError, Rewriter};
+use crate::route::Route;
+
+const REQUESTS: [(Method, &str); 4] = [
+    (Method::GET, "/api/v1/pods"),
+    (Method::GET, "/api/v1/pods?watch=1"),
+    (Method::GET, "/apis/g/v1/namespaces/a/things/b/scale"),
+    (Method::POST, "/api/v1/nodes"),
+];
+
+/// One byte chooses the request, one the size of the chunks, and the rest is the reply.
+pub struct Case<'a> {
+    pub links: Links,
+    pub body: &'a [u8],
+    chunk_size: usize,
+}
+
+impl Case<'_> {
+    pub fn of(data: &[u8]) -> Option<Case<'_>> {
+        let [request, chunk_size, ref body @ ..] = *data else { return None };
+        let (method, uri) = &REQUESTS[usize::from(request) % REQUESTS.len()];
+        let links = Links::for_route(&Route::parse(method, &PathAndQuery::from_static(uri)).unwrap()).unwrap();
+        Some(Case { links, body, chunk_size: usize::from(chunk_size) + 1 })
+    }
+
+    /// Like [`Self::rewrite_once`], and checks that a second pass changes nothing.
+    pub fn rewrite(&self, body: &[u8], rewriter: impl Fn(Links) -> Rewriter) -> Result<Vec<u8>, RewriteError> {
+        let output = self.rewrite_once(body, &rewriter)?;
+        assert_eq!(self.rewrite_once(&output, &rewriter).as_ref(), Ok(&output), "a second pass changes the output");
+        Ok(output)
+    }
+
+    /// Rewrites `body`, and checks that the chunks don't matter.
+    pub fn rewrite_once(&self, body: &[u8], rewriter: impl Fn(Links) -> Rewriter) -> Result<Vec<u8>, RewriteError> {
+        let run = |chunk_size| {
+            let (mut rewriter, mut out) = (rewriter(self.links.clone()), BytesMut::new());
+            body.chunks(chunk_size).try_for_each(|chunk| rewriter.push(chunk, &mut out))?;
+            rewriter.finish(&mut out).map(|()| out.to_vec())
+        };
+        let outcome = run(usize::MAX);
+        assert_eq!(run(self.chunk_size), outcome, "the outcome depends on the chunks");
+        outcome
+    }
+}
