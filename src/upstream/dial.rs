@@ -26,6 +26,8 @@ use crate::tls;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// rustls reads 4 KiB at a time, which would make a large list cost hundreds of system calls.
 const HTTP2_READ_BUFFER: usize = 64 * 1024;
+/// Small enough to be bypassed: these connections are many, and mostly idle.
+const HTTP1_READ_BUFFER: usize = 1;
 
 pub type Stream = Either<TlsStream<BufReader<TcpStream>>, TcpStream>;
 
@@ -99,7 +101,7 @@ impl Dialer {
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), Protocol::Http1)) };
         let (connector, buffer) = match wanted {
             Protocol::Http2 => (&tls.either, HTTP2_READ_BUFFER),
-            Protocol::Http1 => (&tls.http1, 0),
+            Protocol::Http1 => (&tls.http1, HTTP1_READ_BUFFER),
         };
         let stream =
             connector.connect(tls.name.clone(), BufReader::with_capacity(buffer, tcp)).await.map_err(explain)?;
