@@ -2,7 +2,7 @@
 //!
 //! Text from a peer goes into a field as a string, never with `%`, so that the formatter quotes and escapes it.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
@@ -24,13 +24,36 @@ const BURST: NonZeroU32 = NonZeroU32::new(200).unwrap();
 pub fn init(options: &LogOptions) {
     // Only our own lines, at every level: libraries log the headers and bodies that hold tokens.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level).with_target(ACCESS, Level::INFO);
-    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = match options.log_format {
         LogFormat::Text => lines.with_ansi(colour).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_writer(|| JsonLines).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+/// Standard error, with the characters escaped that JSON allows in a string but terminals and line splitters obey.
+struct JsonLines;
+
+impl Write for JsonLines {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if line.iter().all(|&byte| byte < 0x7f) {
+            return io::stderr().write_all(line).map(|()| line.len());
+        }
+        let mut escaped = Vec::with_capacity(line.len());
+        for character in String::from_utf8_lossy(line).chars() {
+            match character {
+                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' => write!(escaped, "\\u{:04x}", u32::from(character))?,
+                _ => escaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+        }
+        io::stderr().write_all(&escaped).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Whether to write one more line that a peer can cause. A flood of one reason leaves the others their room.
