@@ -28,6 +28,7 @@ mod tls;
 mod config;
 mod credentials;
 mod identity;
+mod inject;
 mod rewrite;
 mod route;
 mod status;

@@ -1,5 +1,8 @@
 //! The command line.
 
+mod inject;
+mod inject_hook;
+
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
@@ -23,6 +26,10 @@ struct Cli {
 enum Command {
     /// Run the proxy
     Serve(Box<Settings>),
+    /// Print manifests with the proxy added as a sidecar
+    Inject(inject::InjectArgs),
+    #[command(name = crate::inject::sidecar::HOOK, hide = true)]
+    SidecarHook(inject_hook::HookArgs),
 }
 
 #[derive(Args)]
@@ -41,6 +48,8 @@ pub fn run() -> ExitCode {
             telemetry::log::init(&settings.process.log);
             block_on(app::serve(settings.process, settings.cluster)).map(|()| ExitCode::SUCCESS)
         }
+        Command::Inject(args) => inject::run(args).map(|()| ExitCode::SUCCESS),
+        Command::SidecarHook(args) => inject_hook::run(args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}\n  fix: {}", error.problem, error.fix);

@@ -2,5 +2,9 @@
 
 mod coredns;
 mod forwarding;
+#[cfg(target_os = "linux")]
+mod inject;
+#[cfg(target_os = "linux")]
+mod node;
 mod streams;
 pub mod support;

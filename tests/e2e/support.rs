@@ -1,6 +1,10 @@
 //! What the test modules have in common beyond the `lab` crate.
 
-use lab::{Algorithm, ApiServer, Client, Cluster, Identity, Proxy, ProxyBuilder, StandIn, standin};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use lab::{Algorithm, ApiServer, Client, Cluster, Identity, Output, Proxy, ProxyBuilder, StandIn, soon, standin};
+use tokio::io::AsyncWriteExt;
 
 pub const VESTIBULE: &str = env!("CARGO_BIN_EXE_vestibule");
 
@@ -41,4 +45,22 @@ impl Fronted {
 /// Bytes of every value, in which a lost, doubled or swapped block shows.
 pub fn noise(length: usize) -> Vec<u8> {
     (0..length as u64).map(|index| (index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8).collect()
+}
+
+/// A file of this repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs `command` to its end, with `input` on its standard input.
+pub async fn output(command: Command, input: &[u8]) -> Output {
+    let mut command = tokio::process::Command::from(command);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    let mut stdin = child.stdin.take().expect("a pipe");
+    // If the program stops reading, its exit code says why.
+    let feed = async move { stdin.write_all(input).await.ok() };
+    let (_, output) = soon("exit of a command", async { tokio::join!(feed, child.wait_with_output()) }).await;
+    let (output, text) = (output.expect("wait for a command"), |bytes| String::from_utf8(bytes).expect("UTF-8"));
+    Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

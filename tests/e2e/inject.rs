@@ -1,0 +1,184 @@
+//! `vestibule inject` and the values for vcluster's syncer: a real apiserver admits the pods, and they run here.
+
+use std::fs;
+
+use lab::{ApiServer, Output, Port, Process, Release, Tool, command, scratch_file, unique, virtual_cluster};
+use serde_json::{Value, json};
+
+use crate::node::{self, LocalPod, items};
+use crate::support::{VESTIBULE, output, repository};
+
+const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+#[tokio::test]
+async fn an_old_client_gets_links_from_in_cluster_config_alone() {
+    let api = virtual_cluster().await;
+    for flags in [&[][..], &["--classic"]] {
+        let namespace = admin_namespace(api, "restricted").await;
+        let path = format!("/api/v1/namespaces/{namespace}/configmaps/kube-root-ca.crt");
+        let link_seen_in = async |pod: &LocalPod| {
+            let kubectl = Tool::Kubectl(Release::V1_17).path();
+            let object = pod.run("old", &[kubectl.to_str().unwrap(), "get", "--raw", &path]).await;
+            serde_json::from_str::<Value>(&object).unwrap()["metadata"]["selfLink"].take()
+        };
+        assert_eq!(link_seen_in(&LocalPod::admit(api, &namespace, &template()).await).await, Value::Null);
+
+        let ports = [Port::reserve(), Port::reserve()];
+        let chosen = [format!("--port={}", ports[0]), format!("--admin-port={}", ports[1])];
+        let injected = injected(&deployment(template()), &[flags, &[&chosen[0], &chosen[1]]].concat()).await;
+        let pod = LocalPod::admit(api, &namespace, &injected["spec"]["template"]).await;
+        let sidecar = pod.start("vestibule").await;
+        assert_eq!(link_seen_in(&pod).await, path);
+        let file = async |name: &str| pod.run("old", &["cat", &format!("{ACCOUNT_DIR}/{name}")]).await;
+        assert_eq!(file("namespace").await, namespace);
+        assert_eq!(pod.exec("old", &["grep", "-Rl", "PRIVATE KEY", "/var/run/"]).await.code, Some(1));
+
+        let (token, ca) = (file("token").await, file("ca.crt").await);
+        pod.refresh_volumes().await;
+        drop(sidecar);
+        let _restarted = pod.start("vestibule").await;
+        assert!(file("token").await != token, "the token rotates");
+        assert_eq!(file("ca.crt").await, ca, "clients read the CA only once");
+        assert_eq!(link_seen_in(&pod).await, path);
+    }
+}
+
+#[tokio::test]
+async fn every_kind_is_accepted_under_the_restricted_profile() {
+    let api = virtual_cluster().await;
+    let namespace = node::namespace(api, "restricted").await;
+    let (running, mut finishing) = (deployment(template())["spec"].take(), template());
+    finishing["spec"]["restartPolicy"] = json!("Never");
+    let documents = [
+        ("v1", "Pod", "spec", template()["spec"].take()),
+        ("v1", "PodTemplate", "template", template()),
+        ("v1", "ReplicationController", "spec", json!({"template": template()})),
+        ("apps/v1", "Deployment", "spec", running.clone()),
+        ("apps/v1", "DaemonSet", "spec", running.clone()),
+        ("apps/v1", "ReplicaSet", "spec", running.clone()),
+        ("apps/v1", "StatefulSet", "spec", running),
+        ("batch/v1", "Job", "spec", json!({"template": finishing})),
+        (
+            "batch/v1",
+            "CronJob",
+            "spec",
+            json!({"schedule": "* * * * *", "jobTemplate": {"spec": {"template": finishing}}}),
+        ),
+    ];
+    let documents = documents.map(|(version, kind, key, body)| {
+        serde_saphyr::to_string(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": "old"}, key: body}))
+            .unwrap()
+    });
+    let file = scratch_file("all.yaml", format!("\u{feff}{}", documents.join("---\n").replace('\n', "\r\n")));
+    let once = inject(&["-f", file.to_str().unwrap()], b"").await;
+    assert_eq!(inject(&[], once.stdout.as_bytes()).await.stdout, once.stdout);
+
+    let kubectl = api.admin.kubectl().namespace(&namespace);
+    let created = kubectl
+        .output(&["create", "--filename=-", "--output=jsonpath={..initContainers[0].name} "], once.stdout.as_bytes())
+        .await;
+    assert_eq!((created.code, created.stderr.as_str()), (Some(0), ""));
+    assert_eq!(created.stdout, "vestibule ".repeat(documents.len()));
+}
+
+#[tokio::test]
+async fn kubectl_reads_every_value_as_it_did_before() {
+    let manifest = include_str!("inject_scalars.yaml");
+    let kubectl = virtual_cluster().await.admin.kubectl();
+    let as_kubectl_reads = async |manifest: &str| {
+        let read =
+            kubectl.output(&["label", "--local", "--filename=-", "--output=json", "a=b"], manifest.as_bytes()).await;
+        serde_json::from_str::<Value>(&read.stdout).unwrap_or_else(|_| panic!("{}\n{manifest}", read.stderr))
+    };
+    let (before, after) = (as_kubectl_reads(manifest).await, inject(&[], manifest.as_bytes()).await);
+    assert_eq!(as_kubectl_reads(&after.stdout).await, injected(&before, &[]).await);
+}
+
+#[tokio::test]
+async fn an_error_names_its_cause_and_prints_no_manifest() {
+    let good = format!("{}\n", deployment(template()));
+    for (flags, input, cause) in [
+        (&[][..], format!("{good}---\nkey: [\n"), "standard input: in the document that starts on line 3"),
+        (&["-f", "absent.yaml"], String::new(), "cannot read absent.yaml"),
+        (&["--", "--self-lnik=always"], good.clone(), "--self-lnik"),
+        (&["--", "--listen=:443"], good.clone(), "--port and --admin-port"),
+    ] {
+        let refusal = inject(flags, input.as_bytes()).await;
+        assert!(refusal.code != Some(0) && refusal.stdout.is_empty() && refusal.stderr.contains(cause), "{refusal:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_values_for_the_syncer_are_what_inject_adds() {
+    let syncer = json!({"name": "syncer", "image": "none"});
+    let bare =
+        json!({"spec": {"serviceAccountName": "default", "securityContext": {"runAsUser": 0}, "containers": [syncer]}});
+    let injected = injected(&deployment(bare), &["--", "--repair-pod-priority", "--self-link=never"]).await;
+    let mut spec = injected["spec"]["template"]["spec"].clone();
+    spec.as_object_mut().unwrap().remove("securityContext");
+    assert_eq!(spec, syncer_spec(17443, 17090));
+}
+
+#[tokio::test]
+async fn the_syncers_pod_is_created_despite_its_preemption_policy() {
+    let api = virtual_cluster().await;
+    let namespace = admin_namespace(api, "baseline").await;
+    let ports = [Port::reserve(), Port::reserve()];
+    let spec = syncer_spec(ports[0].number(), ports[1].number());
+    let syncer = LocalPod::admit(api, &namespace, &json!({"spec": spec})).await;
+    let _sidecar: Process = syncer.start("vestibule").await;
+
+    let synced = lab::pod(&unique("coredns"), json!({"preemptionPolicy": "Never"}));
+    let refusal = api.admin.post(&format!("/api/v1/namespaces/{namespace}/pods"), &synced).await;
+    assert!(refusal.expect_status_object(403).contains("PreemptionPolicy"));
+    let (kubectl, file) = (Tool::Kubectl(Release::Current).path(), scratch_file("pod.json", synced.to_string()));
+    let created = syncer.run("syncer", &[kubectl.to_str().unwrap(), "create", "-f", file.to_str().unwrap()]).await;
+    assert!(created.ends_with("created\n"), "{created}");
+}
+
+/// Puts the values where vcluster's chart puts them.
+fn syncer_spec(port: u16, admin_port: u16) -> Value {
+    let values = fs::read_to_string(repository("deploy/vcluster/syncer-sidecar.yaml")).unwrap();
+    let values = values.replace("17443", &port.to_string()).replace("17090", &admin_port.to_string());
+    let set = serde_saphyr::from_str::<Value>(&values).unwrap()["controlPlane"]["statefulSet"].take();
+    let (mounts, volumes) = (&set["persistence"]["addVolumeMounts"], &set["persistence"]["addVolumes"]);
+    assert_eq!(items(&set["initContainers"]).count(), 1);
+    let syncer = json!({"name": "syncer", "image": "none", "env": set["env"], "volumeMounts": mounts});
+    json!({"serviceAccountName": "default", "initContainers": set["initContainers"], "containers": [syncer], "volumes": volumes})
+}
+
+/// A namespace whose default account may do anything.
+async fn admin_namespace(api: &ApiServer, profile: &str) -> String {
+    let namespace = node::namespace(api, profile).await;
+    api.bind("cluster-admin", &format!("system:serviceaccount:{namespace}:default")).await;
+    namespace
+}
+
+/// The restricted profile is met by the container, so that the sidecar inherits nothing.
+fn template() -> Value {
+    let restricted = json!({
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    let container = json!({"name": "old", "image": "none", "securityContext": restricted});
+    json!({"metadata": {"labels": {"app": "old"}}, "spec": {"serviceAccountName": "default", "containers": [container]}})
+}
+
+fn deployment(template: Value) -> Value {
+    let spec = json!({"selector": {"matchLabels": {"app": "old"}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "old"}, "spec": spec})
+}
+
+async fn injected(workload: &Value, flags: &[&str]) -> Value {
+    let injected = inject(flags, workload.to_string().as_bytes()).await;
+    assert!(injected.code == Some(0) && injected.stderr.contains("added the sidecar"), "{}", injected.stderr);
+    serde_json::from_str(&injected.stdout).unwrap()
+}
+
+async fn inject(flags: &[&str], input: &[u8]) -> Output {
+    let mut inject = command(VESTIBULE);
+    inject.arg("inject").args(flags);
+    output(inject, input).await
+}
