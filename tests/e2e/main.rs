@@ -1,7 +1,10 @@
 //! The vestibule binary in front of real apiservers. One test binary, so that its modules share them.
 
+#[cfg(target_os = "linux")]
+mod chart;
 mod coredns;
 mod forwarding;
+mod ingress;
 #[cfg(target_os = "linux")]
 mod inject;
 #[cfg(target_os = "linux")]

@@ -13,6 +13,8 @@ use crate::janitor::tethered;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DebianProgram {
     Nginx,
+    /// Always the cache's own, since a module fits one build only. Its modules are in `../../root/usr/lib/nginx`.
+    NginxWithStream,
     HaProxy,
     H2load,
     Promtool,
@@ -28,11 +30,13 @@ impl DebianProgram {
         // The last is the package that holds the program itself.
         let (program, packages): (_, &[_]) = match self {
             Self::Nginx => ("nginx", &["nginx-light", "nginx"]),
+            Self::NginxWithStream => ("nginx", &["libnginx-mod-stream", "nginx-light", "nginx"]),
             Self::HaProxy => ("haproxy", &["haproxy"]),
             Self::H2load => ("h2load", &["nghttp2-client"]),
             Self::Promtool => ("promtool", &["prometheus"]),
         };
-        if let Some(path) = installer.which(program) {
+        let folder = if self == Self::NginxWithStream { "nginx-stream" } else { program };
+        if let Some(path) = installer.which(program).filter(|_| self != Self::NginxWithStream) {
             return Ok(path);
         }
         let fetch = |staging: &Path| {
@@ -44,7 +48,7 @@ impl DebianProgram {
             })?;
             write_launcher(program, staging)
         };
-        installer.cached(program, program, fetch).map_err(|error| {
+        installer.cached(folder, program, fetch).map_err(|error| {
             format!("cannot get {program}: {error}. Install it, on Debian with `sudo apt-get install {}`", packages[0])
                 .into()
         })

@@ -1,0 +1,66 @@
+{{/* Short enough for the suffix -upstream. */}}
+{{- define "vestibule.name" -}}
+{{- ternary .Release.Name (printf "%s-vestibule" .Release.Name) (contains "vestibule" .Release.Name) | trunc 54 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/*
+vcluster copies its tenants' pods and Services into this namespace with their labels, but never with `release`.
+So that label keeps a tenant out of every selector here. vcluster's own network policies also know its peers by it.
+*/}}
+{{- define "vestibule.selector" -}}
+app.kubernetes.io/name: vestibule
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+release: {{ include "vestibule.vcluster" . | quote }}
+{{- end -}}
+
+{{- define "vestibule.labels" -}}
+{{ include "vestibule.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "vestibule.metadata" -}}
+name: {{ include "vestibule.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "vestibule.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "vestibule.vcluster" -}}
+{{- required "vcluster.name is empty. Fix: add --set vcluster.name=NAME, and install into that vcluster's namespace" .Values.vcluster.name -}}
+{{- end -}}
+
+{{- define "vestibule.vclusterSelector" -}}
+app: vcluster
+release: {{ include "vestibule.vcluster" . | quote }}
+{{- end -}}
+
+{{- define "vestibule.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end -}}
+{{- end -}}
+
+{{/* The data of the Secret with this name, as JSON. Empty under `helm template`, which asks no cluster. */}}
+{{- define "vestibule.secretData" -}}
+{{- (lookup "v1" "Secret" .root.Release.Namespace .name).data | default dict | toJson -}}
+{{- end -}}
+
+{{- define "vestibule.clusterDomain" -}}
+{{- if .Values.vcluster.clusterDomain -}}
+{{- .Values.vcluster.clusterDomain -}}
+{{- else -}}
+{{- $data := include "vestibule.secretData" (dict "root" . "name" (printf "vc-config-%s" .Values.vcluster.name)) | fromJson -}}
+{{- get $data "config.yaml" | b64dec | fromYaml | dig "networking" "advanced" "clusterDomain" "" | default "cluster.local" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The stem of a CA's keys in NAME-certs: `given`, else `usual`, or ca if the Secret is known to lack that. */}}
+{{- define "vestibule.caKey" -}}
+{{- if .given -}}
+{{- .given -}}
+{{- else -}}
+{{- $data := include "vestibule.secretData" (dict "root" .root "name" (printf "%s-certs" .root.Values.vcluster.name)) | fromJson -}}
+{{- ternary .usual "ca" (or (empty $data) (hasKey $data (printf "%s.crt" .usual))) -}}
+{{- end -}}
+{{- end -}}

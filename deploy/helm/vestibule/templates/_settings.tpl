@@ -1,0 +1,72 @@
+{{/* The proxy's settings, as a map of variables. */}}
+{{- define "vestibule.settings" -}}
+{{- $v := .Values -}}
+VESTIBULE_LISTEN: {{ printf "%s:%d" $v.listen.address (int $v.listen.port) | quote }}
+VESTIBULE_ADMIN_LISTEN: {{ printf "%s:%d" $v.listen.address (int $v.listen.adminPort) | quote }}
+VESTIBULE_LOG_LEVEL: {{ $v.log.level }}
+VESTIBULE_LOG_FORMAT: {{ $v.log.format }}
+{{- if $v.log.access }}
+VESTIBULE_ACCESS_LOG: "true"
+{{- end }}
+{{- with $v.trustedProxies }}
+VESTIBULE_TRUSTED_PROXIES: {{ join "," . | quote }}
+{{- end }}
+
+VESTIBULE_KUBECONFIG: /var/run/vestibule/vcluster/kubeconfig
+VESTIBULE_UPSTREAM_URL: {{ $v.vcluster.url | default (printf "https://%s-upstream.%s.svc" (include "vestibule.name" .) .Release.Namespace) | quote }}
+{{- /* vcluster's certificate does not know this chart's Service, but always has this name. */}}
+VESTIBULE_UPSTREAM_SERVER_NAME: localhost
+VESTIBULE_PROXY_CLIENT_CERT_FILE: /var/run/vestibule/vcluster/front-proxy-client.crt
+VESTIBULE_PROXY_CLIENT_KEY_FILE: /var/run/vestibule/vcluster/front-proxy-client.key
+VESTIBULE_CLIENT_CA_FILE: /var/run/vestibule/vcluster/client-ca.crt
+VESTIBULE_CLUSTER_DOMAIN: {{ include "vestibule.clusterDomain" . | quote }}
+
+{{- if $v.tls.secretName }}
+{{- if $v.tls.extraNames }}
+{{- fail "tls.extraNames can't add names to the finished certificate in tls.secretName. Fix: keep one of them" }}
+{{- end }}
+VESTIBULE_TLS_CERT_FILE: /var/run/vestibule/serving/tls.crt
+VESTIBULE_TLS_PRIVATE_KEY_FILE: /var/run/vestibule/serving/tls.key
+{{- else }}
+VESTIBULE_TLS_CA_CERT_FILE: /var/run/vestibule/vcluster/server-ca.crt
+VESTIBULE_TLS_CA_KEY_FILE: /var/run/vestibule/vcluster/server-ca.key
+VESTIBULE_TLS_SAN: {{ include "vestibule.servingNames" . | quote }}
+{{- end }}
+
+{{- with $v.hostFallback }}
+{{- if .enabled }}
+VESTIBULE_HOST_IN_CLUSTER: "true"
+VESTIBULE_HOST_PREFIX: {{ .prefix | quote }}
+{{- with .allowUsers }}
+VESTIBULE_HOST_ALLOW_USERS: {{ join "," . | quote }}
+{{- end }}
+{{- if or .allowGroups (not .allowUsers) }}
+VESTIBULE_HOST_ALLOW_GROUPS: {{ join "," .allowGroups | default (printf "system:serviceaccounts:%s" $.Release.Namespace) | quote }}
+{{- end }}
+{{- with .audiences }}
+VESTIBULE_HOST_AUDIENCES: {{ join "," . | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* This chart's Service and routes, and all that the vcluster's own pods may call its API by. */}}
+{{- define "vestibule.servingNames" -}}
+{{- $v := .Values -}}
+{{- $namespace := .Release.Namespace -}}
+{{- $names := list -}}
+{{- range list (include "vestibule.name" .) $v.vcluster.name -}}
+{{- $names = concat $names (list . (printf "%s.%s" . $namespace) (printf "%s.%s.svc" . $namespace)) -}}
+{{- end -}}
+{{- $names = concat $names (list "kubernetes" "kubernetes.default" "kubernetes.default.svc") -}}
+{{- $names = append $names (printf "kubernetes.default.svc.%s" (include "vestibule.clusterDomain" .)) -}}
+{{- $names = concat $names (list "*.nodes.vcluster.com" (printf "*.%s.%s.nodes.vcluster.com" $v.vcluster.name $namespace)) -}}
+{{- /* Pods dial the ClusterIP of vcluster's Service. The kubelet fills it in, so this also works under `helm template`. */ -}}
+{{- $names = append $names (printf "$(%s_SERVICE_HOST)" ($v.vcluster.name | upper | replace "-" "_")) -}}
+{{- range list $v.ingress $v.gateway -}}
+{{- if .enabled -}}
+{{- $names = append $names .host -}}
+{{- end -}}
+{{- end -}}
+{{- concat $names $v.tls.extraNames | uniq | join "," -}}
+{{- end -}}

@@ -1,0 +1,118 @@
+{{- $v := .Values -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "vestibule.metadata" . | nindent 2 }}
+spec:
+  {{- if not $v.autoscaling.enabled }}
+  replicas: {{ $v.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "vestibule.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "vestibule.labels" . | fromYaml) $v.podLabels | toYaml | nindent 8 }}
+      {{- with $v.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "vestibule.name" . }}
+      automountServiceAccountToken: {{ $v.hostFallback.enabled }}
+      {{- /* VESTIBULE_TLS_SAN takes the vcluster's ClusterIP from a service link. */}}
+      enableServiceLinks: {{ empty $v.tls.secretName }}
+      securityContext:
+        {{- toYaml $v.podSecurityContext | nindent 8 }}
+      containers:
+        - name: vestibule
+          image: {{ include "vestibule.image" . | quote }}
+          imagePullPolicy: {{ $v.image.pullPolicy }}
+          args: [serve]
+          env:
+            {{- range $name, $value := mergeOverwrite (include "vestibule.settings" . | fromYaml) $v.env }}
+            - name: {{ $name }}
+              {{- /* A whole number from a values file is a float here, and would print as 1e+06. */}}
+              value: {{ ternary (toJson $value) $value (kindIs "float64" $value) | quote }}
+            {{- end }}
+          ports:
+            - name: https
+              containerPort: {{ $v.listen.port }}
+            - name: admin
+              containerPort: {{ $v.listen.adminPort }}
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: admin
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: admin
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml $v.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: vcluster
+              mountPath: /var/run/vestibule/vcluster
+              readOnly: true
+            {{- if $v.tls.secretName }}
+            - name: serving
+              mountPath: /var/run/vestibule/serving
+              readOnly: true
+            {{- end }}
+      volumes:
+        - name: vcluster
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              - secret:
+                  name: {{ $v.vcluster.kubeconfigSecret | default (printf "vc-%s" $v.vcluster.name) }}
+                  items:
+                    - {key: config, path: kubeconfig}
+              - secret:
+                  name: {{ $v.vcluster.name }}-certs
+                  items:
+                    - {key: front-proxy-client.crt, path: front-proxy-client.crt}
+                    - {key: front-proxy-client.key, path: front-proxy-client.key}
+                    {{- $clientCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.clientCA "usual" "client-ca") }}
+                    - {key: {{ $clientCA }}.crt, path: client-ca.crt}
+                    {{- if not $v.tls.secretName }}
+                    {{- $serverCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.serverCA "usual" "server-ca") }}
+                    - {key: {{ $serverCA }}.crt, path: server-ca.crt}
+                    - {key: {{ $serverCA }}.key, path: server-ca.key}
+                    {{- end }}
+        {{- with $v.tls.secretName }}
+        - name: serving
+          secret:
+            secretName: {{ . | quote }}
+            defaultMode: 288 # 0440
+        {{- end }}
+      topologySpreadConstraints:
+        {{- if $v.topologySpreadConstraints }}
+        {{- toYaml $v.topologySpreadConstraints | nindent 8 }}
+        {{- else }}
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "vestibule.selector" . | nindent 14 }}
+        {{- end }}
+      {{- range $key, $value := merge (dict "imagePullSecrets" $v.image.pullSecrets) (pick $v "priorityClassName" "nodeSelector" "tolerations" "affinity") }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}

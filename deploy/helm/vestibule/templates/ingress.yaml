@@ -1,0 +1,58 @@
+{{- define "vestibule.ingress.passthrough" -}}
+nginx.ingress.kubernetes.io/ssl-passthrough: "true"
+nginx.ingress.kubernetes.io/backend-protocol: HTTPS
+haproxy.org/ssl-passthrough: "true"
+haproxy.org/timeout-server: 24h
+{{- end -}}
+
+{{/*
+A watch, a log or a shell may be quiet for hours, and each piece must arrive at once.
+The apiserver limits bodies itself, and nginx's default of 1 MB would refuse large Helm releases.
+*/}}
+{{- define "vestibule.ingress.terminate" -}}
+nginx.ingress.kubernetes.io/backend-protocol: HTTPS
+nginx.ingress.kubernetes.io/proxy-read-timeout: "86400"
+nginx.ingress.kubernetes.io/proxy-send-timeout: "86400"
+nginx.ingress.kubernetes.io/proxy-body-size: "0"
+nginx.ingress.kubernetes.io/proxy-buffering: "off"
+nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+haproxy.org/server-ssl: "true"
+haproxy.org/timeout-server: 24h
+{{- end -}}
+
+{{- with .Values.ingress }}
+{{- if .enabled }}
+{{- $host := required "ingress.host is empty. Fix: add --set ingress.host=NAME" .host }}
+{{- if and .secretName (eq .mode "passthrough") }}
+{{- fail "ingress.secretName is not used with passthrough. Fix: add --set ingress.mode=terminate, or serve it with tls.secretName" }}
+{{- end }}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "vestibule.metadata" $ | nindent 2 }}
+  annotations:
+    {{- mergeOverwrite (include (printf "vestibule.ingress.%s" .mode) $ | fromYaml) .annotations | toYaml | nindent 4 }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ . | quote }}
+  {{- end }}
+  {{- if eq .mode "terminate" }}
+  tls:
+    - hosts: [{{ $host | quote }}]
+      {{- with .secretName }}
+      secretName: {{ . | quote }}
+      {{- end }}
+  {{- end }}
+  rules:
+    - host: {{ $host | quote }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service:
+                name: {{ include "vestibule.name" $ }}
+                port:
+                  name: https
+{{- end }}
+{{- end }}

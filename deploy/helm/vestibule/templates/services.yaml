@@ -1,0 +1,33 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "vestibule.metadata" . | nindent 2 }}
+  {{- with .Values.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.service.type }}
+  selector:
+    {{- include "vestibule.selector" . | nindent 4 }}
+  ports:
+    - name: https
+      port: {{ .Values.service.port }}
+      targetPort: https
+      appProtocol: https
+---
+# The proxy's own way to the vcluster. vcluster's Service may lead to the proxy, and using that would be a loop.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "vestibule.name" . }}-upstream
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "vestibule.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "vestibule.vclusterSelector" . | nindent 4 }}
+  ports:
+    - name: https
+      port: 443
+      targetPort: 8443

@@ -1,0 +1,131 @@
+vcluster:
+  # Required: the vcluster's Helm release, in the namespace of this one.
+  name: ""
+  # Its networking.advanced.clusterDomain. Empty: read from its Secret vc-config-NAME, else cluster.local.
+  clusterDomain: ""
+  # The keys of its Secret NAME-certs that hold each CA, without .crt or .key.
+  # Empty: server-ca and client-ca, or ca where the Secret lacks those (vcluster before 0.25).
+  serverCA: ""
+  clientCA: ""
+  # The Secret whose key `config` is the proxy's own credential. Empty: vc-NAME.
+  kubeconfigSecret: ""
+  # Empty: this chart's Service that leads to the vcluster's pods.
+  url: ""
+
+image:
+  # No image is published. Build the Dockerfile, push the result, and name it here.
+  repository: vestibule
+  # Empty: the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+tls:
+  # A kubernetes.io/tls Secret to serve. Empty: issue a certificate under the vcluster's server CA.
+  secretName: ""
+  # More names and addresses for the issued certificate. The routes' hosts and in-cluster names are always there.
+  extraNames: []
+
+# Also let in tokens of the host cluster. Only then does the pod get a host token, and the right to create TokenReviews.
+hostFallback:
+  enabled: false
+  # With both lists empty: the service accounts of this namespace.
+  allowUsers: []
+  allowGroups: []
+  audiences: []
+  prefix: "host:"
+
+# CIDRs of the ingress pods whose X-Forwarded-For names the client. From other addresses it does not count.
+trustedProxies: []
+
+log:
+  level: info
+  format: json
+  access: false
+
+# Any other setting, as a VESTIBULE_* variable, so that `vestibule doctor` in the pod sees it too.
+# For example VESTIBULE_SELF_LINK: always. These win over the chart's own.
+env: {}
+
+listen:
+  # Empty is every IPv4 address. Write "[::]" where Services use IPv6.
+  address: ""
+  # vcluster's Services expect 8443.
+  port: 8443
+  adminPort: 9090
+
+service:
+  type: ClusterIP
+  port: 443
+  annotations: {}
+
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  # passthrough keeps client certificates working. terminate drops them, so only tokens get in.
+  mode: passthrough
+  # For terminate: the certificate that the ingress serves. Empty: the controller's default one.
+  secretName: ""
+  # These win over the chart's own, which are for ingress-nginx and the HAProxy Kubernetes Ingress Controller.
+  annotations: {}
+
+# A Gateway API TLSRoute, for a listener with tls.mode Passthrough.
+gateway:
+  enabled: false
+  host: ""
+  # The listener's port, for the command that the notes print.
+  port: 443
+  parentRefs: []
+  annotations: {}
+
+replicas: 2
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  targetCPUUtilizationPercentage: 70
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach each port. Empty: everyone.
+  apiFrom: []
+  metricsFrom: []
+  # Egress rules besides DNS, the vcluster and, with the host fallback, ports 443 and 6443.
+  extraEgress: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 64Mi
+  limits:
+    # Leaves room for the 256 MiB that protobuf lists may hold.
+    memory: 512Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty: prefer one replica for each node.
+topologySpreadConstraints: []
