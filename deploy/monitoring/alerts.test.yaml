@@ -1,0 +1,159 @@
+# Run with: promtool test rules alerts.test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: ordinary trouble alerts nobody
+    interval: 1m
+    input_series:
+      - series: up{namespace="a", job="vestibule", instance="1"}
+        values: 1+0x40
+      - series: up{namespace="a", job="vestibule", instance="2"}
+        values: 0+0x40
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="default", verb="get", code="200"}
+        values: 0+100x40
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="default", verb="get", code="503"}
+        values: 0+4x40
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="default", reason="upstream_unreachable"}
+        values: 0 9 18+0x38
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="default", reason="upstream_interrupted"}
+        values: 0+1x40
+      - series: vestibule_reviews_total{namespace="a", job="vestibule", cluster="default", reviewer="host", result="denied"}
+        values: 0+9x40
+      - series: vestibule_authentications_total{namespace="a", job="vestibule", cluster="default", method="token", result="expired"}
+        values: 0+9x40
+      - series: vestibule_rewrites_total{namespace="a", job="vestibule", cluster="default", format="json", result="unsupported"}
+        values: 0+9x40
+      - series: vestibule_revocation_watch_up{namespace="a", job="vestibule", cluster="default", resource="pods"}
+        values: 1 0 0 1+0x37
+      - series: vestibule_reloads_total{namespace="a", job="vestibule", cluster="default", what="serving certificate", result="failed"}
+        values: _ 1 3+0x38
+      - series: vestibule_certificate_expiry_timestamp_seconds{namespace="a", job="vestibule", cluster="default", certificate="front_proxy"}
+        values: 2592000+0x40
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 7m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 13m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: every replica is down
+    interval: 1m
+    input_series:
+      - series: up{namespace="a", job="vestibule", instance="1"}
+        values: 0+0x10
+      - series: up{namespace="a", job="vestibule", instance="2"}
+        values: 1 1 1 0+0x7
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="VestibuleDown"}', value: 1}
+    alert_rule_test:
+      - alertname: VestibuleDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a, job: vestibule}
+            exp_annotations:
+              summary: No replica of vestibule in a answers.
+              description: Read the pods' logs. A start-up error names its cause and its fix.
+
+  - name: the upstream is away, then back
+    interval: 1m
+    input_series:
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="default", reason="upstream_unreachable"}
+        values: 0+9x15 135+0x15
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="default", verb="get", code="503"}
+        values: 0+9x15 135+0x15
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="default", verb="get", code="200"}
+        values: 0+0x15 0+99x15
+      - series: vestibule_revocation_watch_up{namespace="a", job="vestibule", cluster="default", resource="pods"}
+        values: 0+0x15 1+0x15
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="VestibuleUpstreamUnreachable"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="VestibuleUpstreamUnreachable"}', value: 1}
+          - {labels: '{alertname="VestibuleServerErrors"}', value: 1}
+          - {labels: '{alertname="VestibuleRevocationWatchDown"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []
+
+  - name: credentials and settings are wrong
+    interval: 1m
+    input_series:
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="default", reason="upstream_refused_proxy"}
+        values: 0+1x20
+      - series: vestibule_reviews_total{namespace="a", job="vestibule", cluster="default", reviewer="host", result="failed"}
+        values: 0+1x20
+      - series: vestibule_authentications_total{namespace="a", job="vestibule", cluster="default", method="token", result="audience"}
+        values: 0+1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 18m
+        exp_samples:
+          - {labels: '{alertname="VestibuleUpstreamRefusesProxy"}', value: 1}
+          - {labels: '{alertname="VestibuleReviewsFailing"}', value: 1}
+          - {labels: '{alertname="VestibuleTokensMisconfigured"}', value: 1}
+
+  - name: replies are refused or aborted
+    interval: 1m
+    input_series:
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="default", reason="max_streams"}
+        values: 0+1x20
+      - series: vestibule_rewrites_total{namespace="a", job="vestibule", cluster="default", format="json", result="failed"}
+        values: 0+1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="VestibuleLimitReached"}', value: 1}
+          - {labels: '{alertname="VestibuleRewritesFailing"}', value: 1}
+
+  - name: a bad file stays for a while
+    interval: 1m
+    input_series:
+      - series: vestibule_reloads_total{namespace="a", job="vestibule", cluster="", what="clusters", result="failed"}
+        values: _ _ 30+30x10 330+0x10
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="VestibuleReloadFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples: []
+
+  - name: a certificate runs out
+    interval: 1m
+    input_series:
+      - series: vestibule_certificate_expiry_timestamp_seconds{namespace="a", job="vestibule", cluster="default", certificate="front_proxy"}
+        values: 174600+0x60
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="VestibuleCertificateExpiring"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples:
+          - {labels: '{alertname="VestibuleCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="VestibuleCertificateAlmostExpired"}', value: 1}

@@ -1,0 +1,114 @@
+# A Prometheus rule file. For the Prometheus Operator, make it the spec of a PrometheusRule. See docs/observability.md.
+groups:
+  - name: vestibule
+    rules:
+      - alert: VestibuleDown
+        expr: max by (namespace, job) (up{job=~".*vestibule.*"}) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of {{ $labels.job }} in {{ $labels.namespace }} answers.
+          description: Read the pods' logs. A start-up error names its cause and its fix.
+
+      - alert: VestibuleUpstreamUnreachable
+        expr: sum by (namespace, job, cluster) (rate(vestibule_failures_total{reason="upstream_unreachable"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't reach the cluster {{ $labels.cluster }}.
+          description: Check that the vcluster runs, then run `vestibule doctor` in a proxy pod.
+
+      - alert: VestibuleUpstreamRefusesProxy
+        expr: sum by (namespace, job, cluster) (rate(vestibule_failures_total{reason="upstream_refused_proxy"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The cluster {{ $labels.cluster }} refuses the credential of the proxy in {{ $labels.namespace }}.
+          description: The front-proxy certificate or the kubeconfig is stale. Run `vestibule doctor` in a proxy pod.
+
+      - alert: VestibuleServerErrors
+        expr: |
+          sum by (namespace, job, cluster) (rate(vestibule_requests_total{code=~"5.."}[5m]))
+            / sum by (namespace, job, cluster) (rate(vestibule_requests_total[5m])) > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 5% of requests to {{ $labels.cluster }} in {{ $labels.namespace }} end in a server error.
+          description: If vestibule_failures_total is flat, and no review fails, the errors are the upstream's own.
+
+      - alert: VestibuleReviewsFailing
+        expr: sum by (namespace, job, cluster, reviewer, result) (rate(vestibule_reviews_total{result=~"failed|throttled"}[2m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Reviews of the kind {{ $labels.reviewer }} in {{ $labels.namespace }} are {{ $labels.result }}.
+          description: Callers who need a review are turned away. The log names the missing permission or the throttled clients.
+
+      - alert: VestibuleTokensMisconfigured
+        expr: sum by (namespace, job, cluster, result) (rate(vestibule_authentications_total{result=~"audience|issuer"}[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} refuses tokens of {{ $labels.cluster }} over their {{ $labels.result }}.
+          description: The cluster signed them, so compare --cluster-domain, --api-audiences and --service-account-issuer with its own.
+
+      - alert: VestibuleRevocationWatchDown
+        expr: min by (namespace, job, cluster, resource) (vestibule_revocation_watch_up) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't watch the {{ $labels.resource }} of {{ $labels.cluster }}.
+          description: It asks the upstream about each token instead. Check its right to list and watch them.
+
+      - alert: VestibuleLimitReached
+        expr: sum by (namespace, job, reason) (rate(vestibule_failures_total{reason=~"max_connections|max_streams|protobuf_budget"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} turns clients away at its limit {{ $labels.reason }}.
+          description: Add replicas, or raise the flag of that name.
+
+      - alert: VestibuleRewritesFailing
+        expr: sum by (namespace, job, cluster, format) (rate(vestibule_rewrites_total{result=~"failed|over_budget"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't give links to {{ $labels.format }} replies.
+          description: The log gives the cause, unless it is --protobuf-budget. --self-link-never exempts a client meanwhile.
+
+      # The proxy tries a bad file again and again, so this lasts until the file is good.
+      - alert: VestibuleReloadFailing
+        expr: sum by (namespace, job, cluster, what) (rate(vestibule_reloads_total{result="failed"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't use its changed {{ $labels.what }}.
+          description: It keeps the last good one, but would not survive a restart. The log names the file and the fix.
+
+      - alert: VestibuleCertificateExpiring
+        expr: min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of the proxy in {{ $labels.namespace }} expires within 14 days.
+          description: Renew it, or its CA. The proxy picks up the new file by itself.
+
+      - alert: VestibuleCertificateAlmostExpired
+        expr: min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of the proxy in {{ $labels.namespace }} expires within 2 days.
+          description: Renew it, or its CA. The proxy picks up the new file by itself.
