@@ -7,6 +7,7 @@ mod forwarding;
 mod ingress;
 #[cfg(target_os = "linux")]
 mod inject;
+mod install;
 mod monitoring;
 #[cfg(target_os = "linux")]
 mod node;
