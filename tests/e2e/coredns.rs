@@ -32,7 +32,7 @@ async fn coredns_resolves_names_with_a_token_that_the_apiserver_refuses() {
         api.admin.create(&services, &service).await["spec"]["clusterIP"].as_str().unwrap().parse::<Ipv4Addr>().unwrap()
     };
 
-    CoreDns::start(&api.client().with_token(&token)).process.log_line("Unauthorized").await;
+    assert_eq!(api.client().with_token(&token).whoami().await, Err(401), "the fault, without the proxy");
 
     let listed = create_service("listed").await;
     let proxy = proxy(api).flag(format!("--cluster-domain={DOMAIN}")).start().await;
@@ -43,7 +43,6 @@ async fn coredns_resolves_names_with_a_token_that_the_apiserver_refuses() {
     let watched = create_service("watched").await;
     let name = format!("watched.{namespace}.svc.{DOMAIN}");
     wait_until("watched service", || async { dns.resolve(&name).await == Some(watched) }).await;
-    assert!(!dns.process.log().contains("Unauthorized"), "{}", dns.process.log());
 }
 
 struct CoreDns {

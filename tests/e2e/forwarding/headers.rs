@@ -2,11 +2,11 @@
 
 use http::request::Parts;
 use http::{HeaderMap, Response};
-use lab::standin::{full, response};
+use lab::standin::full;
 use lab::{Http, virtual_cluster};
 use serde_json::json;
 
-use super::VERSIONS;
+use super::{VERSIONS, fronted};
 use crate::support::{Fronted, proxy, root_client};
 
 const PODS: &str = "/api/v1/pods";
@@ -101,16 +101,13 @@ async fn a_request_that_cannot_be_forwarded_gets_a_status() {
     }
 }
 
-/// An upstream that gives this answer to requests for [`PODS`].
+/// An upstream that gives this answer to every request.
 async fn answering(http: Http, status: u16, headers: &'static [(&str, &str)]) -> Fronted {
-    let answer = move |request: http::Request<_>| async move {
-        if request.uri().path() != PODS {
-            return response(200, "text/plain", full("ok"));
-        }
+    let answer = move |_| async move {
         let head = headers.iter().fold(Response::builder(), |head, (name, value)| head.header(*name, *value));
         head.status(status).body(full("from upstream")).unwrap()
     };
-    Fronted::start(|upstream| upstream.only(http).serve(answer)).await
+    fronted(http, answer).await
 }
 
 fn host(request: &Parts) -> &str {

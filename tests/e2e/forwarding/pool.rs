@@ -8,6 +8,7 @@ use lab::standin::{Feed, channel, full, response};
 use lab::{Cluster, Http, soon};
 use serde_json::json;
 
+use super::fronted_with;
 use crate::support::{Fronted, proxy, root_client};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -71,5 +72,5 @@ async fn holding_upstream(http: Http, max_streams: u32) -> (Fronted, Arc<Mutex<V
         }
         async { response(200, "text/plain", body) }
     };
-    (Fronted::start(|upstream| upstream.only(http).max_streams(max_streams).serve(answer)).await, feeds)
+    (fronted_with(http, |upstream| upstream.max_streams(max_streams), answer).await, feeds)
 }

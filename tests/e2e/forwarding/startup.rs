@@ -23,7 +23,7 @@ async fn with_no_flags_it_fronts_the_current_kubeconfig_and_says_how_to_connect(
         // The default ports may be taken on a developer's machine.
         let (port, admin_port) = (Port::reserve(), Port::reserve());
         let mut serve = command(VESTIBULE);
-        serve.arg("serve").env_remove("XDG_STATE_HOME").env("HOME", scratch_dir("home")).env(variable, value);
+        serve.arg("serve").env("HOME", scratch_dir("home")).env(variable, value);
         serve.env("VESTIBULE_LISTEN", format!("127.0.0.1:{port}"));
         serve.env("VESTIBULE_ADMIN_LISTEN", format!("127.0.0.1:{admin_port}"));
         let process = Process::spawn("vestibule", serve);
@@ -45,7 +45,7 @@ async fn with_no_flags_it_fronts_the_current_kubeconfig_and_says_how_to_connect(
 async fn with_no_kubeconfig_anywhere_it_says_where_it_looked() {
     let mut serve = command(VESTIBULE);
     serve.args(["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
-    serve.env_remove("XDG_STATE_HOME").env("HOME", scratch_dir("home"));
+    serve.env("HOME", scratch_dir("home"));
     assert_stops(&Process::spawn("vestibule", serve), &["--kubeconfig", "KUBECONFIG"]).await;
 }
 
@@ -54,7 +54,7 @@ async fn a_wrong_flag_stops_start_up_and_names_the_fix() {
     let cases: [(&str, &[&str]); 6] = [
         ("--cluster-domian=x", &["--cluster-domian", "--cluster-domain"]),
         ("--identity=front", &["--identity", "front-proxy", "impersonate", "passthrough"]),
-        ("--review-cache-ttl=10", &["--review-cache-ttl", "10s"]),
+        ("--review-cache-ttl=10", &["--review-cache-ttl", "1m30s"]),
         ("--listen=8443", &["--listen", "127.0.0.1:8443"]),
         ("--upstream-url=localhost", &["--upstream-url", "https://"]),
         ("--host-allow-users=ci", &["--host-allow-users", "--host-kubeconfig"]),

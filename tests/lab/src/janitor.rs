@@ -20,7 +20,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
             command.env_remove(name);
         }
     }
-    command.env("HOME", &JANITOR.dir);
+    command.env("HOME", &JANITOR.dir).env("TMPDIR", &JANITOR.dir).env_remove("XDG_STATE_HOME");
     command
 }
 
