@@ -15,7 +15,7 @@ mod tunnel;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use ipnet::IpNet;
 
@@ -87,7 +87,14 @@ impl Proxy {
         let mut record = Record::begin(&request, client, self.access_log);
         let reply = match self.forward(peer, request, &mut record).await {
             Ok(reply) => reply,
-            Err(failure) => (failure.report(&record).into_response().map(ReplyBody::Whole), None),
+            Err(failure) => {
+                let mut response = failure.report(&record).into_response();
+                // Over HTTP/2 hyper would send the body, which clients take for a protocol error.
+                if record.method == Method::HEAD {
+                    response.body_mut().clear();
+                }
+                (response.map(ReplyBody::Whole), None)
+            }
         };
         record.end(&reply.0);
         reply
