@@ -99,8 +99,8 @@ async fn invite(stage: &Stage, screen: &Screen) {
     screen.command(&format!("export KUBECONFIG={}", stage.front.client().with_token(token).kubeconfig().display()));
     screen.command(&format!("export PATH=\"$PATH:{}\"", kubectl.parent().expect("a folder").display()));
     screen.command("kubectl auth whoami");
-    screen.command("kubectl get pvc data -o jsonpath='{.metadata.selfLink}'");
-    screen.command(&format!("kubectl get pvc --server={}  # Unauthorized", stage.virtual_cluster.client().url()));
+    screen.command("kubectl get pvc data -o yaml | grep selfLink");
+    screen.command(&format!("kubectl get --raw /api --server={}  # refused", stage.virtual_cluster.client().url()));
     screen.command(&format!("tail {}", stage.front.process.log_file().display()));
     screen.note("Ctrl-C stops everything and removes the files.");
 }
