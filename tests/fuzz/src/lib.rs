@@ -1,5 +1,7 @@
 //! The product's parsers, which do no I/O and so compile on their own, and what the fuzz targets share.
 
+#[path = "../../../src/credentials.rs"]
+pub mod credentials;
 #[path = "../../../src/rewrite/mod.rs"]
 pub mod rewrite;
 #[path = "../../../src/route.rs"]
