@@ -11,5 +11,7 @@ mod install;
 mod monitoring;
 #[cfg(target_os = "linux")]
 mod node;
+mod pod_priority;
+mod self_link;
 mod streams;
 pub mod support;
