@@ -65,6 +65,7 @@ impl Inflater {
 /// Compresses at level 1, as the API server does.
 pub struct Deflater(GzEncoder<Vec<u8>>);
 
+#[allow(clippy::expect_used, reason = "the only error is that of the Vec, which has none")]
 impl Deflater {
     pub fn new() -> Deflater {
         Deflater(GzEncoder::new(Vec::new(), Compression::fast()))
