@@ -3,9 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::uri::PathAndQuery;
-use http::{HeaderMap, Method};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
@@ -15,7 +12,7 @@ use crate::config::{ClusterConfig, IdentityConfig, SetupError};
 use crate::identity::Carrier;
 use crate::telemetry::Meter;
 use crate::tls::Serving;
-use crate::upstream::{Lane, OnBehalfOf, Outbound, RequestBody, Role, Upstream};
+use crate::upstream::{OnBehalfOf, Outbound, Role, Upstream};
 
 const CONTACT_INTERVAL: Duration = Duration::from_millis(500);
 const CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -73,14 +70,7 @@ impl Cluster {
 async fn reach(upstream: Arc<Upstream>, meter: Meter) {
     let mut last_error = None;
     loop {
-        let request = Outbound {
-            method: Method::GET,
-            host: None,
-            path: PathAndQuery::from_static("/version"),
-            headers: HeaderMap::new(),
-            body: RequestBody::whole(Bytes::new()),
-            lane: Lane::Alone,
-        };
+        let request = Outbound::get("/version");
         let error = match tokio::time::timeout(CONTACT_TIMEOUT, upstream.send(request, OnBehalfOf::Nobody)).await {
             Ok(Ok(_)) => return,
             Ok(Err(error)) => error.to_string(),

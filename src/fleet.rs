@@ -53,11 +53,10 @@ impl Fleet {
     ) -> Result<Self, SetupError> {
         let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
         let (process, flags) = (process.clone(), flags.clone());
-        let mut running = Vec::new();
+        let mut roster =
+            Roster { running: Vec::new(), started: Vec::new(), draining, is_from_file: process.config.is_some() };
         let directory = Live::start("clusters", Meter::PROCESS, move |sources| {
-            let configs = configured_clusters(&process, &flags, sources)?;
-            running = reconcile(&running, configs, &draining, process.config.is_some())?;
-            Ok(Directory::new(running.clone()))
+            roster.reconcile(configured_clusters(&process, &flags, sources)?).map(Directory::new)
         })?;
         Ok(Self { serving, directory })
     }
@@ -70,8 +69,8 @@ impl Fleet {
     /// handshake's name, which a terminating ingress does not pass on.
     pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<Arc<Cluster>> {
         let directory = self.directory.get();
-        let named = [host, handshake_name].into_iter().flatten().filter_map(|name| directory.named(name));
-        named.chain([&directory.nameless]).find_map(|clusters| clusters.select(path)).cloned()
+        let named = [host, handshake_name].into_iter().flatten().find_map(|name| directory.named(name));
+        named.unwrap_or(&directory.nameless).select(path).cloned()
     }
 }
 
@@ -90,33 +89,45 @@ impl fmt::Debug for Fleet {
     }
 }
 
-/// Starts what is new or changed, and only if all of that works retires what it replaces. The rest is not disturbed.
-fn reconcile(
-    running: &[Arc<Cluster>],
-    wanted: Vec<ClusterConfig>,
-    draining: &CancellationToken,
-    name_in_errors: bool,
-) -> Result<Vec<Arc<Cluster>>, SetupError> {
-    let names: Vec<_> = wanted.iter().map(|config| config.name.clone()).collect();
-    let keep_or_start = |config: ClusterConfig| match running.iter().find(|cluster| cluster.config == config) {
-        Some(unchanged) => Ok(unchanged.clone()),
-        None => {
-            let place = format!("cluster {:?}", config.name);
-            let started = Cluster::start(config, draining.child_token()).map(Arc::new);
-            started.map_err(|error| if name_in_errors { error.within(place) } else { error })
+/// Takes the process from one list of clusters to the next.
+struct Roster {
+    running: Vec<Arc<Cluster>>,
+    /// Also those of an attempt that failed further on, so that the next attempt need not start them again.
+    started: Vec<Arc<Cluster>>,
+    draining: CancellationToken,
+    is_from_file: bool,
+}
+
+impl Roster {
+    /// Starts what is new or changed, and only if all of that works retires what it replaces. The rest is not disturbed.
+    fn reconcile(&mut self, wanted: Vec<ClusterConfig>) -> Result<Vec<Arc<Cluster>>, SetupError> {
+        let next = wanted.into_iter().map(|config| self.keep_or_start(config)).collect::<Result<Vec<_>, _>>()?;
+        for old in self.started.iter().filter(|old| !next.iter().any(|new| Arc::ptr_eq(old, new))) {
+            old.retired.cancel();
+            forget_unless_in(&next, old.meter);
         }
-    };
-    let next = wanted.into_iter().map(keep_or_start).collect::<Result<Vec<_>, _>>().inspect_err(|_| {
-        let never_ran = |name: &&String| running.iter().all(|cluster| cluster.config.name != **name);
-        names.iter().filter(never_ran).for_each(|name| Meter::new(name).forget());
-    })?;
-    for old in running.iter().filter(|old| !next.iter().any(|new| Arc::ptr_eq(old, new))) {
-        old.retired.cancel();
-        if !names.contains(&old.config.name) {
-            old.meter.forget();
-        }
+        (self.running, self.started) = (next.clone(), next.clone());
+        Ok(next)
     }
-    Ok(next)
+
+    fn keep_or_start(&mut self, config: ClusterConfig) -> Result<Arc<Cluster>, SetupError> {
+        if let Some(unchanged) = self.started.iter().find(|cluster| cluster.config == config) {
+            return Ok(unchanged.clone());
+        }
+        let meter = Meter::new(&config.name);
+        let cluster = Arc::new(Cluster::start(config, self.draining.child_token()).map_err(|error| {
+            forget_unless_in(&self.running, meter);
+            if self.is_from_file { error.within(format_args!("cluster {:?}", meter.cluster())) } else { error }
+        })?);
+        self.started.push(cluster.clone());
+        Ok(cluster)
+    }
+}
+
+fn forget_unless_in(clusters: &[Arc<Cluster>], meter: Meter) {
+    if clusters.iter().all(|cluster| cluster.config.name != meter.cluster()) {
+        meter.forget();
+    }
 }
 
 impl Directory {

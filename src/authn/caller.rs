@@ -18,11 +18,8 @@ pub struct Caller {
 impl Caller {
     pub(super) fn new(identity: Identity, carrier: Carrier, method: &'static str) -> Result<Self, Refusal> {
         let identity = identity.authenticated();
-        Ok(Self { headers: carried(&identity, carrier)?, identity, method, binding: None })
+        let headers = IdentityHeaders::new(&identity, carrier)
+            .map_err(|error| Reason::UncarriableName.because(format!("user {:?}: {error}", identity.username)))?;
+        Ok(Self { identity, headers, method, binding: None })
     }
-}
-
-pub(super) fn carried(identity: &Identity, carrier: Carrier) -> Result<IdentityHeaders, Refusal> {
-    IdentityHeaders::new(identity, carrier)
-        .map_err(|error| Reason::UncarriableName.because(format!("user {:?}: {error}", identity.username)))
 }

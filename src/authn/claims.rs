@@ -74,16 +74,15 @@ impl Claims {
         ))
     }
 
-    /// Returns the accepted audiences that the token names. A token that names none counts as naming all.
-    pub fn check_audience(&self, keyring: &Keyring) -> Result<Vec<String>, Refusal> {
+    /// A token that names no audience counts as naming all.
+    pub fn check_audience(&self, keyring: &Keyring) -> Result<(), Refusal> {
         let named = match &self.aud {
             Value::String(one) => vec![one.clone()],
             many => {
                 Vec::deserialize(many).map_err(|_| self.refuse(Reason::Malformed, "has an aud that is not text"))?
             }
         };
-        let accepted: Vec<_> = named.iter().filter(|audience| keyring.audiences.contains(audience)).cloned().collect();
-        if accepted.is_empty() && !named.is_empty() {
+        if !named.is_empty() && !named.iter().any(|audience| keyring.audiences.contains(audience)) {
             let problem = format!(
                 "has the audiences {named:?}, none of {:?}. Fix: if it is meant for this cluster, set --cluster-domain \
                  or --api-audiences",
@@ -91,7 +90,7 @@ impl Claims {
             );
             return Err(self.refuse(Reason::Audience, &problem));
         }
-        Ok(accepted)
+        Ok(())
     }
 
     pub fn check_times(&self, now: i64) -> Result<(), Refusal> {

@@ -14,6 +14,7 @@ use super::api::{Api, ApiError};
 use super::claims::unix_now;
 use super::index::{Index, Listed};
 use super::{Reason, Refusal};
+use crate::telemetry::log::has_room;
 
 /// How long a direct look-up's answer is reused. With one sweep it stays under the two seconds that we promise.
 const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
@@ -21,7 +22,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const SWEEP_LOOKUPS_IN_FLIGHT: usize = 16;
 
 /// Yields a value when the token is revoked. If the sender goes away instead, that says nothing about the token.
-pub type Revocation = oneshot::Receiver<()>;
+pub type Revocation = oneshot::Receiver<Refusal>;
 
 /// The objects that a token is bound to.
 pub struct Binding {
@@ -55,7 +56,7 @@ pub struct Existence {
     accounts: Arc<Index>,
     pods: Arc<Index>,
     answers: moka::future::Cache<(&'static str, Object), bool>,
-    streams: Mutex<Vec<(Arc<Binding>, oneshot::Sender<()>)>>,
+    streams: Mutex<Vec<(Arc<Binding>, oneshot::Sender<Refusal>)>>,
 }
 
 impl Existence {
@@ -106,9 +107,7 @@ impl Existence {
             if index.vouches_for(&object.key, &object.uid, now) {
                 continue;
             }
-            let answer =
-                self.answers.try_get_with((index.resource, object.clone()), self.look_up(index.resource, object));
-            if !answer.await.map_err(Arc::unwrap_or_clone)? {
+            if !self.exists(index.resource, object.clone()).await? {
                 let detail =
                     format!("{} {} with uid {} is deleted or replaced", index.resource, object.key, object.uid);
                 return Err(binding.revoked.get_or_init(|| reason.because(detail)).clone());
@@ -117,44 +116,60 @@ impl Existence {
         Ok(())
     }
 
-    async fn look_up(&self, resource: &str, object: &Object) -> Result<bool, ApiError> {
-        let (namespace, name) = object.key.split_once('/').unwrap_or_default();
-        let request = Request::new(format!("/api/v1/namespaces/{namespace}/{resource}"))
-            .get_metadata(name, &GetParams::default());
-        let getting = async { self.api.client.request::<Listed>(request.map_err(kube::Error::BuildRequest)?).await };
-        match self.api.call(&format!("get {resource}"), getting).await {
-            Ok(found) => Ok(found.into_entry().1.vouches_for(&object.uid, unix_now())),
-            // Only the apiserver's own word counts: a gateway's 404 says nothing about the object.
-            Err(ApiError { status: Some(status), .. })
-                if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name) =>
-            {
-                Ok(false)
-            }
-            Err(error) => Err(error),
-        }
+    /// In a task of its own, because moka cancels a shared look-up with its first caller.
+    async fn exists(&self, resource: &'static str, object: Object) -> Result<bool, Refusal> {
+        let (answers, api) = (self.answers.clone(), self.api.clone());
+        let asking =
+            async move { answers.try_get_with((resource, object.clone()), look_up(api, resource, object)).await };
+        let answer =
+            tokio::spawn(asking).await.map_err(|_| Reason::Unavailable.because("the look-up was cancelled"))?;
+        Ok(answer.map_err(Arc::unwrap_or_clone)?)
     }
 
     /// Ends the streams of revoked tokens. A stream whose token can't be checked stays open.
     async fn sweep(self: Arc<Self>) {
+        let streams = || self.streams.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             let now = unix_now();
-            let doubtful: Vec<_> = {
-                let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
-                streams.retain(|(_, stream)| !stream.is_closed());
-                streams.iter().map(|(binding, _)| binding).filter(|b| !self.is_vouched_for(b, now)).cloned().collect()
+            streams().retain(|(_, stream)| !stream.is_closed());
+            let doubtful: Vec<_> =
+                streams().extract_if(.., |(binding, _)| !self.is_vouched_for(binding, now)).collect();
+            let existence = &self;
+            let check = |(binding, stream): (Arc<Binding>, oneshot::Sender<Refusal>)| async move {
+                match existence.ask_about(&binding, now).await {
+                    Err(Refusal { reason, detail }) if reason != Reason::Unavailable => {
+                        let meter = existence.api.meter;
+                        if stream.send(reason.because(&detail)).is_ok() && has_room(meter, "revoked") {
+                            info!(
+                                cluster = meter.cluster(),
+                                reason = reason.label(),
+                                detail,
+                                "ended a revoked token's stream"
+                            );
+                        }
+                    }
+                    _ => streams().push((binding, stream)),
+                }
             };
-            let asking = futures_util::stream::iter(doubtful).for_each_concurrent(SWEEP_LOOKUPS_IN_FLIGHT, |binding| {
-                let existence = &self;
-                async move { drop(existence.ask_about(&binding, now).await) }
-            });
-            asking.await;
-            let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
-            let revoked = streams.extract_if(.., |(binding, _)| binding.revoked.get().is_some());
-            let ended = revoked.filter_map(|(_, stream)| stream.send(()).ok()).count();
-            if ended > 0 {
-                info!(cluster = self.api.meter.cluster(), streams = ended, "ended the streams of revoked tokens");
-            }
+            futures_util::stream::iter(doubtful).for_each_concurrent(SWEEP_LOOKUPS_IN_FLIGHT, check).await;
         }
+    }
+}
+
+async fn look_up(api: Api, resource: &str, object: Object) -> Result<bool, ApiError> {
+    let (namespace, name) = object.key.split_once('/').unwrap_or_default();
+    let request =
+        Request::new(format!("/api/v1/namespaces/{namespace}/{resource}")).get_metadata(name, &GetParams::default());
+    let getting = async { api.client.request::<Listed>(request.map_err(kube::Error::BuildRequest)?).await };
+    match api.call(&format!("get {resource}"), getting).await {
+        Ok(found) => Ok(found.into_entry().1.vouches_for(&object.uid, unix_now())),
+        // Only the apiserver's own word counts: a gateway's 404 says nothing about the object.
+        Err(ApiError { status: Some(status), .. })
+            if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name) =>
+        {
+            Ok(false)
+        }
+        Err(error) => Err(error),
     }
 }

@@ -53,6 +53,10 @@ impl Host {
         }
     }
 
+    pub fn names_audiences(&self) -> bool {
+        !self.config.audiences.is_empty()
+    }
+
     /// None if the host publishes no keys.
     pub fn has_signed(&self, jwt: &Jwt) -> Option<bool> {
         let keys = self.keys.load();

@@ -7,10 +7,9 @@ use kube::api::PostParams;
 use moka::sync::Cache;
 
 use super::api::Api;
-use super::caller::carried;
 use super::{Reason, Refusal};
 use crate::config::Authentication;
-use crate::identity::{Carrier, Identity, IdentityHeaders};
+use crate::identity::Identity;
 
 /// As long as vcluster remembers the same answers.
 const LONGEST_PERMISSION: Duration = Duration::from_secs(5);
@@ -28,8 +27,7 @@ impl Impersonation {
         Self { api, allowed: Cache::builder().max_capacity(1024).time_to_live(lifetime).build() }
     }
 
-    pub async fn authorize(&self, caller: &Identity, target: &Identity) -> Result<IdentityHeaders, Refusal> {
-        let headers = carried(target, Carrier::Impersonation)?;
+    pub async fn authorize(&self, caller: &Identity, target: &Identity) -> Result<(), Refusal> {
         let pair = (caller.clone(), target.clone());
         if !self.allowed.contains_key(&pair) {
             for attributes in checks(target) {
@@ -37,7 +35,7 @@ impl Impersonation {
             }
             self.allowed.insert(pair, ());
         }
-        Ok(headers)
+        Ok(())
     }
 
     async fn check(&self, caller: &Identity, attributes: ResourceAttributes) -> Result<(), Refusal> {

@@ -18,6 +18,8 @@ use super::claims::LEEWAY;
 use crate::telemetry::log::clip;
 
 const PAGE_SIZE: u32 = 500;
+/// Several times what Kubernetes supports. Past it every token is checked at the upstream.
+const MOST_ENTRIES: usize = 1_000_000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The server ends each watch after this long. One that outlives the deadline has stalled, and that bounds how long
 /// a deletion can go unseen.
@@ -162,6 +164,9 @@ impl Index {
             let page: ObjectList<Listed> =
                 api.call_within(PAGE_TIMEOUT, &format!("list {}", self.resource), listing).await?;
             entries.extend(page.items.into_iter().map(Listed::into_entry));
+            if entries.len() > MOST_ENTRIES {
+                return Err(api.unanswered(&format!("list {}", self.resource), "there are too many to index"));
+            }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok((entries, page.metadata.resource_version.unwrap_or_default()));
@@ -180,7 +185,7 @@ impl Index {
         let version = object.metadata.resource_version.clone();
         let (key, entry) = object.into_entry();
         let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-        if exists {
+        if exists && entries.len() < MOST_ENTRIES {
             entries.insert(key, entry)
         } else {
             entries.remove(&key)

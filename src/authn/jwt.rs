@@ -1,10 +1,12 @@
 //! A token taken apart as a JWT. Nothing in it is trusted until a key has verified it.
 
 use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::claims::unix_now;
 use crate::credentials::{BASE64_URL, Token};
 
 pub const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
@@ -14,6 +16,7 @@ pub struct Jwt {
     pub envelope: Option<Envelope>,
     pub payload: Vec<u8>,
     claims: Map<String, Value>,
+    is_canonical: bool,
 }
 
 pub struct Envelope {
@@ -39,7 +42,8 @@ impl Jwt {
         let (header, payload) = (parts.next()?, BASE64_URL.decode(parts.next()?).ok()?);
         let claims = serde_json::from_slice(&payload).ok()?;
         let envelope = parts.next().and_then(|signature| Envelope::parse(header, &payload, signature));
-        Some(Self { envelope, payload, claims })
+        let is_canonical = token.expose().split(|&byte| byte == b'.').all(|part| URL_SAFE_NO_PAD.decode(part).is_ok());
+        Some(Self { envelope, payload, claims, is_canonical })
     }
 
     pub fn is_service_account(&self) -> bool {
@@ -58,6 +62,21 @@ impl Jwt {
 
     pub fn text(&self, claim: &str) -> Option<&str> {
         self.claims.get(claim)?.as_str()
+    }
+
+    /// Whether it is unexpired and spelled as issued. One signature fits thousands of other spellings, each of
+    /// which the caches would take for a new token.
+    pub fn is_pristine(&self) -> bool {
+        self.is_canonical && self.expiry().is_none_or(|expiry| expiry > unix_now())
+    }
+
+    /// Those of `accepted` that the token names.
+    pub fn audiences_among(&self, accepted: &[String]) -> Vec<String> {
+        let named = match self.claims.get("aud") {
+            Some(Value::Array(many)) => many.as_slice(),
+            one => one.map(std::slice::from_ref).unwrap_or_default(),
+        };
+        accepted.iter().filter(|audience| named.iter().any(|name| name == *audience)).cloned().collect()
     }
 
     pub fn expiry(&self) -> Option<i64> {

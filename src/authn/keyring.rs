@@ -172,11 +172,10 @@ impl KeySource {
     }
 }
 
-/// An apiserver forbids everything for a moment as it starts, which must not make us forget what it has published.
+/// A restart shows as a moment of 403s, or of a gateway's 404s. That must not make us forget what was published.
 fn unless_unpublished<T>(answer: Result<Vec<T>, ApiError>, had_some: bool) -> Result<Vec<T>, ApiError> {
     match answer.as_ref().map_err(ApiError::code) {
-        Err(Some(404)) => Ok(Vec::new()),
-        Err(Some(403)) if !had_some => Ok(Vec::new()),
+        Err(Some(403 | 404)) if !had_some => Ok(Vec::new()),
         _ => answer,
     }
 }

@@ -9,9 +9,11 @@ mod existence;
 mod host;
 mod impersonation;
 mod index;
+mod judges;
 mod jwt;
 mod key;
 mod keyring;
+mod lobby;
 mod passthrough;
 mod refusal;
 mod review_cache;
@@ -29,18 +31,20 @@ use self::certificate::Certificates;
 pub use self::certificate::PeerCertificates;
 pub use self::existence::Revocation;
 use self::impersonation::Impersonation;
+use self::lobby::{Lobby, Seat};
 use self::passthrough::{Passthrough, Unjudged};
 pub use self::refusal::{Reason, Refusal};
 use self::tokens::Tokens;
 use crate::config::{Authentication, SetupError};
 use crate::credentials::Token;
-use crate::identity::{Carrier, Identity, IdentityHeaders};
+use crate::identity::{Carrier, Identity};
 use crate::telemetry::Meter;
 
 /// One cluster's judge of callers. Nothing that it learns is shared with another cluster.
 pub struct Authenticator {
     mode: Mode,
     anonymous_everywhere: bool,
+    lobby: Lobby,
     meter: Meter,
 }
 
@@ -58,7 +62,9 @@ pub struct Presented<'a> {
 }
 
 pub enum Admitted {
-    Anonymous,
+    Anonymous {
+        _seat: Seat,
+    },
     Identified(Arc<Caller>),
     /// A token for the upstream to judge.
     Unjudged(Unjudged),
@@ -80,12 +86,12 @@ impl Authenticator {
             impersonation: Impersonation::new(upstream.clone(), config),
             tokens: Box::new(Tokens::start(config, carrier, upstream, host)?),
         };
-        Ok(Self { mode, anonymous_everywhere: config.anonymous, meter })
+        Ok(Self { mode, anonymous_everywhere: config.anonymous, lobby: Lobby::new(config), meter })
     }
 
     pub fn passthrough(config: &Authentication, meter: Meter) -> Self {
-        let mode = Mode::Passthrough(Passthrough::new(config.cache_size));
-        Self { mode, anonymous_everywhere: config.anonymous, meter }
+        let mode = Mode::Passthrough(Passthrough::new(config));
+        Self { mode, anonymous_everywhere: config.anonymous, lobby: Lobby::new(config), meter }
     }
 
     /// Whether tokens can be judged.
@@ -99,7 +105,7 @@ impl Authenticator {
     pub async fn authenticate(&self, presented: Presented<'_>) -> Result<Admitted, Refusal> {
         let outcome = self.judge(presented).await;
         match &outcome {
-            Ok(Admitted::Anonymous) => self.meter.authentication("none", "accepted"),
+            Ok(Admitted::Anonymous { .. }) => self.meter.authentication("none", "accepted"),
             Ok(Admitted::Identified(caller)) => self.meter.authentication(caller.method, "accepted"),
             Ok(Admitted::Unjudged(_)) => self.meter.authentication("passthrough", "accepted"),
             Err(refusal) => self.meter.authentication(refusal.reason.method(), refusal.reason.label()),
@@ -118,10 +124,12 @@ impl Authenticator {
                 Mode::Judging { tokens, .. } => {
                     tokens.authenticate(&token, presented.client).await.map(Admitted::Identified)
                 }
-                Mode::Passthrough(passthrough) => Ok(Admitted::Unjudged(passthrough.admit(token))),
+                Mode::Passthrough(passthrough) => passthrough.admit(token).await.map(Admitted::Unjudged),
             },
             (_, Err(refusal)) | (Some(Err(refusal)), _) => Err(refusal),
-            (None, Ok(None)) if self.anonymous_everywhere || presented.wants_public_path => Ok(Admitted::Anonymous),
+            (None, Ok(None)) if self.anonymous_everywhere || presented.wants_public_path => {
+                Ok(Admitted::Anonymous { _seat: self.lobby.seat().await? })
+            }
             (None, Ok(None)) if presented.certificates.is_some() => Err(Reason::NoCredential.because(
                 "the client sent a certificate and no token, but certificates count only with --client-ca-file, \
                  and never with --identity=passthrough",
@@ -134,7 +142,7 @@ impl Authenticator {
     }
 
     /// Checks that `caller` may act as `target`, for when the upstream can't: it would check the proxy's rights.
-    pub async fn impersonate(&self, caller: &Identity, target: &Identity) -> Result<IdentityHeaders, Refusal> {
+    pub async fn may_impersonate(&self, caller: &Identity, target: &Identity) -> Result<(), Refusal> {
         match &self.mode {
             Mode::Judging { impersonation, .. } => impersonation.authorize(caller, target).await,
             Mode::Passthrough(_) => Err(Reason::ImpersonationForbidden.because("the caller is not known")),
@@ -161,7 +169,7 @@ impl Admitted {
     /// For choosing who gets links, and for logs. A passed-through token's is only what the token claims.
     pub fn identity(&self) -> Option<&Identity> {
         match self {
-            Self::Anonymous => None,
+            Self::Anonymous { .. } => None,
             Self::Identified(caller) => Some(&caller.identity),
             Self::Unjudged(unjudged) => unjudged.claimed.as_deref(),
         }

@@ -85,7 +85,7 @@ impl Reason {
             Self::HostNotAllowed => ("host_not_allowed", "this user of the host cluster is not allowed in"),
             Self::UncarriableName => ("uncarriable_name", "a user or group name can't be carried in a header exactly"),
             Self::ImpersonationForbidden => ("impersonation_forbidden", "the caller may not impersonate that identity"),
-            Self::Throttled => ("throttled", "too many unknown tokens are being reviewed; try again"),
+            Self::Throttled => ("throttled", "too many unknown callers are being checked; try again"),
             Self::Unavailable => ("unavailable", "the credential can't be checked right now; the proxy's log says why"),
         }
     }

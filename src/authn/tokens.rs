@@ -12,6 +12,7 @@ use super::claims::{Claims, unix_now};
 use super::digest::Digest;
 use super::existence::{Existence, Revocation};
 use super::host::Host;
+use super::judges::{Judges, Origin, Referral};
 use super::jwt::Jwt;
 use super::key::{Signature, check_signature};
 use super::keyring::{Generation, KeySource, Keyring};
@@ -43,24 +44,6 @@ struct Validated {
     generation: Generation,
     refused_from: i64,
     caller: Arc<Caller>,
-}
-
-struct Judges {
-    upstream: Reviewer,
-    host: Option<Arc<Host>>,
-    carrier: Carrier,
-}
-
-/// Who is asked about a token that the proxy can't judge alone.
-enum Referral {
-    /// The upstream signed it.
-    Upstream { audiences: Vec<String> },
-    /// A service account token that the upstream did not sign. Its tenant must never see it, or could replay it.
-    Host,
-    /// No service account token.
-    UpstreamThenHost,
-    /// A service account token, while the upstream's keys are unknown. The host is asked first, for the same reason.
-    HostThenUpstream,
 }
 
 impl Tokens {
@@ -120,54 +103,51 @@ impl Tokens {
 
     async fn judge(&self, token: &Token, digest: Digest, client: IpAddr) -> Result<Arc<Caller>, Refusal> {
         let mut keyring = self.keys.current().ok_or_else(no_keys_yet)?;
-        let standing = self.reviews.standing(digest, client);
-        let jwt = Jwt::parse(token);
-        let expiry = jwt.as_ref().and_then(Jwt::expiry).map(system_time);
-        let case = |keyring: &Keyring| Case { digest, generation: keyring.generation, client, expiry };
-        let Some(jwt) = jwt else {
-            return self.refer(token, case(&keyring), Referral::UpstreamThenHost, standing, None).await;
-        };
-
-        let mut signature = check_signature(&keyring.keys, &jwt);
+        let (jwt, standing) = (Jwt::parse(token), self.reviews.standing(digest, client));
+        let mut referral =
+            Referral { token: token.clone(), jwt: None, origin: Origin::Elsewhere, audiences: Vec::new(), standing };
         let mut keys_are_current = true;
-        if signature == Signature::OtherKey && jwt.is_service_account() && standing != Standing::Vouched {
-            keys_are_current = self.keys.refresh_on_demand().await;
-            if let Some(newer) = self.keys.current().filter(|newer| newer.generation != keyring.generation) {
-                signature = check_signature(&newer.keys, &jwt);
-                keyring = newer;
+        if let Some(jwt) = &jwt {
+            let mut signature = check_signature(&keyring.keys, jwt);
+            if signature == Signature::OtherKey && jwt.is_service_account() && standing != Standing::Vouched {
+                keys_are_current = self.keys.refresh_on_demand().await;
+                if let Some(newer) = self.keys.current().filter(|newer| newer.generation != keyring.generation) {
+                    (signature, keyring) = (check_signature(&newer.keys, jwt), newer);
+                }
             }
-        }
-        let (referral, standing) = match signature {
-            Signature::Valid if jwt.is_legacy() || keyring.issuers.is_empty() => {
-                (Referral::Upstream { audiences: Vec::new() }, Standing::Vouched)
-            }
-            Signature::Valid => {
-                let claims = Claims::read(&jwt)?;
+            referral.origin = origin(jwt, signature, &keyring)?;
+            if referral.origin == Origin::Upstream && !jwt.is_legacy() && !keyring.issuers.is_empty() {
+                let claims = Claims::read(jwt)?;
                 claims.check_issuer(&keyring)?;
-                let audiences = claims.check_audience(&keyring)?;
+                claims.check_audience(&keyring)?;
                 claims.check_times(unix_now())?;
                 if !claims.needs_review() {
                     return self.admit(&claims, digest, keyring.generation);
                 }
-                (Referral::Upstream { audiences }, Standing::Vouched)
             }
-            Signature::Forged => return Err(Reason::Signature.because("the key that the token names did not sign it")),
-            Signature::OtherKey if !jwt.is_service_account() => (Referral::UpstreamThenHost, standing),
-            Signature::OtherKey if jwt.envelope.is_none() => {
-                return Err(
-                    Reason::Malformed.because("the token's header or signature is unreadable; is it cut short?")
-                );
+            if referral.origin == Origin::Upstream && jwt.is_pristine() {
+                referral.standing = Standing::Vouched;
             }
-            Signature::OtherKey if keyring.keys.is_empty() => (Referral::HostThenUpstream, standing),
-            Signature::OtherKey => (Referral::Host, standing),
-        };
-        match self.refer(token, case(&keyring), referral, standing, Some(jwt)).await {
-            Err(Refusal { reason: Reason::UnknownKey, .. }) if !keys_are_current => {
-                Err(Reason::Unavailable
-                    .because("the token's key is unknown, and the upstream can't be asked for new keys"))
+            if jwt.is_service_account() && !jwt.is_legacy() {
+                referral.audiences = jwt.audiences_among(&keyring.audiences);
             }
-            verdict => verdict,
         }
+
+        self.meter.cache_lookup("review", false);
+        let expiry = jwt.as_ref().and_then(Jwt::expiry).map(system_time);
+        let (judges, referral) = (self.judges.clone(), Referral { jwt, ..referral });
+        let needs_no_review = referral.origin == Origin::OtherCluster && judges.host.is_none();
+        let review = async move {
+            match judges.review(&referral).await {
+                Err(refusal) if refusal.reason == Reason::UnknownKey && !keys_are_current => Err(Reason::Unavailable
+                    .because("the token's key is unknown, and the upstream can't be asked for new keys")),
+                verdict => verdict.map(Arc::new),
+            }
+        };
+        if needs_no_review {
+            return review.await;
+        }
+        self.reviews.decide(Case { digest, generation: keyring.generation, client, expiry }, review).await
     }
 
     fn admit(&self, claims: &Claims, digest: Digest, generation: Generation) -> Result<Arc<Caller>, Refusal> {
@@ -179,68 +159,18 @@ impl Tokens {
             .insert(digest, Validated { generation, refused_from: claims.refused_from(), caller: caller.clone() });
         Ok(caller)
     }
-
-    async fn refer(
-        &self,
-        token: &Token,
-        case: Case,
-        referral: Referral,
-        standing: Standing,
-        jwt: Option<Jwt>,
-    ) -> Result<Arc<Caller>, Refusal> {
-        if matches!(referral, Referral::Host) && self.judges.host.is_none() {
-            return Err(
-                Reason::UnknownKey.because("no key of the upstream signed the token, and the host fallback is off")
-            );
-        }
-        self.meter.cache_lookup("review", false);
-        let (judges, token) = (self.judges.clone(), token.clone());
-        let review = async move { judges.review(&token, jwt.as_ref(), referral, standing).await.map(Arc::new) };
-        self.reviews.decide(case, review).await
-    }
 }
 
-impl Judges {
-    async fn review(
-        &self,
-        token: &Token,
-        jwt: Option<&Jwt>,
-        referral: Referral,
-        standing: Standing,
-    ) -> Result<Caller, Refusal> {
-        let ask_upstream = async |audiences: &[String]| {
-            Caller::new(self.upstream.review(token, audiences, standing).await?, self.carrier, "upstream_review")
-        };
-        let host = match (&referral, &self.host) {
-            (Referral::Upstream { audiences }, _) => return ask_upstream(audiences).await,
-            (Referral::Host, None) => return Err(Reason::UnknownKey.because("the host fallback is off")),
-            (_, None) => return ask_upstream(&[]).await,
-            (_, Some(host)) => host,
-        };
-        let signed_by_host = jwt.and_then(|jwt| host.has_signed(jwt));
-        let ask_host = async || {
-            let standing = if signed_by_host == Some(true) { Standing::Vouched } else { standing };
-            Caller::new(host.review(token, standing).await?, self.carrier, "host_review")
-        };
-        let denied =
-            |verdict: &Result<_, Refusal>| verdict.as_ref().is_err_and(|refusal| refusal.reason == Reason::Denied);
-        match referral {
-            Referral::UpstreamThenHost => match ask_upstream(&[]).await {
-                verdict if denied(&verdict) => ask_host().await,
-                verdict => verdict,
-            },
-            Referral::HostThenUpstream => match ask_host().await {
-                Err(_) if signed_by_host == Some(false) => ask_upstream(&[]).await,
-                verdict if denied(&verdict) && signed_by_host.is_none() => ask_upstream(&[]).await,
-                verdict => verdict,
-            },
-            Referral::Host | Referral::Upstream { .. } => match ask_host().await {
-                Err(Refusal { reason: Reason::Denied, detail }) if signed_by_host != Some(true) => {
-                    Err(Reason::UnknownKey.because(format!("no key of the upstream signed the token, and {detail}")))
-                }
-                verdict => verdict,
-            },
+fn origin(jwt: &Jwt, signature: Signature, keyring: &Keyring) -> Result<Origin, Refusal> {
+    match signature {
+        Signature::Valid => Ok(Origin::Upstream),
+        Signature::Forged => Err(Reason::Signature.because("the key that the token names did not sign it")),
+        Signature::OtherKey if !jwt.is_service_account() => Ok(Origin::Elsewhere),
+        Signature::OtherKey if jwt.envelope.is_none() => {
+            Err(Reason::Malformed.because("the token's header or signature is unreadable; is it cut short?"))
         }
+        Signature::OtherKey if keyring.keys.is_empty() => Ok(Origin::AnyCluster),
+        Signature::OtherKey => Ok(Origin::OtherCluster),
     }
 }
 

@@ -67,6 +67,7 @@ pub struct Authentication {
     pub max_reviews_in_flight: NonZeroU32,
     pub max_review_rate: NonZeroU32,
     pub max_client_failures: NonZeroU32,
+    pub max_unidentified_requests: NonZeroU32,
     pub host: Option<HostConfig>,
 }
 
@@ -124,6 +125,7 @@ impl ClusterConfig {
                 max_reviews_in_flight: options.max_reviews_in_flight,
                 max_review_rate: options.max_review_rate,
                 max_client_failures: options.max_client_failures,
+                max_unidentified_requests: options.max_unidentified_requests,
                 host: host(options, upstream.ping_timeout)?,
             },
             upstream,

@@ -125,6 +125,10 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "COUNT", default_value = "120", help_heading = "Authentication")]
     pub max_client_failures: NonZeroU32,
 
+    /// Most requests in flight that have no credential, and most with a passed-through token that is not yet known
+    #[arg(long, value_name = "COUNT", default_value = "256", help_heading = "Authentication")]
+    pub max_unidentified_requests: NonZeroU32,
+
     /// Turn the host fallback on, with this kubeconfig
     #[arg(long, value_name = "FILE", help_heading = "Host fallback")]
     pub host_kubeconfig: Option<PathBuf>,

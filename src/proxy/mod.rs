@@ -13,10 +13,11 @@ mod target;
 mod tunnel;
 
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use ipnet::IpNet;
 
 pub use self::body::{BodyError, ReplyBody};
@@ -25,7 +26,7 @@ use self::links::Linking;
 use self::protobuf_budget::ProtobufBudget;
 use self::record::Record;
 use self::removed_apis::RemovedApis;
-use self::streams::Streams;
+use self::streams::{Streams, unless_revoked};
 use self::target::Target;
 pub use self::tunnel::Tunnel;
 use crate::authn::{Admitted, PeerCertificates, Presented, Reason, Refusal};
@@ -33,9 +34,9 @@ use crate::cluster::Cluster;
 use crate::config::{IdentityConfig, Limits, ProcessOptions};
 use crate::credentials::{self, Token};
 use crate::fleet::Fleet;
-use crate::identity::{Identity, IdentityHeaders};
+use crate::identity::{Carrier, Identity, IdentityHeaders};
 use crate::route::Route;
-use crate::upstream::{Lane, OnBehalfOf, Outbound, RequestBody};
+use crate::upstream::{ClientBody, Lane, OnBehalfOf, Outbound, RequestBody};
 
 pub struct Proxy {
     fleet: Arc<Fleet>,
@@ -55,8 +56,17 @@ pub struct Peer {
     certificates: Option<PeerCertificates>,
 }
 
-/// A response, and after a 101 the tunnel that the connection becomes.
-pub type Reply = (Response<ReplyBody>, Option<Box<Tunnel>>);
+pub type Reply = (Response<ReplyBody>, Sequel);
+
+/// What follows a response's headers.
+pub enum Sequel {
+    /// A body that ends by itself.
+    Body,
+    /// A body that may be quiet for any time.
+    Stream,
+    /// What the connection becomes after a 101.
+    Tunnel(Box<Tunnel>),
+}
 
 impl Peer {
     pub fn new(address: IpAddr, tls: &rustls::ServerConnection) -> Self {
@@ -93,7 +103,7 @@ impl Proxy {
                 if record.method == Method::HEAD {
                     response.body_mut().clear();
                 }
-                (response.map(ReplyBody::Whole), None)
+                (response.map(ReplyBody::Whole), Sequel::Body)
             }
         };
         record.end(&reply.0);
@@ -102,6 +112,7 @@ impl Proxy {
 
     async fn forward(&self, peer: &Peer, request: Request<Incoming>, record: &mut Record) -> Result<Reply, Failure> {
         let (mut head, body) = request.into_parts();
+        let body = ClientBody::new(body, head.version);
         headers::check_size(&head, self.limits.max_header_size)?;
         let Target { cluster, host, path, route } = Target::of(&mut head, peer, &self.fleet)?;
         record.routed(cluster.meter, &route);
@@ -111,7 +122,7 @@ impl Proxy {
             certificates: peer.certificates.as_ref(),
             token: self.take_token(&mut head.headers),
             client: record.client,
-            wants_public_path: route.is_public() && upgrade.is_none(),
+            wants_public_path: route.is_public() && upgrade.is_none() && body.is_end_stream(),
         };
         let admitted = cluster.authenticator.authenticate(presented).await?;
         record.admitted(&admitted);
@@ -119,11 +130,11 @@ impl Proxy {
         headers::clean_request(&mut head.headers, peer.address_header.as_ref());
         let impersonated = impersonate(&cluster, &admitted, &mut head.headers, record).await?;
         let who = match &admitted {
-            Admitted::Anonymous => OnBehalfOf::Nobody,
+            Admitted::Anonymous { .. } => OnBehalfOf::Nobody,
             Admitted::Unjudged(unjudged) => OnBehalfOf::Bearer(&unjudged.token),
             Admitted::Identified(caller) => OnBehalfOf::Identity(impersonated.as_ref().unwrap_or(&caller.headers)),
         };
-        let stream = self.streams.open(&cluster, &route, &admitted, upgrade.is_some())?;
+        let mut stream = self.streams.open(&cluster, &route, &admitted, upgrade.is_some())?;
         let linking = Linking::plan(&cluster, &route, &admitted, &mut head);
         upgrade.iter().for_each(|upgrade| upgrade.ask(&mut head.headers));
 
@@ -133,16 +144,15 @@ impl Proxy {
             Box::pin(pod_priority::create(&cluster, outbound, body, who, &route)).await?
         } else {
             let outbound = outbound(RequestBody::streaming(Default::default(), body));
-            cluster.upstream.send(outbound, who).await?.map(ReplyBody::Relayed)
+            unless_revoked(&mut stream, pin!(cluster.upstream.send(outbound, who))).await??.map(ReplyBody::Relayed)
         };
         cluster.authenticator.observe(&admitted, response.status());
         headers::clean_response(response.headers_mut(), &cluster.config.path_prefix);
 
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => return tunnel::open(upgrade, response, stream, linking),
-            // The caller's credential never left the proxy, so it is ours that the upstream refuses.
             StatusCode::UNAUTHORIZED if matches!(who, OnBehalfOf::Identity(_)) && !route.is_relayed() => {
-                return Err(Failure::ProxyNotAccepted);
+                Box::pin(check_proxy_is_accepted(&cluster, who)).await?;
             }
             StatusCode::NOT_FOUND => response = self.removed_apis.notice(response, &route, &admitted, record).await?,
             status if status.is_success() => {
@@ -152,7 +162,10 @@ impl Proxy {
             }
             _ => {}
         }
-        Ok((if let Some(stream) = stream { stream.carry(response) } else { response }, None))
+        Ok(match stream {
+            Some(stream) => (stream.carry(response), Sequel::Stream),
+            None => (response, Sequel::Body),
+        })
     }
 
     fn take_token(&self, headers: &mut HeaderMap) -> Result<Option<Token>, Refusal> {
@@ -176,9 +189,21 @@ async fn impersonate(
     let (IdentityConfig::Impersonate, Admitted::Identified(caller)) = (&cluster.config.identity, admitted) else {
         return Ok(None);
     };
-    match Identity::take_impersonated(headers).map_err(|error| Failure::BadRequest(error.to_string()))? {
-        Some(target) => Ok(Some(Box::pin(cluster.authenticator.impersonate(&caller.identity, &target)).await?)),
-        None => Ok(None),
+    let bad_request = |error: &dyn std::error::Error| Failure::BadRequest(error.to_string());
+    let Some(target) = Identity::take_impersonated(headers).map_err(|error| bad_request(&error))? else {
+        return Ok(None);
+    };
+    let carried = IdentityHeaders::new(&target, Carrier::Impersonation).map_err(|error| bad_request(&error))?;
+    Box::pin(cluster.authenticator.may_impersonate(&caller.identity, &target)).await?;
+    Ok(Some(carried))
+}
+
+/// The caller's credential never leaves the proxy, so a 401 is about ours, unless it comes from an aggregated API or
+/// a webhook. Every apiserver serves `/api` itself, which tells the two apart.
+async fn check_proxy_is_accepted(cluster: &Cluster, who: OnBehalfOf<'_>) -> Result<(), Failure> {
+    match cluster.upstream.send(Outbound::get("/api"), who).await {
+        Ok(response) if response.status() != StatusCode::UNAUTHORIZED => Ok(()),
+        _ => Err(Failure::ProxyNotAccepted),
     }
 }
 
@@ -186,8 +211,8 @@ fn lane(route: &Route, admitted: &Admitted, upgrading: bool) -> Lane {
     match admitted {
         _ if upgrading => Lane::Upgrade,
         // The apiserver closes a connection after an anonymous request or a 401.
-        Admitted::Anonymous => Lane::Alone,
-        Admitted::Unjudged(unjudged) if !unjudged.proven => Lane::Alone,
+        Admitted::Anonymous { .. } => Lane::Alone,
+        Admitted::Unjudged(unjudged) if !unjudged.is_proven() => Lane::Alone,
         _ if route.is_watch() => Lane::Watch,
         // A stalled log piles up tiny frames, for which h2 would close the connection under everyone.
         _ if route.is_long_running() => Lane::Alone,

@@ -6,7 +6,6 @@ use bytes::{Bytes, BytesMut};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, WARNING};
 use http::{HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tracing::info;
 
 use super::{Failure, ReplyBody};
@@ -14,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::rewrite::{Format, priority};
 use crate::route::Route;
 use crate::telemetry::log::clip;
-use crate::upstream::{OnBehalfOf, Outbound, RequestBody};
+use crate::upstream::{ClientBody, OnBehalfOf, Outbound, RequestBody};
 
 /// The apiserver's own limits for a request.
 const LARGEST_POD: usize = 3 * 1024 * 1024;
@@ -29,7 +28,7 @@ const REPAIRED: HeaderValue = HeaderValue::from_static(
 pub async fn create(
     cluster: &Cluster,
     request: impl FnOnce(RequestBody) -> Outbound,
-    mut body: Incoming,
+    mut body: ClientBody,
     who: OnBehalfOf<'_>,
     route: &Route,
 ) -> Result<Response<ReplyBody>, Failure> {
@@ -72,7 +71,7 @@ pub async fn create(
 }
 
 /// The whole body, or enough of it to show that it is too large.
-async fn read(body: &mut Incoming) -> Option<Bytes> {
+async fn read(body: &mut ClientBody) -> Option<Bytes> {
     let mut pod = BytesMut::new();
     while pod.len() <= LARGEST_POD {
         let Some(frame) = body.frame().await else { break };

@@ -1,5 +1,6 @@
 //! Long-running requests: how many may be open, and when the proxy ends one.
 
+use std::future::poll_fn;
 use std::num::NonZeroU32;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::{BodyError, Failure, ReplyBody};
-use crate::authn::{Admitted, Revocation};
+use crate::authn::{Admitted, Refusal, Revocation};
 use crate::cluster::Cluster;
 use crate::rewrite::{EventBoundary, Format};
 use crate::route::Route;
@@ -61,13 +62,30 @@ impl Streams {
     }
 }
 
+/// An upload to a pod can go on for any time before the reply's headers come.
+pub async fn unless_revoked<T>(
+    stream: &mut Option<OpenStream>,
+    mut work: Pin<&mut impl Future<Output = T>>,
+) -> Result<T, Refusal> {
+    poll_fn(|cx| match stream.as_mut().map_or(Poll::Pending, |stream| stream.poll_revoked(cx)) {
+        Poll::Ready(refusal) => Poll::Ready(Err(refusal)),
+        Poll::Pending => work.as_mut().poll(cx).map(Ok),
+    })
+    .await
+}
+
 impl OpenStream {
+    /// Resolves when a watch should end, for its client to resume elsewhere. None for other streams.
+    pub fn retirement(&self) -> Option<Pin<Box<WaitForCancellationFutureOwned>>> {
+        self.is_watch.then(|| Box::pin(self.cluster.retired.clone().cancelled_owned()))
+    }
+
     /// Ready once, when the caller's token is revoked.
-    pub fn poll_revoked(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub fn poll_revoked(&mut self, cx: &mut Context<'_>) -> Poll<Refusal> {
         let Some(revocation) = &mut self.revocation else { return Poll::Pending };
-        let revoked = ready!(revocation.poll_unpin(cx)).is_ok();
+        let revoked = ready!(revocation.poll_unpin(cx));
         self.revocation = None;
-        if revoked { Poll::Ready(()) } else { Poll::Pending }
+        revoked.map_or(Poll::Pending, Poll::Ready)
     }
 
     /// Ties the stream to the response's body. A watch that has to end does so between events, for its client to resume.
@@ -76,10 +94,10 @@ impl OpenStream {
             return response;
         }
         let headers = response.headers();
-        let is_endless_watch = self.is_watch && response.status().is_success() && !headers.contains_key(CONTENT_LENGTH);
-        let mut watch = is_endless_watch.then(|| Watch {
+        let is_endless = response.status().is_success() && !headers.contains_key(CONTENT_LENGTH);
+        let mut watch = self.retirement().filter(|_| is_endless).map(|retired| Watch {
             boundary: EventBoundary::new(headers.get(CONTENT_TYPE).and_then(Format::of)),
-            retired: Box::pin(self.cluster.retired.clone().cancelled_owned()),
+            retired,
         });
         response.map(|mut body| {
             ReplyBody::streamed(stream::poll_fn(move |cx| {

@@ -2,23 +2,29 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::future::{Either, select};
 use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Response};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
+use tokio::sync::Notify;
 
 use super::links::Linking;
 use super::streams::OpenStream;
-use super::{Failure, Reply, ReplyBody};
+use super::{Failure, Reply, ReplyBody, Sequel};
 use crate::credentials::is_upgrade;
-use crate::rewrite::Rewriter;
+use crate::rewrite::{MessageBoundary, Rewriter};
 use crate::route::Route;
 
 const CHUNK: usize = 16 * 1024;
+/// Closing a socket with unread input resets it, which would lose what the client has not read yet.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// A client's wish to switch protocols.
 pub struct Upgrade {
@@ -72,53 +78,105 @@ pub fn open(
         stream,
     };
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-    Ok((response.map(|_| ReplyBody::Whole(Bytes::new())), Some(Box::new(tunnel))))
+    Ok((response.map(|_| ReplyBody::Whole(Bytes::new())), Sequel::Tunnel(Box::new(tunnel))))
 }
 
 impl Tunnel {
-    /// Copies both ways until both sides have finished, one fails, or the caller's token is revoked.
+    /// Copies both ways until both sides have finished, the client fails, or its token is revoked.
     pub async fn run(mut self) {
-        let copying = async {
-            let (client, upstream) = tokio::try_join!(self.client, self.upstream).map_err(io::Error::other)?;
-            let (from_client, to_client) = split(TokioIo::new(client));
-            let (from_upstream, to_upstream) = split(TokioIo::new(upstream));
-            tokio::try_join!(copy(from_client, to_upstream, None), copy(from_upstream, to_client, self.rewriter))
+        let Ok((client, upstream)) = tokio::try_join!(self.client, self.upstream) else { return };
+        let (mut from_client, mut to_client) = split(TokioIo::new(client));
+        let (mut from_upstream, mut to_upstream) = split(TokioIo::new(upstream));
+        let retirement = self.stream.retirement();
+        let is_watch = retirement.is_some();
+        let upstream_is_gone = Notify::new();
+
+        let sending = async {
+            let mut chunk = Vec::with_capacity(CHUNK);
+            while read(&mut from_client, &mut chunk).await? {
+                // The upstream's last words may still be on their way to the client, so that direction goes on.
+                if write(&mut to_upstream, &chunk).await.is_err() {
+                    upstream_is_gone.notify_one();
+                }
+            }
+            let _ = to_upstream.shutdown().await;
+            io::Result::Ok(())
         };
-        tokio::select! {
-            _ = copying => {}
-            () = poll_fn(|cx| self.stream.poll_revoked(cx)) => {}
+        let receiving = async {
+            match retirement {
+                Some(retirement) => relay_watch(&mut from_upstream, &mut to_client, self.rewriter, retirement).await?,
+                None => {
+                    let mut chunk = Vec::with_capacity(CHUNK);
+                    while read(&mut from_upstream, &mut chunk).await.unwrap_or(false) {
+                        write(&mut to_client, &chunk).await?;
+                    }
+                }
+            }
+            to_client.shutdown().await
+        };
+        let copying = async {
+            match select(pin!(sending), pin!(receiving)).await {
+                Either::Left((sent, receiving)) => {
+                    sent?;
+                    receiving.await
+                }
+                // A half-close: the client may send on for as long as the upstream listens.
+                Either::Right((received, sending)) => {
+                    received?;
+                    let lingering = async {
+                        if !is_watch {
+                            upstream_is_gone.notified().await;
+                        }
+                        tokio::time::sleep(LINGER).await;
+                    };
+                    select(sending, pin!(lingering)).await;
+                    Ok(())
+                }
+            }
+        };
+        select(pin!(copying), poll_fn(|cx| self.stream.poll_revoked(cx))).await;
+    }
+}
+
+/// Relays a WebSocket watch until it ends, or until `retirement` finds it between two events.
+async fn relay_watch(
+    upstream: &mut (impl AsyncRead + Unpin),
+    client: &mut (impl AsyncWrite + Unpin),
+    mut rewriter: Option<Rewriter>,
+    mut retirement: impl Future<Output = ()> + Unpin,
+) -> io::Result<()> {
+    let (mut chunk, mut boundary) = (Vec::with_capacity(CHUNK), MessageBoundary::default());
+    loop {
+        let has_more = tokio::select! {
+            biased;
+            () = &mut retirement, if boundary.is_between_messages() => return write(client, &MessageBoundary::GOING_AWAY).await,
+            has_more = read(upstream, &mut chunk) => has_more?,
+        };
+        let mut linked = BytesMut::new();
+        let bytes = match &mut rewriter {
+            Some(rewriter) if has_more => rewriter.push(&chunk, &mut linked).map(|()| &linked[..]),
+            Some(rewriter) => rewriter.finish(&mut linked).map(|()| &linked[..]),
+            None => Ok(&chunk[..]),
+        };
+        let bytes = bytes.map_err(io::Error::other)?;
+        boundary.advance(bytes);
+        write(client, bytes).await?;
+        if !has_more {
+            return Ok(());
         }
     }
 }
 
-/// Passes the end of `from` on as a half-close, which leaves the other direction open.
-async fn copy(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    mut rewriter: Option<Rewriter>,
-) -> io::Result<()> {
-    let mut chunk = Vec::with_capacity(CHUNK);
-    loop {
-        chunk.clear();
-        match from.read_buf(&mut chunk).await {
-            // Many clients close without TLS's goodbye.
-            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
-            Err(_) | Ok(0) => break,
-            Ok(_) => {}
-        }
-        if let Some(rewriter) = &mut rewriter {
-            let mut linked = BytesMut::new();
-            rewriter.push(&chunk, &mut linked).map_err(io::Error::other)?;
-            to.write_all(&linked).await?;
-        } else {
-            to.write_all(&chunk).await?;
-        }
-        to.flush().await?;
+/// Replaces `chunk` with the next bytes. False at the end, which many peers reach without TLS's goodbye.
+async fn read(from: &mut (impl AsyncRead + Unpin), chunk: &mut Vec<u8>) -> io::Result<bool> {
+    chunk.clear();
+    match from.read_buf(chunk).await {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+        read => Ok(read? > 0),
     }
-    if let Some(rewriter) = &mut rewriter {
-        rewriter.finish(&mut BytesMut::new()).map_err(io::Error::other)?;
-    }
-    // If the peer is gone already, what it sent last may still be on its way in the other direction.
-    let _ = to.shutdown().await;
-    Ok(())
+}
+
+async fn write(to: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    to.write_all(bytes).await?;
+    to.flush().await
 }

@@ -23,6 +23,7 @@ use bytes::BytesMut;
 pub use self::boundary::EventBoundary;
 pub use self::links::Links;
 pub use self::media::{Format, accepts_gzip, rewritable_accept};
+pub use self::websocket::MessageBoundary;
 
 /// The most that is held of one watch event, or of one `metadata` block or string. client-go gives up at 16 MiB.
 const MAX_HELD_BYTES: usize = 32 << 20;

@@ -71,15 +71,7 @@ struct Frame<'a> {
 impl Frame<'_> {
     /// `None` if the frame is incomplete.
     fn first_of(input: &[u8]) -> Result<Option<Frame<'_>>, RewriteError> {
-        let [first, second, ref rest @ ..] = *input else { return Ok(None) };
-        let (header_len, len) = match second {
-            0..LEN_IN_2_BYTES => (2, Some(second.into())),
-            LEN_IN_2_BYTES => (4, rest.first_chunk().map(|len| u16::from_be_bytes(*len).into())),
-            LEN_IN_8_BYTES => (10, rest.first_chunk().map(|len| u64::from_be_bytes(*len))),
-            // Only a client may mask its frames.
-            _ => return Err(MALFORMED),
-        };
-        let Some(len) = len else { return Ok(None) };
+        let Some((first, header_len, len)) = frame_header(input)? else { return Ok(None) };
         let len = usize::try_from(len).unwrap_or(usize::MAX);
         check_held(len)?;
         Ok(input.get(..header_len + len).map(|whole| Frame {
@@ -88,6 +80,57 @@ impl Frame<'_> {
             payload: &whole[header_len..],
             whole,
         }))
+    }
+}
+
+/// The first byte, the header's length and the payload's. `None` if the header is incomplete.
+fn frame_header(input: &[u8]) -> Result<Option<(u8, usize, u64)>, RewriteError> {
+    let [first, second, ref rest @ ..] = *input else { return Ok(None) };
+    let (header_len, len) = match second {
+        0..LEN_IN_2_BYTES => (2, Some(second.into())),
+        LEN_IN_2_BYTES => (4, rest.first_chunk().map(|len| u16::from_be_bytes(*len).into())),
+        LEN_IN_8_BYTES => (10, rest.first_chunk().map(|len| u64::from_be_bytes(*len))),
+        // Only a client may mask its frames.
+        _ => return Err(MALFORMED),
+    };
+    Ok(len.map(|len| (first, header_len, len)))
+}
+
+/// Follows a server's frames by their headers alone, to find where the connection can be closed.
+#[derive(Default)]
+pub struct MessageBoundary {
+    header: Vec<u8>,
+    payload_left: usize,
+    is_mid_message: bool,
+}
+
+impl MessageBoundary {
+    /// A close frame with the status 1001, on which clients connect again.
+    pub const GOING_AWAY: [u8; 4] = [FINAL | CONTROL, 2, 0x03, 0xe9];
+
+    pub fn advance(&mut self, mut bytes: &[u8]) {
+        loop {
+            let skipped = self.payload_left.min(bytes.len());
+            self.payload_left -= skipped;
+            let Some((&byte, rest)) = bytes[skipped..].split_first() else { return };
+            bytes = rest;
+            self.header.push(byte);
+            match frame_header(&self.header) {
+                Ok(None) => continue,
+                Ok(Some((first, _, len))) => {
+                    self.payload_left = len.try_into().unwrap_or(usize::MAX);
+                    if first & CONTROL == 0 {
+                        self.is_mid_message = first & FINAL == 0;
+                    }
+                }
+                Err(_) => self.payload_left = usize::MAX,
+            }
+            self.header.clear();
+        }
+    }
+
+    pub fn is_between_messages(&self) -> bool {
+        self.header.is_empty() && self.payload_left == 0 && !self.is_mid_message
     }
 }
 
@@ -124,4 +167,21 @@ fn write_message(kind: u8, payload: &[u8], links: &Links, out: &mut BytesMut) ->
     }
     out.extend_from_slice(payload);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_boundary_lies_only_after_the_last_fragment_of_a_message() {
+        let (start, ping, end) = ([TEXT, 1, b'{'], [FINAL | CONTROL | 1, 0], [FINAL, LEN_IN_2_BYTES, 0, 1, b'}']);
+        let mut boundary = MessageBoundary::default();
+        for byte in [&start[..], &ping, &end[..4]].concat() {
+            boundary.advance(&[byte]);
+            assert!(!boundary.is_between_messages());
+        }
+        boundary.advance(&[&end[4..], &ping].concat());
+        assert!(boundary.is_between_messages());
+    }
 }

@@ -1,4 +1,4 @@
-//! Finds connections that hold a slot and do nothing. An open request, however quiet, is never timed out.
+//! Finds connections that hold a slot and do nothing. An open stream, however quiet, is never timed out.
 
 use std::io;
 use std::pin::Pin;
@@ -18,6 +18,8 @@ use crate::proxy::{BodyError, ReplyBody};
 pub struct Activity {
     begun: AtomicUsize,
     ended: AtomicUsize,
+    /// Frames of replies that are no streams. Such a reply counts as activity only while it moves.
+    frames_sent: AtomicUsize,
     /// Bytes have come since the last request ended. In HTTP/1.1 they are the start of the next.
     reading: AtomicBool,
 }
@@ -31,18 +33,27 @@ impl Activity {
         Busy(self.clone())
     }
 
+    pub fn is_unused(&self) -> bool {
+        self.begun.load(Relaxed) == 0
+    }
+
+    /// Changes whenever the connection does something.
+    pub fn progress(&self) -> usize {
+        self.begun.load(Relaxed).wrapping_add(self.frames_sent.load(Relaxed))
+    }
+
     pub fn is_idle(&self) -> bool {
         self.begun.load(Relaxed) == self.ended.load(Relaxed)
     }
 
     /// Returns when the client is past the header or idle timeout. Sampling spares each request a timer.
     pub async fn overdue(&self, limits: &Limits) {
-        let (mut requests, mut idle_since, mut reading_since) = (0, Instant::now(), Some(Instant::now()));
+        let (mut seen, mut idle_since, mut reading_since) = (0, Instant::now(), Some(Instant::now()));
         loop {
             tokio::time::sleep(limits.header_timeout.min(limits.idle_timeout) / 4).await;
-            let begun = self.begun.load(Relaxed);
-            if !self.is_idle() || begun != requests {
-                (requests, idle_since, reading_since) = (begun, Instant::now(), None);
+            let progress = self.progress();
+            if !self.is_idle() || progress != seen {
+                (seen, idle_since, reading_since) = (progress, Instant::now(), None);
             }
             if self.is_idle() && self.reading.load(Relaxed) {
                 reading_since.get_or_insert_with(Instant::now);
@@ -62,10 +73,17 @@ impl Drop for Busy {
     }
 }
 
-/// A body whose request stays open until it has been sent.
+/// A reply's body, which keeps its connection from being taken for idle.
 pub struct BusyBody {
-    pub body: ReplyBody,
-    pub _busy: Busy,
+    body: ReplyBody,
+    activity: Arc<Activity>,
+    _stream: Option<Busy>,
+}
+
+impl Busy {
+    pub fn sending(self, body: ReplyBody, is_stream: bool) -> BusyBody {
+        BusyBody { body, activity: self.0.clone(), _stream: is_stream.then_some(self) }
+    }
 }
 
 impl Body for BusyBody {
@@ -73,7 +91,10 @@ impl Body for BusyBody {
     type Error = BodyError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
+        let frame = std::task::ready!(Pin::new(&mut self.body).poll_frame(cx));
+        self.activity.frames_sent.fetch_add(1, Relaxed);
+        self.activity.reading.store(false, Relaxed);
+        Poll::Ready(frame)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -23,10 +23,11 @@ use tracing::{debug, info};
 
 use super::Server;
 use super::activity::{Activity, BusyBody, Observed};
-use crate::proxy::{Peer, ReplyBody, Tunnel};
+use crate::proxy::{Peer, ReplyBody, Sequel, Tunnel};
 use crate::status::Status;
 use crate::telemetry::Meter;
 use crate::telemetry::log::{describe, has_room};
+use crate::upstream::MOST_HEADERS;
 
 /// Finds clients that vanished, and keeps load balancers from dropping quiet watches.
 const KEEPALIVE: TcpKeepalive =
@@ -97,6 +98,7 @@ impl Connection {
         let connection = self.clone();
         let http = http1::Builder::new()
             .header_read_timeout(None)
+            .max_headers(MOST_HEADERS)
             .max_buf_size(self.hard_header_limit().max(SEND_BUFFER))
             .serve_connection(io, service_fn(move |request| connection.clone().respond(request)));
         self.drive(pin!(http.with_upgrades()), |http| http.graceful_shutdown()).await
@@ -127,27 +129,30 @@ impl Connection {
     where
         C: Future<Output = hyper::Result<()>>,
     {
-        let reason_to_close = async {
-            match self.admission {
-                Admission::Served => self.activity.overdue(&self.server.limits).await,
-                Admission::TurnedAway => tokio::time::sleep(FAREWELL).await,
-            }
-        };
         tokio::select! {
             biased;
             ended = &mut http => return ended,
-            _ = self.server.shutdown.draining.run_until_cancelled(reason_to_close) => say_goodbye(http.as_mut()),
+            () = self.reason_to_close() => say_goodbye(http.as_mut()),
         }
         loop {
-            let was_idle = self.activity.is_idle();
-            match timeout(FAREWELL, &mut http).await {
-                Ok(ended) => return ended,
-                // While draining, the end of a reply may still be on its way, and the deadline is the process's.
-                Err(_) if was_idle && self.activity.is_idle() && !self.server.shutdown.draining.is_cancelled() => {
-                    return Ok(());
-                }
-                Err(_) => {}
+            let progress = self.activity.is_idle().then(|| self.activity.progress());
+            if let Ok(ended) = timeout(FAREWELL, &mut http).await {
+                return ended;
             }
+            // While draining, the end of a reply may still be on its way, and the deadline is the process's.
+            if progress == Some(self.activity.progress()) && !self.server.shutdown.draining.is_cancelled() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn reason_to_close(&self) {
+        if self.admission == Admission::Served {
+            self.server.shutdown.draining.run_until_cancelled(self.activity.overdue(&self.server.limits)).await;
+        }
+        // Whoever has only just connected is about to send a request, and hyper's goodbye would drop it.
+        if self.activity.is_unused() {
+            tokio::time::sleep(FAREWELL).await;
         }
     }
 
@@ -159,12 +164,13 @@ impl Connection {
         let busy = self.activity.begin_request();
         Box::pin(async move {
             let is_http1 = request.version() < Version::HTTP_2;
-            let (mut response, tunnel) = match self.admission {
+            let (mut response, sequel) = match self.admission {
                 Admission::Served => self.server.proxy.handle(&self.peer, request).await,
-                Admission::TurnedAway => (too_many_connections(), None),
+                Admission::TurnedAway => (too_many_connections(), Sequel::Body),
             };
-            if tunnel.is_some() {
-                *self.tunnel.lock().unwrap_or_else(PoisonError::into_inner) = tunnel;
+            let is_stream = matches!(sequel, Sequel::Stream);
+            if let Sequel::Tunnel(tunnel) = sequel {
+                *self.tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some(tunnel);
             } else if is_http1
                 && (self.admission == Admission::TurnedAway || self.server.shutdown.leaving.is_cancelled())
             {
@@ -172,7 +178,7 @@ impl Connection {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             *response.version_mut() = Version::default();
-            Ok(response.map(|body| BusyBody { body, _busy: busy }))
+            Ok(response.map(|body| busy.sending(body, is_stream)))
         })
     }
 }

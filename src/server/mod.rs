@@ -49,7 +49,13 @@ impl Server {
         let (server, connections) = (Arc::new(self), TaskTracker::new());
         let slots = Arc::new(Semaphore::new(server.limits.max_connections.get() as usize));
         let overflow = Arc::new(Semaphore::new(OVERFLOW));
-        while let Some((socket, address)) = server.shutdown.draining.run_until_cancelled(accept(&listener)).await {
+        loop {
+            let (socket, address) = tokio::select! {
+                // Closing the listener resets whatever waits in its backlog, so that is taken first.
+                biased;
+                accepted = accept(&listener) => accepted,
+                () = server.shutdown.draining.cancelled() => break,
+            };
             let (admission, slot) = match slots.clone().try_acquire_owned() {
                 Ok(slot) => (Admission::Served, Ok(slot)),
                 Err(_) => (Admission::TurnedAway, overflow.clone().try_acquire_owned()),

@@ -19,6 +19,9 @@ use crate::reload::Sources;
 /// The subject attribute in which Kubernetes keeps a user's uid.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 
+/// The work of building a path grows factorially, and comes before any signature is checked.
+const MOST_INTERMEDIATES: usize = 4;
+
 pub struct ClientCa {
     /// None while no CA of the file is within its validity.
     verifier: Option<Arc<dyn ClientCertVerifier>>,
@@ -59,6 +62,9 @@ impl ClientCa {
     pub fn verify(&self, chain: &[CertificateDer<'_>]) -> Result<Subject, String> {
         let verifier = self.verifier.as_ref().ok_or("every CA in --client-ca-file has expired")?;
         let (leaf, intermediates) = chain.split_first().ok_or("there is no certificate")?;
+        if intermediates.len() > MOST_INTERMEDIATES {
+            return Err(format!("the chain has more than {MOST_INTERMEDIATES} intermediates"));
+        }
         verifier.verify_client_cert(leaf, intermediates, UnixTime::now()).map_err(|error| super::explain(&error))?;
 
         let (_, parsed) = x509_parser::parse_x509_certificate(leaf).map_err(|error| error.to_string())?;

@@ -101,7 +101,7 @@ impl Channel {
         };
         if let Some(pool) = shared.filter(|_| !self.lacks_http2.load(Ordering::Relaxed)) {
             match pool.acquire(&self.dialer).await? {
-                Some(slot) => return slot.send(request, host, body).await,
+                Some(slot) => return slot.send(request, host, body).await.inspect_err(|_| pool.retire_closing()),
                 None => self.lacks_http2.store(true, Ordering::Relaxed),
             }
         }

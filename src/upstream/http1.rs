@@ -1,6 +1,7 @@
 //! HTTP/1.1 connections, each carrying one request at a time.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use http::header::HOST;
 use http::uri::Authority;
@@ -13,14 +14,21 @@ use super::dial::{Dialer, Protocol};
 use super::{Lane, Outbound, RequestBody, ResponseBody, UpstreamError};
 use crate::telemetry::log::describe;
 
+/// hyper's default of 100 is within reach of a user with many groups, or of a reply with many warnings.
+pub const MOST_HEADERS: usize = 1000;
 const MOST_IDLE: usize = 64;
+/// Nothing pings these connections, and the server closes them after a while. A new one is the safer bet.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds a reply's headers, and what a stalled reader of a log holds in memory.
 const READ_BUFFER: usize = 128 * 1024;
 
 #[derive(Default)]
 pub struct Pool {
-    idle: Arc<Mutex<Vec<SendRequest<RequestBody>>>>,
+    idle: Arc<Mutex<Vec<Idle>>>,
 }
+
+/// A connection, and since when it has been idle.
+type Idle = (SendRequest<RequestBody>, Instant);
 
 impl Pool {
     pub async fn send(
@@ -54,8 +62,8 @@ impl Pool {
 
     fn take_idle(&self) -> Option<SendRequest<RequestBody>> {
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        idle.retain(SendRequest::is_ready);
-        idle.pop()
+        idle.retain(|(sender, since)| sender.is_ready() && since.elapsed() < IDLE_TIMEOUT);
+        idle.pop().map(|(sender, _)| sender)
     }
 
     fn keep_when_done(&self, mut sender: SendRequest<RequestBody>) {
@@ -64,7 +72,7 @@ impl Pool {
             if let (Ok(()), Some(pool)) = (sender.ready().await, pool.upgrade()) {
                 let mut idle = pool.lock().unwrap_or_else(PoisonError::into_inner);
                 if idle.len() < MOST_IDLE {
-                    idle.push(sender);
+                    idle.push((sender, Instant::now()));
                 }
             }
         });
@@ -73,7 +81,7 @@ impl Pool {
 
 async fn connect(dialer: &Dialer) -> Result<SendRequest<RequestBody>, UpstreamError> {
     let (stream, _) = dialer.dial(Protocol::Http1).await?;
-    let handshake = Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(stream));
+    let handshake = Builder::new().max_buf_size(READ_BUFFER).max_headers(MOST_HEADERS).handshake(TokioIo::new(stream));
     let (sender, connection) = handshake.await.map_err(|error| dialer.unreachable(&describe(&error)))?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)

@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -63,6 +63,13 @@ impl Pool {
             Some(slot) => Ok(Some(slot)),
             None => Box::pin(self.grow(dialer)).await,
         }
+    }
+
+    /// A server that is draining has said goodbye on all of its connections, not only on the one that just failed.
+    pub fn retire_closing(&self) {
+        let mut cx = Context::from_waker(Waker::noop());
+        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        connections.retain(|connection| !matches!(connection.sender.clone().poll_ready(&mut cx), Poll::Ready(Err(_))));
     }
 
     fn free_slot(&self) -> Option<Slot> {

@@ -1,6 +1,7 @@
 //! Requests to one apiserver, and its replies.
 
 mod channel;
+mod client_body;
 mod dial;
 mod http1;
 mod http2;
@@ -14,12 +15,14 @@ use std::sync::Arc;
 use http::header::AUTHORIZATION;
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, Method, Request, Response, Uri};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use kube::client::ConfigExt;
 use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use self::channel::Channel;
+pub use self::client_body::ClientBody;
+pub use self::http1::MOST_HEADERS;
 use self::kubeconfig::Access;
 use self::own_credential::OwnCredential;
 pub use self::request_body::RequestBody;
@@ -32,6 +35,9 @@ use crate::telemetry::{CertificateRole, Meter};
 use crate::tls::{self, pem::Pair};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// kube holds a reply whole, and one tenant's apiserver must not be able to fill the process's memory.
+const LARGEST_OWN_REPLY: usize = 64 * 1024 * 1024;
 
 pub struct Upstream {
     transport: Live<Transport>,
@@ -80,6 +86,11 @@ pub struct Outbound {
 }
 
 impl Outbound {
+    pub fn get(path: &'static str) -> Self {
+        let (path, body) = (PathAndQuery::from_static(path), RequestBody::whole(Default::default()));
+        Self { method: Method::GET, host: None, path, headers: HeaderMap::new(), body, lane: Lane::Alone }
+    }
+
     pub fn with_body(&self, body: RequestBody) -> Self {
         let Self { method, host, path, headers, lane, .. } = self;
         Self {
@@ -107,7 +118,16 @@ impl Upstream {
     pub fn start(config: &UpstreamConfig, role: Role, meter: Meter) -> Result<Arc<Self>, SetupError> {
         let config = config.clone();
         let what = if matches!(role, Role::Reviewer) { "host credentials" } else { "upstream credentials" };
-        let transport = Live::start(what, meter, move |sources| Transport::load(sources, &config, &role, meter))?;
+        let mut first_url = None;
+        let transport = Live::start(what, meter, move |sources| {
+            let access = kubeconfig::load(sources, &config, !matches!(role, Role::Relay))?;
+            // After `kubectl config use-context`, one cluster's callers would be let into another.
+            if *first_url.get_or_insert_with(|| access.kube.cluster_url.clone()) != access.kube.cluster_url {
+                let error = SetupError::new("now names another server", "restart the proxy if it is to front that one");
+                return Err(error.within(access.origin));
+            }
+            Transport::load(sources, &access, &config, &role, meter)
+        })?;
         Ok(Arc::new(Self { transport }))
     }
 
@@ -147,7 +167,7 @@ impl Upstream {
     async fn send_own(
         self: Arc<Self>,
         request: Request<kube::client::Body>,
-    ) -> Result<Response<ResponseBody>, BoxError> {
+    ) -> Result<Response<Limited<ResponseBody>>, BoxError> {
         let (mut head, body) = request.into_parts();
         let path = head.uri.path_and_query().cloned().ok_or("a request without a path")?;
         let is_watch = path.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
@@ -156,7 +176,9 @@ impl Upstream {
         let transport = self.transport.share();
         let channel = transport.authorize(&mut head.headers).await?;
         let lane = if is_watch { Lane::Watch } else { Lane::Short };
-        Ok(channel.send(Outbound { method: head.method, host: None, path, headers: head.headers, body, lane }).await?)
+        let response =
+            channel.send(Outbound { method: head.method, host: None, path, headers: head.headers, body, lane });
+        Ok(response.await?.map(|body| Limited::new(body, LARGEST_OWN_REPLY)))
     }
 }
 
@@ -170,9 +192,14 @@ struct Transport {
 }
 
 impl Transport {
-    fn load(sources: &mut Sources, config: &UpstreamConfig, role: &Role, meter: Meter) -> Result<Self, SetupError> {
-        let access = kubeconfig::load(sources, config, !matches!(role, Role::Relay))?;
-        let Access { kube: settings, origin, .. } = &access;
+    fn load(
+        sources: &mut Sources,
+        access: &Access,
+        config: &UpstreamConfig,
+        role: &Role,
+        meter: Meter,
+    ) -> Result<Self, SetupError> {
+        let Access { kube: settings, origin, .. } = access;
         let mut anonymous = settings.clone();
         anonymous.auth_info = Default::default();
         let bare_tls = anonymous
@@ -192,7 +219,7 @@ impl Transport {
             }
             _ => None,
         };
-        let credential = OwnCredential::load(sources, &access).map_err(|error| error.within(origin))?;
+        let credential = OwnCredential::load(sources, access).map_err(|error| error.within(origin))?;
         let own_role = match role {
             Role::Reviewer => CertificateRole::HostClient,
             _ => CertificateRole::UpstreamClient,

@@ -1,17 +1,21 @@
 //! The proxy's own certificate and token, from wherever its kubeconfig gets them.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures_util::FutureExt;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
 use kube::client::{AuthError, ConfigExt};
 use rustls::SignatureScheme;
 use rustls::sign::CertifiedKey;
 use secrecy::ExposeSecret;
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, Layer, ServiceExt};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+use tower::util::BoxService;
+use tower::{BoxError, Layer, Service, ServiceExt};
 
 use super::kubeconfig::Access;
 use crate::config::SetupError;
@@ -20,6 +24,7 @@ use crate::reload::Sources;
 use crate::tls;
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
 const SCHEMES: [SignatureScheme; 5] = [
     SignatureScheme::RSA_PSS_SHA256,
     SignatureScheme::ECDSA_NISTP256_SHA256,
@@ -35,9 +40,11 @@ pub struct OwnCredential {
 
 enum Header {
     Fixed(Option<HeaderValue>),
-    /// kube's authentication layer, around a service that answers with the header it was given.
-    Renewed(BoxCloneSyncService<Request<String>, Response<Option<HeaderValue>>, BoxError>),
+    Renewed(Arc<Mutex<Renewer>>),
 }
+
+/// kube's authentication layer, around a service that answers with the header it was given.
+type Renewer = BoxService<Request<String>, Response<Option<HeaderValue>>, BoxError>;
 
 impl OwnCredential {
     /// Runs the exec plugin, if there is one.
@@ -55,7 +62,7 @@ impl OwnCredential {
                 let echo = tower::service_fn(|mut request: Request<String>| {
                     std::future::ready(Ok::<_, Infallible>(Response::new(request.headers_mut().remove(AUTHORIZATION))))
                 });
-                Header::Renewed(BoxCloneSyncService::new(layer.layer(echo.map_err(BoxError::from))))
+                Header::Renewed(Arc::new(Mutex::new(layer.layer(echo.map_err(BoxError::from)).boxed())))
             }
             None => Header::Fixed(None),
         };
@@ -73,13 +80,23 @@ impl OwnCredential {
     pub async fn authorization(&self) -> Result<Option<HeaderValue>, String> {
         match &self.header {
             Header::Fixed(value) => Ok(value.clone()),
-            // The plugin's error may quote its output, and with it a token.
-            Header::Renewed(service) => match Box::pin(service.clone().oneshot(Request::default())).await {
-                Ok(response) => Ok(response.into_body()),
-                Err(_) => Err("the kubeconfig's credential plugin did not renew the proxy's token".into()),
+            Header::Renewed(service) => match Box::pin(timeout(RENEWAL_TIMEOUT, renewed(service.clone()))).await {
+                Ok(Some(value)) => Ok(value),
+                _ => Err("the kubeconfig's credential plugin did not renew the proxy's token".into()),
             },
         }
     }
+}
+
+/// Keeps the lock in a task of its own, so that a plugin which hangs is not started again by each caller who gives up.
+async fn renewed(service: Arc<Mutex<Renewer>>) -> Option<Option<HeaderValue>> {
+    let mut service = service.lock_owned().await;
+    let renewing = async move {
+        // The plugin's error may quote its output, and with it a token.
+        poll_fn(|cx| service.poll_ready(cx).map(Result::ok)).await?;
+        service.call(Request::default()).map(Result::ok).await
+    };
+    Some(tokio::spawn(renewing).await.ok()??.into_body())
 }
 
 fn plugin_failed(access: &Access, error: &kube::Error) -> SetupError {

@@ -6,9 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 
-use super::BoxError;
+use super::{BoxError, ClientBody};
 
 /// Nearly every API object is smaller. A larger body's client is told to retry instead.
 const MOST_KEPT: usize = 64 * 1024;
@@ -23,7 +22,7 @@ pub struct RequestBody {
 type Turn = u8;
 
 struct Source {
-    client: Incoming,
+    client: ClientBody,
     /// All that has been read, until that is too much.
     kept: Option<BytesMut>,
     turn: Turn,
@@ -35,7 +34,7 @@ impl RequestBody {
     }
 
     /// `first` is what was read of `client` already.
-    pub fn streaming(first: Bytes, client: Incoming) -> Self {
+    pub fn streaming(first: Bytes, client: ClientBody) -> Self {
         if client.is_end_stream() {
             return Self::whole(first);
         }
