@@ -24,6 +24,9 @@ use super::{Outbound, RequestBody, ResponseBody, UpstreamError};
 
 /// Used where the server allows more. It bounds what shares the fate of one connection.
 const MOST_STREAMS: u32 = 250;
+/// h2 closes a connection whose unread frames fall too far short of 256 bytes each, and a watch event is one frame.
+/// This much for each byte of window lets every stream fill its own with frames of 64 bytes, which no event is below.
+const OVERHEAD_OF_SMALL_FRAMES: usize = (256 - 64) / 64;
 const MAX_FRAME_SIZE: u32 = 256 * 1024;
 const MAX_HEADER_SIZE: u32 = 1024 * 1024;
 /// Below the apiserver's 90 s, so that it is not the server that closes a connection as a request sets out.
@@ -104,6 +107,7 @@ impl Pool {
                 .initial_window_size(self.stream_window)
                 // Covers every stream's window, so that stalled readers can't starve the others.
                 .initial_connection_window_size(self.stream_window * MOST_STREAMS)
+                .data_frame_budget((self.stream_window * MOST_STREAMS) as usize * OVERHEAD_OF_SMALL_FRAMES)
                 .max_frame_size(MAX_FRAME_SIZE)
                 .max_header_list_size(MAX_HEADER_SIZE)
                 .max_concurrent_reset_streams(4 * MOST_STREAMS as usize)
