@@ -2,12 +2,13 @@
 //!
 //! kube can do this alone. Doing it here notes every file for reloading, names it in errors, and quotes none of it.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::Uri;
-use kube::config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 
 use crate::config::{KubeSource, SetupError, UpstreamConfig};
@@ -173,6 +174,11 @@ fn resolve(
     };
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = ExecAuthCluster::try_from(&cluster).ok();
+    }
+    // An interactive plugin writes to our standard error. Unless a person reads that, it is the log, and no place for
+    // what a plugin may print.
+    if let Some(exec) = user.exec.as_mut().filter(|_| !std::io::stderr().is_terminal()) {
+        exec.interactive_mode = Some(ExecInteractiveMode::Never);
     }
     kube.auth_info = user;
     Ok((kube, pair))
