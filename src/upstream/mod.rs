@@ -12,10 +12,11 @@ mod response_body;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, Method, Request, Response, Uri};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, Either, Full, Limited};
 use kube::client::ConfigExt;
 use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -167,7 +168,7 @@ impl Upstream {
     async fn send_own(
         self: Arc<Self>,
         request: Request<kube::client::Body>,
-    ) -> Result<Response<Limited<ResponseBody>>, BoxError> {
+    ) -> Result<Response<Either<Limited<ResponseBody>, Full<Bytes>>>, BoxError> {
         let (mut head, body) = request.into_parts();
         let path = head.uri.path_and_query().cloned().ok_or("a request without a path")?;
         let is_watch = path.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
@@ -176,9 +177,16 @@ impl Upstream {
         let transport = self.transport.share();
         let channel = transport.authorize(&mut head.headers).await?;
         let lane = if is_watch { Lane::Watch } else { Lane::Short };
-        let response =
-            channel.send(Outbound { method: head.method, host: None, path, headers: head.headers, body, lane });
-        Ok(response.await?.map(|body| Limited::new(body, LARGEST_OWN_REPLY)))
+        let authorization = head.headers.get(AUTHORIZATION).cloned();
+        let outbound = Outbound { method: head.method, host: None, path, headers: head.headers, body, lane };
+        let response = channel.send(outbound).await?.map(|body| Limited::new(body, LARGEST_OWN_REPLY));
+        let Some(authorization) = authorization.filter(|_| !response.status().is_success()) else {
+            return Ok(response.map(Either::Left));
+        };
+        // An error's text goes into the log, and a gateway may quote the request in it.
+        let (head, error) = response.into_parts();
+        let error = own_credential::redact(&error.collect().await?.to_bytes(), &authorization);
+        Ok(Response::from_parts(head, Either::Right(error.into())))
     }
 }
 
