@@ -4,14 +4,23 @@
 mod chart;
 mod coredns;
 mod forwarding;
+mod frames;
+mod held;
 mod ingress;
 #[cfg(target_os = "linux")]
 mod inject;
 mod install;
+mod limits;
 mod monitoring;
 #[cfg(target_os = "linux")]
 mod node;
+mod outages;
+mod paths;
 mod pod_priority;
+mod revocation;
+mod rotation;
+mod secrecy;
 mod self_link;
+mod shutdown;
 mod streams;
 pub mod support;

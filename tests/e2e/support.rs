@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use lab::{Algorithm, ApiServer, Client, Cluster, Identity, Output, Proxy, ProxyBuilder, StandIn, soon, standin};
 use tokio::io::AsyncWriteExt;
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub const VESTIBULE: &str = env!("CARGO_BIN_EXE_vestibule");
 
@@ -63,4 +65,35 @@ pub async fn output(command: Command, input: &[u8]) -> Output {
     let (_, output) = soon("exit of a command", async { tokio::join!(feed, child.wait_with_output()) }).await;
     let (output, text) = (output.expect("wait for a command"), |bytes| String::from_utf8(bytes).expect("UTF-8"));
     Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// A kubeconfig for the server of `client`, with any `user`.
+pub fn kubeconfig(client: &Client, user: serde_json::Value) -> PathBuf {
+    let mut config: serde_json::Value = serde_json::from_slice(&std::fs::read(client.kubeconfig()).unwrap()).unwrap();
+    config["users"][0]["user"] = user;
+    lab::scratch_file("kubeconfig", config.to_string())
+}
+
+static MACHINE: RwLock<()> = RwLock::const_new(());
+
+/// Held by a test of a promised time bound, so that no [`heavy`] test runs beside it.
+pub async fn calm() -> RwLockReadGuard<'static, ()> {
+    MACHINE.read().await
+}
+
+/// Held by a test that takes all the CPU it can get.
+pub async fn heavy() -> RwLockWriteGuard<'static, ()> {
+    MACHINE.write().await
+}
+
+/// Awaits `future`, for a bound that the product promises.
+pub async fn within<T>(bound: Duration, what: &str, future: impl IntoFuture<Output = T>) -> T {
+    tokio::time::timeout(bound, future).await.unwrap_or_else(|_| panic!("no {what} within {bound:?}"))
+}
+
+/// Panics unless `reply` is a `Status` with this code that asks the client to try again. Returns its message.
+#[track_caller]
+pub fn expect_retry_after(reply: &lab::Reply, code: u16) -> String {
+    assert_eq!(reply.header("retry-after"), Some("1"), "{reply:?}");
+    reply.expect_status_object(code)
 }

@@ -1,0 +1,113 @@
+//! How many reviews unknown tokens may cause, and who is spared when there are too many.
+
+use futures_util::future::join_all;
+use http::Request;
+use lab::standin::json_response;
+use lab::{Algorithm, Client, Cluster, Http, Reply, StandIn, host_cluster, soon, unique, virtual_cluster, wait_until};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::junk::junk_token;
+use crate::support::{expect_retry_after, proxy, root_client};
+
+const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
+
+#[tokio::test]
+async fn reviews_in_flight() {
+    let (cluster, gate) = (Cluster::signing_with("slow-host", Algorithm::Es256), watch::Sender::new(false));
+    let opened = gate.subscribe();
+    let answer = move |request: Request<_>| {
+        let (mut opened, is_review) = (opened.clone(), request.uri().path() == REVIEWS);
+        async move {
+            opened.wait_for(|open| *open || !is_review).await.unwrap();
+            json_response(if is_review { 201 } else { 404 }, &json!({"spec": {}, "status": {"authenticated": false}}))
+        }
+    };
+    let host = StandIn::builder(&cluster.serving).serve(answer).await;
+    let builder = proxy(virtual_cluster().await).file("--host-kubeconfig", cluster.client(host.port()).kubeconfig());
+    let proxy = builder.flags(["--max-reviews-in-flight=2", "--review-timeout=1h"]).start().await;
+
+    let requests = join_all((0..10).map(|_| proxy.client().with_token(unique("opaque")).get("/api").send()));
+    let release = async {
+        // The upstream has denied all ten, so all ten want the host.
+        let denied = || proxy.metric("vestibule_reviews_total", &[("reviewer", "upstream"), ("result", "denied")]);
+        wait_until("queue", || async { denied().await == 10.0 && host.requests_to(REVIEWS).len() >= 2 }).await;
+        root_client(&proxy, virtual_cluster().await).await.get("/api").await.expect(200);
+        assert_eq!(host.requests_to(REVIEWS).len(), 2);
+        gate.send_replace(true);
+    };
+    assert!(tokio::join!(requests, release).0.iter().all(|reply| reply.status == 401));
+    assert_eq!(host.requests_to(REVIEWS).len(), 10);
+}
+
+#[tokio::test]
+async fn review_rate() {
+    let proxy = proxy(virtual_cluster().await).flag("--max-review-rate=1").start().await;
+    let (reviewed, refusal) = guess_until_throttled(&proxy.client().pinned().await, "192.0.2.1").await;
+    assert!(reviewed >= 5, "the burst is five seconds' worth, not {reviewed}");
+    assert!(expect_retry_after(&refusal, 429).contains("too many unknown tokens"));
+    proxy.log_line("--max-review-rate").await;
+}
+
+#[tokio::test]
+async fn a_client_past_its_failures_leaves_reviews_for_others_behind_the_same_ingress() {
+    let flags = ["--max-client-failures=2", "--max-review-rate=4", "--trusted-proxies=127.0.0.1"];
+    let proxy = proxy(virtual_cluster().await).flags(flags).start().await;
+    let ingress = proxy.client().pinned().await;
+    expect_retry_after(&guess_until_throttled(&ingress, "192.0.2.1").await.1, 429);
+    assert!(proxy.log_line("--max-client-failures").await.contains("192.0.2.1"));
+    assert!(guess(&ingress, "192.0.2.2").await.expect_status_object(401).contains("reviewed"));
+}
+
+#[tokio::test]
+async fn valid_callers_at_a_flooded_address_are_served() {
+    let (api, host) = (virtual_cluster().await, host_cluster().await);
+    // With a cache this brief, the known host token is up for review again and again.
+    let flags = ["--max-client-failures=1", "--max-review-rate=1", "--review-cache-ttl=1ms"];
+    let proxy = proxy(api).host(host).flags(flags).start().await;
+    let client = proxy.client().with_http(Http::V2).pinned().await;
+    let namespace = host.namespace().await;
+    host.service_account(&namespace, "guest").await;
+    let first_seen = async || client.with_token(host.token(&namespace, "guest").await);
+    let (local, known) = (root_client(&proxy, api).await, first_seen().await);
+    known.get("/api").await.expect(200);
+
+    let flood = async {
+        for number in 0.. {
+            let reply = client.with_token(junk_token(number)).get("/api").await;
+            assert!(reply.status == 401 || reply.status == 429, "{reply:?}");
+        }
+    };
+    let valid = async {
+        for reviewer in ["upstream", "host"] {
+            let throttled = [("reviewer", reviewer), ("result", "throttled")];
+            wait_until("throttling", || async { proxy.metric("vestibule_reviews_total", &throttled).await > 0.0 })
+                .await;
+        }
+        for _ in 0..10 {
+            let certified = proxy.client().with_certificate(&api.cluster.admin);
+            for caller in [&local, &root_client(&proxy, api).await, &certified, &known, &first_seen().await] {
+                caller.get("/api").await.expect(200);
+            }
+        }
+    };
+    tokio::select! {
+        () = flood => unreachable!("the flood outlasts the callers"),
+        () = soon("valid callers' turn", valid) => {}
+    }
+}
+
+/// Returns how many guesses were reviewed, and the first answer to one that was not.
+async fn guess_until_throttled(client: &Client, address: &str) -> (usize, Reply) {
+    for reviewed in 0..1000 {
+        let reply = guess(client, address).await;
+        if reply.status != 401 {
+            return (reviewed, reply);
+        }
+    }
+    panic!("no guess was throttled");
+}
+
+async fn guess(client: &Client, address: &str) -> Reply {
+    client.with_token(unique("opaque")).get("/api").header("x-forwarded-for", address).await
+}
