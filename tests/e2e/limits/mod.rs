@@ -41,7 +41,7 @@ async fn header_and_token_size() {
 #[tokio::test]
 async fn header_lines_in_http1() {
     let proxy = proxy(virtual_cluster().await).start().await;
-    for (lines, status) in [(100, 200), (101, 431)] {
+    for (lines, status) in [(1000, 200), (1001, 431)] {
         let mut connection = proxy.client().raw().await;
         connection
             .send(format!("GET /version HTTP/1.1\r\nHost: localhost\r\n{}\r\n", "A: b\r\n".repeat(lines - 1)))

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::junk::junk_token;
-use crate::support::{expect_retry_after, proxy, root_client};
+use crate::support::{expect_retry_after, proxy, proxy_to_stand_in, root_client};
 
 const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 
@@ -41,11 +41,40 @@ async fn reviews_in_flight() {
 }
 
 #[tokio::test]
+async fn requests_of_unidentified_callers() {
+    let cluster = Cluster::signing_with("stand-in", Algorithm::Es256);
+    let answer = |request: Request<_>| async move {
+        if request.uri().path() == "/livez" {
+            std::future::pending::<()>().await;
+        }
+        json_response(200, &json!({}))
+    };
+    let upstream = StandIn::builder(&cluster.serving).serve(answer).await;
+    let proxy = proxy_to_stand_in(&cluster, &upstream).flag("--max-unidentified-requests=1").start().await;
+    let (anonymous, known) = (proxy.client(), proxy.client().with_token("known"));
+    known.get("/api").await.expect(200);
+
+    let unidentified = [anonymous.with_token("unknown"), anonymous];
+    let seated = unidentified.each_ref().map(|client| tokio::spawn(client.get("/livez").send()));
+    wait_until("both requests", || async { upstream.requests_to("/livez").len() == 2 }).await;
+    for refusal in join_all(unidentified.iter().map(|client| client.get("/version").send())).await {
+        expect_retry_after(&refusal, 429);
+    }
+    proxy.log_line("--max-unidentified-requests").await;
+    known.get("/api").await.expect(200);
+
+    seated.iter().for_each(|request| request.abort());
+    for client in &unidentified {
+        wait_until("free seat", || async { client.get("/version").await.status == 200 }).await;
+    }
+}
+
+#[tokio::test]
 async fn review_rate() {
     let proxy = proxy(virtual_cluster().await).flag("--max-review-rate=1").start().await;
     let (reviewed, refusal) = guess_until_throttled(&proxy.client().pinned().await, "192.0.2.1").await;
     assert!(reviewed >= 5, "the burst is five seconds' worth, not {reviewed}");
-    assert!(expect_retry_after(&refusal, 429).contains("too many unknown tokens"));
+    assert!(expect_retry_after(&refusal, 429).contains("too many unknown callers"));
     proxy.log_line("--max-review-rate").await;
 }
 

@@ -10,11 +10,11 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use http::Request;
 use lab::standin::{Feed, channel, chunks, full, response};
-use lab::{Client, Http, Proxy, soon, virtual_cluster, wait_until};
+use lab::{Algorithm, Client, Cluster, Http, Proxy, StandIn, soon, virtual_cluster, wait_until};
 
 use super::MIB;
 use crate::held::Workload;
-use crate::support::{Fronted, heavy, proxy, root_client, within};
+use crate::support::{Fronted, heavy, proxy, proxy_to_stand_in, root_client, within};
 
 const WATCH: &str = "/api/v1/nodes?watch=1";
 const LOG: &str = "/api/v1/namespaces/default/pods/a/log?follow=true";
@@ -121,6 +121,14 @@ async fn a_client_that_disconnects_frees_its_upstream_stream() {
     no_stream_stays_open(&fronted.proxy).await;
 }
 
+#[tokio::test]
+async fn an_unread_reply_that_is_no_stream_counts_as_idle() {
+    let Feeding { fronted, .. } = Feeding::with_flags(&["--idle-timeout=1s"]).await;
+    let _unread = Stalling::connect(&fronted.client).await.open("/api/v1/nodes?endless").await;
+    let connections = || fronted.proxy.metric("vestibule_open_connections", &[]);
+    wait_until("end of the connection", || async { connections().await == 0.0 }).await;
+}
+
 async fn no_stream_stays_open(proxy: &Proxy) {
     wait_until("end of every stream", || async { proxy.metric("vestibule_open_streams", &[]).await == 0.0 }).await;
 }
@@ -145,6 +153,10 @@ struct Feeding {
 
 impl Feeding {
     async fn start() -> Self {
+        Self::with_flags(&[]).await
+    }
+
+    async fn with_flags(flags: &[&str]) -> Self {
         let (feeds, produced) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicUsize::new(0)));
         let (open, counter) = (feeds.clone(), produced.clone());
         let answer = move |request: Request<_>| {
@@ -168,7 +180,10 @@ impl Feeding {
                 response(200, "application/json", body)
             }
         };
-        let fronted = Fronted::start(|upstream| upstream.max_streams(250).serve(answer)).await;
+        let cluster = Cluster::signing_with("stand-in", Algorithm::Es256);
+        let upstream = StandIn::builder(&cluster.serving).max_streams(250).serve(answer).await;
+        let proxy = proxy_to_stand_in(&cluster, &upstream).flags(flags.iter().copied()).start().await;
+        let fronted = Fronted { client: proxy.client().with_token("anything"), upstream, proxy };
         // A token shares HTTP/2 connections only once the upstream has accepted it.
         fronted.client.get("/api").await.expect(200);
         Self { fronted, feeds, produced }

@@ -82,6 +82,24 @@ async fn a_watch_ends_between_events_and_the_exit_waits_no_longer() {
 }
 
 #[tokio::test]
+async fn a_websocket_watch_is_told_to_go_away_and_a_connection_just_made_is_served() {
+    const CLOSE: u8 = 0x88;
+    const GOING_AWAY: u16 = 1001;
+    let _calm = calm().await;
+    let api = virtual_cluster().await;
+    let proxy = proxy(api).flags(["--shutdown-delay-duration=0", "--shutdown-timeout=1h"]).start().await;
+    let (client, namespace) = (root_client(&proxy, api).await, api.namespace().await);
+    let (head, mut watch) = client.websocket(&format!("/api/v1/namespaces/{namespace}/pods?watch=1"), &[]).await;
+    assert_eq!(head.status, 101);
+    let just_made = client.pinned().await;
+
+    proxy.process.signal(Signal::Term);
+    assert_eq!(watch.websocket_frame().await, (CLOSE, GOING_AWAY.to_be_bytes().into()));
+    just_made.get("/api").await.expect(200);
+    assert_eq!(proxy.process.wait().await.code(), Some(0));
+}
+
+#[tokio::test]
 async fn each_further_signal_skips_a_wait() {
     let api = virtual_cluster().await;
     let proxy = proxy(api).flags(["--shutdown-delay-duration=1h", "--shutdown-timeout=1h"]).start().await;
