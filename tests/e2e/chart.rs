@@ -5,7 +5,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use lab::{Ca, Client, Output, Port, Process, Tool, command, host_cluster, scratch_file, virtual_cluster, wait_until};
+use lab::{Ca, Client, Kubectl, Output, Port, Process, Tool};
+use lab::{command, host_cluster, scratch_file, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
 use crate::node::{self, LocalPod, get, items, text};
@@ -82,6 +83,38 @@ async fn a_finished_certificate_is_served_without_the_key_of_the_ca() {
     let admin = Client::new(running.client.port, &ca.cert).with_certificate(&virtual_cluster().await.cluster.admin);
     assert_eq!(admin.whoami().await.unwrap()["username"], "admin");
     assert!(!running.pod.volume("vcluster").join("server-ca.key").exists());
+}
+
+#[tokio::test]
+async fn the_commands_in_the_notes_give_a_working_kubectl_and_a_diagnosis() {
+    let api = virtual_cluster().await;
+    let account = json!({"metadata": {"name": "default"}});
+    let created = api.admin.post("/api/v1/namespaces/default/serviceaccounts", &account).await;
+    assert!(created.status == 201 || created.status == 409);
+    let ingress = "ingress.enabled=true,ingress.host=api.example.com";
+    for (values, host, user) in [
+        (&[][..], "localhost", "admin"),
+        (&[ingress], "api.example.com", "admin"),
+        (&[ingress, "ingress.mode=terminate"], "api.example.com", "system:serviceaccount:default:default"),
+    ] {
+        let install = Install::beside_vcluster("server-ca", "client-ca").await;
+        let running = install.run(values).await;
+        let exec = format!("kubectl -n {} exec deploy/vestibule -- ", install.namespace);
+        let mut printed = Vec::new();
+        for command in running.notes.split(&exec).skip(1) {
+            let words: Vec<_> = command.split(['>', '\n']).next().unwrap().split_whitespace().collect();
+            printed.push(running.pod.run("vestibule", &words).await);
+        }
+        let [kubeconfig, _diagnosis] = &printed[..] else { panic!("{}", running.notes) };
+        assert!(kubeconfig.contains(&format!("https://{host}")));
+
+        // These stand for the port-forward or the route, and for the system's trust in a terminating ingress.
+        let (server, ca) = (running.client.url(), api.cluster.ca.cert.to_str().unwrap());
+        let mut args = vec!["auth", "whoami", "--output=jsonpath={..username}", "--server", &server];
+        args.extend(["--tls-server-name", host]);
+        args.extend(["--certificate-authority", ca].iter().filter(|_| values.contains(&"ingress.mode=terminate")));
+        assert_eq!(Kubectl::new(scratch_file("kubeconfig", kubeconfig)).run(&args).await, user);
+    }
 }
 
 #[tokio::test]
@@ -181,6 +214,7 @@ struct Install {
 struct Running {
     pod: LocalPod,
     client: Client,
+    notes: String,
     _process: Process,
     _ports: [Port; 2],
 }
@@ -238,10 +272,10 @@ impl Install {
     async fn run(&self, values: &[&str]) -> Running {
         let (api, ports) = (virtual_cluster().await, [Port::reserve(), Port::reserve()]);
         let listen = format!("listen.address=127.0.0.1,listen.port={},listen.adminPort={}", ports[0], ports[1]);
-        self.helm(&[values, &[&listen, &format!("vcluster.url={}", api.admin.url())]].concat()).await;
+        let notes = self.helm(&[values, &[&listen, &format!("vcluster.url={}", api.admin.url())]].concat()).await;
         let pod = self.pod().await;
         let process = pod.start("vestibule").await;
-        Running { pod, client: api.cluster.client(ports[0].number()), _process: process, _ports: ports }
+        Running { pod, client: api.cluster.client(ports[0].number()), notes, _process: process, _ports: ports }
     }
 
     async fn pod(&self) -> LocalPod {

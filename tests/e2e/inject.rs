@@ -29,6 +29,7 @@ async fn an_old_client_gets_links_from_in_cluster_config_alone() {
         let pod = LocalPod::admit(api, &namespace, &injected["spec"]["template"]).await;
         let sidecar = pod.start("vestibule").await;
         assert_eq!(link_seen_in(&pod).await, path);
+        pod.run("vestibule", &["vestibule", "doctor"]).await;
         let file = async |name: &str| pod.run("old", &["cat", &format!("{ACCOUNT_DIR}/{name}")]).await;
         assert_eq!(file("namespace").await, namespace);
         assert_eq!(pod.exec("old", &["grep", "-Rl", "PRIVATE KEY", "/var/run/"]).await.code, Some(1));
