@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::existence::{Binding, Object};
-use super::jwt::Jwt;
+use super::jwt::{DistinctKeys, Jwt};
 use super::keyring::Keyring;
 use super::{Reason, Refusal};
 use crate::identity::{CREDENTIAL_ID, Identity, is_dns_subdomain};
@@ -30,6 +30,8 @@ pub struct Claims {
     jti: Option<String>,
     #[serde(rename = "kubernetes.io")]
     kubernetes: Kubernetes,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
 }
 
 #[derive(Deserialize)]
@@ -41,12 +43,16 @@ struct Kubernetes {
     node: Option<Reference>,
     #[serde(rename = "warnafter")]
     _warn_after: Option<f64>,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
 }
 
 #[derive(Deserialize)]
 struct Reference {
     name: Option<String>,
     uid: Option<String>,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
 }
 
 fn no_audience() -> Value {
@@ -55,9 +61,8 @@ fn no_audience() -> Value {
 
 impl Claims {
     pub fn read(jwt: &Jwt) -> Result<Self, Refusal> {
-        let json = Some(jwt.payload.as_slice()).filter(|_| jwt.has_object_claims());
-        json.and_then(|json| serde_json::from_slice(json).ok())
-            .ok_or_else(|| Reason::Malformed.because("its claims are not those of a service account token"))
+        serde_json::from_slice(&jwt.payload)
+            .map_err(|_| Reason::Malformed.because("its claims are not those of a service account token"))
     }
 
     pub fn check_issuer(&self, keyring: &Keyring) -> Result<(), Refusal> {

@@ -1,9 +1,12 @@
 //! A token taken apart as a JWT. Nothing in it is trusted until a key has verified it.
 
+use std::collections::HashSet;
+use std::fmt;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::claims::unix_now;
@@ -33,6 +36,36 @@ struct Header {
     kid: Option<String>,
     crit: Option<IgnoredAny>,
     b64: Option<IgnoredAny>,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
+}
+
+/// Flattened into a struct, it makes serde as strict as the apiserver: the JSON must be an object, and no key in it may
+/// come twice, known or not.
+pub struct DistinctKeys;
+
+impl<'de> Deserialize<'de> for DistinctKeys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self)
+    }
+}
+
+impl<'de> Visitor<'de> for DistinctKeys {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
+        let mut seen = HashSet::new();
+        while let Some((key, IgnoredAny)) = entries.next_entry::<String, _>()? {
+            if !seen.insert(key) {
+                return Err(serde::de::Error::custom("a key comes twice"));
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl Jwt {
@@ -52,12 +85,6 @@ impl Jwt {
 
     pub fn is_legacy(&self) -> bool {
         self.text("iss") == Some(LEGACY_ISSUER)
-    }
-
-    /// serde would also read an array as a struct, which the apiserver does not.
-    pub fn has_object_claims(&self) -> bool {
-        let Some(Value::Object(claims)) = self.claims.get("kubernetes.io") else { return false };
-        !["serviceaccount", "pod", "secret", "node"].iter().any(|name| claims.get(*name).is_some_and(Value::is_array))
     }
 
     pub fn text(&self, claim: &str) -> Option<&str> {
@@ -86,7 +113,7 @@ impl Jwt {
 
 impl Envelope {
     fn parse(header: &[u8], payload: &[u8], signature: &[u8]) -> Option<Self> {
-        let header = BASE64_URL.decode(header).ok().filter(|json| json.trim_ascii_start().starts_with(b"{"))?;
+        let header = BASE64_URL.decode(header).ok()?;
         let fields = serde_json::from_slice::<Header>(&header).ok().filter(|h| h.crit.is_none() && h.b64.is_none())?;
         Some(Self {
             algorithm: fields.alg,

@@ -73,17 +73,24 @@ pub struct ApiServerBuilder {
     release: Release,
     etcd: Option<Arc<Etcd>>,
     port: Option<Port>,
+    issuer: String,
     flags: Vec<String>,
 }
 
 impl ApiServerBuilder {
     pub(crate) fn new(cluster: Cluster) -> Self {
-        Self { cluster, release: Release::Current, etcd: None, port: None, flags: Vec::new() }
+        Self { cluster, release: Release::Current, etcd: None, port: None, issuer: ISSUER.into(), flags: Vec::new() }
     }
 
     /// Comes after the lab's own flags, so it overrides one that takes a single value and adds to a list.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
+        self
+    }
+
+    /// Replaces the lab's issuer, to which [`Self::flag`] could only add.
+    pub fn only_issuer(mut self, issuer: &str) -> Self {
+        self.issuer = issuer.into();
         self
     }
 
@@ -115,14 +122,14 @@ impl ApiServerBuilder {
     }
 
     pub async fn start(self) -> ApiServer {
-        let Self { cluster, release, etcd, port, flags } = self;
+        let Self { cluster, release, etcd, port, issuer, flags } = self;
         let etcd = match etcd {
             Some(etcd) => etcd,
             None => Etcd::shared().await,
         };
         let port = port.unwrap_or_else(Port::reserve);
         let mut apiserver = command(Tool::ApiServer(release).path());
-        apiserver.args(FIXED_FLAGS).args(cluster_flags(&cluster));
+        apiserver.args(FIXED_FLAGS).args(cluster_flags(&cluster)).arg(format!("--service-account-issuer={issuer}"));
         apiserver.args([format!("--etcd-servers={}", etcd.url()), format!("--secure-port={port}")]).args(flags);
         let server = ApiServer {
             admin: cluster.client(port.number()).with_certificate(&cluster.admin),
@@ -154,10 +161,9 @@ const FIXED_FLAGS: [&str; 13] = [
     "--requestheader-extra-headers-prefix=X-Remote-Extra-",
 ];
 
-fn cluster_flags(cluster: &Cluster) -> [String; 10] {
+fn cluster_flags(cluster: &Cluster) -> [String; 9] {
     [
         format!("--etcd-prefix=/{}", cluster.name),
-        format!("--service-account-issuer={ISSUER}"),
         file_flag("service-account-key-file", &cluster.signing_key.public),
         file_flag("service-account-signing-key-file", &cluster.signing_key.private),
         file_flag("client-ca-file", &cluster.ca.cert),
