@@ -87,6 +87,13 @@ impl KeySource {
         }
     }
 
+    /// One refresh, with the error that [`Self::follow`] would log.
+    pub async fn read_once(&self) -> Result<Arc<Keyring>, String> {
+        let mut state = self.state.lock().await;
+        self.refresh(&mut state).await;
+        self.current().ok_or_else(|| state.last_error.clone().unwrap_or_default())
+    }
+
     /// Looks for a key that the upstream has only just begun to use. False if the upstream could not be asked.
     pub async fn refresh_on_demand(&self) -> bool {
         let refresh = async {

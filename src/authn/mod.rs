@@ -4,6 +4,7 @@ mod api;
 mod caller;
 mod certificate;
 mod claims;
+pub mod diagnosis;
 mod digest;
 mod existence;
 mod host;

@@ -1,12 +1,18 @@
 //! The command line.
 
+mod certs;
+mod doctor;
+mod files;
 mod inject;
 mod inject_hook;
+mod kubeconfig;
+mod variables;
 
 use std::process::ExitCode;
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use tracing::warn;
 
 use crate::config::{ClusterOptions, ProcessOptions, SetupError};
 use crate::{app, telemetry};
@@ -26,14 +32,22 @@ struct Cli {
 enum Command {
     /// Run the proxy
     Serve(Box<Settings>),
+    /// Check each link from the settings of `serve` to the clusters, and print the fixes
+    Doctor(Box<doctor::DoctorArgs>),
+    /// Write a kubeconfig that connects through the proxy
+    Kubeconfig(Box<kubeconfig::KubeconfigArgs>),
+    /// Issue a CA and a serving pair
+    Certs(certs::CertsArgs),
     /// Print manifests with the proxy added as a sidecar
     Inject(inject::InjectArgs),
+    /// Print a shell's completion script
+    Completions { shell: Shell },
     #[command(name = crate::inject::sidecar::HOOK, hide = true)]
     SidecarHook(inject_hook::HookArgs),
 }
 
 #[derive(Args)]
-#[command(mut_args = with_variable)]
+#[command(mut_args = variables::with_variable)]
 struct Settings {
     #[command(flatten)]
     cluster: ClusterOptions,
@@ -42,12 +56,17 @@ struct Settings {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&Cli::command().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::try_parse().unwrap_or_else(|error| variables::name_the_source(error).exit());
     let outcome = match cli.command {
         Command::Serve(settings) => {
             telemetry::log::init(&settings.process.log);
+            variables::misspelled().iter().for_each(|mistake| warn!("{mistake}"));
             block_on(app::serve(settings.process, settings.cluster)).map(|()| ExitCode::SUCCESS)
         }
+        Command::Doctor(args) => block_on(doctor::run(*args)),
+        Command::Kubeconfig(args) => block_on(kubeconfig::run(*args)).map(|()| ExitCode::SUCCESS),
+        Command::Certs(args) => certs::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Inject(args) => inject::run(args).map(|()| ExitCode::SUCCESS),
         Command::SidecarHook(args) => inject_hook::run(args).map(|()| ExitCode::SUCCESS),
     };
@@ -57,22 +76,11 @@ pub fn run() -> ExitCode {
     })
 }
 
-/// Gives a flag its `VESTIBULE_*` variable, and a switch the `--switch=false` form that Kubernetes programs have.
-fn with_variable(flag: Arg) -> Arg {
-    let variable = format!("VESTIBULE_{}", flag.get_id().as_str().to_uppercase());
-    let flag = flag.env(variable).hide_env_values(true);
-    if !matches!(flag.get_action(), ArgAction::SetTrue) {
-        return flag;
-    }
-    flag.action(ArgAction::Set)
-        .value_parser(BoolishValueParser::new())
-        .value_name("BOOL")
-        .num_args(0..=1)
-        .require_equals(true)
-        .default_value("false")
-        .default_missing_value("true")
-        .hide_default_value(true)
-        .hide_possible_values(true)
+fn completions(shell: Shell) -> Result<(), SetupError> {
+    // Written to memory first, because the generator panics if the reader goes away.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+    files::print(&script)
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, SetupError>>) -> Result<T, SetupError> {

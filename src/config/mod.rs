@@ -6,13 +6,13 @@ mod link_policy;
 mod options;
 mod process;
 mod serving;
-mod units;
+pub mod units;
 
 pub use cluster::{Authentication, ClusterConfig, HostConfig, IdentityConfig, KubeSource, PairFiles, UpstreamConfig};
 pub use link_policy::LinkPolicy;
 pub use options::ClusterOptions;
 pub use process::{Limits, LogFormat, LogOptions, ProcessOptions};
-pub use serving::{Authority, ServingConfig};
+pub use serving::{Authority, LOOPBACK_NAMES, ServingConfig};
 
 /// A setting or file that can't be used. Every one says what is wrong and what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -6,7 +6,7 @@ use rustls::pki_types::ServerName;
 
 use super::{ClusterOptions, PairFiles, ProcessOptions, SetupError};
 
-const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+pub const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ServingConfig {

@@ -6,6 +6,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
+use rustls::pki_types::CertificateDer;
 use time::OffsetDateTime;
 
 use super::pem::{Pair, Pem};
@@ -62,6 +63,13 @@ pub fn serving(authority: &Pair, names: &[String], lifetime: Duration) -> Result
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
     Ok(Issued { certificate: params.signed_by(&key, &issuer).map_err(failed)?.pem(), key: key.serialize_pem() })
+}
+
+/// The CA may be an intermediate, which clients that trust its root need to be sent.
+pub fn intermediates(authority: &Pair) -> Result<Vec<CertificateDer<'static>>, SetupError> {
+    let mut chain = authority.certificate.certificates()?;
+    chain.retain(|der| x509_parser::parse_x509_certificate(der).is_ok_and(|(_, ca)| ca.subject() != ca.issuer()));
+    Ok(chain)
 }
 
 fn params(common_name: &str, names: Vec<String>, lifetime: Duration) -> Result<CertificateParams, SetupError> {

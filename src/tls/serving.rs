@@ -17,6 +17,7 @@ use crate::telemetry::{CertificateRole, Meter};
 
 const LIFETIME: Duration = DAY.saturating_mul(90);
 const RENEW_AFTER: Duration = DAY.saturating_mul(30);
+const NO_PLACE_FIX: &str = "name a writable directory with --cert-dir, or give --tls-cert-file";
 
 pub struct Serving {
     key: Live<Arc<CertifiedKey>>,
@@ -47,6 +48,16 @@ impl Serving {
         Ok(Self { key, ca_file })
     }
 
+    /// The certificate that [`Self::start`] would serve, without leaving a new CA on disk.
+    pub fn preview(config: &ServingConfig, meter: Meter) -> Result<Arc<CertifiedKey>, SetupError> {
+        if let ServingConfig::Issued { authority: Authority::SelfIssued(directory), names } = config
+            && !self_issued_place(directory.as_deref())?.1.certificate.exists()
+        {
+            return issue::serving(&issue::authority()?.pair(), names, LIFETIME)?.pair().certified();
+        }
+        Ok(Self::start(config, meter)?.key())
+    }
+
     pub fn key(&self) -> Arc<CertifiedKey> {
         Arc::clone(&**self.key.get())
     }
@@ -55,30 +66,32 @@ impl Serving {
 fn issued(sources: &mut Sources, files: &PairFiles, names: &[String]) -> Result<Arc<CertifiedKey>, SetupError> {
     let authority = Pair::read(sources, ["--tls-ca-cert-file", "--tls-ca-key-file"], files)?;
     let mut key = Arc::unwrap_or_clone(issue::serving(&authority, names, LIFETIME)?.pair().certified()?);
-    // The CA may be an intermediate, which clients that trust its root need to be sent.
-    key.cert.extend(authority.certificate.certificates()?.into_iter().filter(|der| {
-        x509_parser::parse_x509_certificate(der).is_ok_and(|(_, parsed)| parsed.subject() != parsed.issuer())
-    }));
+    key.cert.extend(issue::intermediates(&authority)?);
     sources.renew_at(SystemTime::now() + RENEW_AFTER);
     Ok(Arc::new(key))
 }
 
 /// The CA outlives the process, so that kubeconfigs which trust it keep working.
 fn self_issued_authority(directory: Option<&Path>) -> Result<PairFiles, SetupError> {
-    const FIX: &str = "name a writable directory with --cert-dir, or give --tls-cert-file";
+    let (directory, files) = self_issued_place(directory)?;
+    if !files.certificate.exists() {
+        create_authority(&directory, &files, &issue::authority()?).map_err(|error| {
+            SetupError::new(format!("a self-issued CA can't be kept in {}: {error}", directory.display()), NO_PLACE_FIX)
+        })?;
+    }
+    Ok(files)
+}
+
+fn self_issued_place(directory: Option<&Path>) -> Result<(PathBuf, PairFiles), SetupError> {
     let state = || {
         let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("vestibule"))
     };
     let directory = directory.map(PathBuf::from).or_else(state);
-    let directory = directory.ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", FIX))?;
+    let directory =
+        directory.ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", NO_PLACE_FIX))?;
     let files = PairFiles { certificate: directory.join("ca.crt"), key: directory.join("ca.key") };
-    if !files.certificate.exists() {
-        create_authority(&directory, &files, &issue::authority()?).map_err(|error| {
-            SetupError::new(format!("a self-issued CA can't be kept in {}: {error}", directory.display()), FIX)
-        })?;
-    }
-    Ok(files)
+    Ok((directory, files))
 }
 
 fn create_authority(directory: &Path, files: &PairFiles, new: &issue::Issued) -> io::Result<()> {

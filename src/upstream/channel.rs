@@ -18,7 +18,7 @@ const SHORT_WINDOW: u32 = 1024 * 1024;
 const WATCH_WINDOW: u32 = 128 * 1024;
 
 pub struct Channel {
-    dialer: Dialer,
+    pub dialer: Dialer,
     authority: Authority,
     /// The path in the server's URL, as Rancher's have.
     base_path: String,

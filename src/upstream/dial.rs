@@ -9,7 +9,7 @@ use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use percent_encoding::percent_decode_str;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CertificateError, ClientConfig};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -90,6 +90,11 @@ impl Dialer {
             Ok(connected) => connected.map_err(|cause| self.unreachable(&cause)),
             Err(_) => Err(self.unreachable("timed out")),
         }
+    }
+
+    pub async fn server_certificates(&self) -> Vec<CertificateDer<'static>> {
+        let Ok((Either::Left(stream), _)) = self.dial(Protocol::Http1).await else { return Vec::new() };
+        stream.get_ref().1.peer_certificates().unwrap_or_default().into()
     }
 
     pub fn unreachable(&self, cause: &str) -> UpstreamError {

@@ -19,6 +19,7 @@ use http::{HeaderMap, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Either, Full, Limited};
 use kube::client::ConfigExt;
 use rustls::ClientConfig;
+use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use self::channel::Channel;
@@ -157,6 +158,11 @@ impl Upstream {
             }
         };
         channel.send(request).await
+    }
+
+    /// The chain that the server presents in a new handshake. Empty if there is none, or it is not trusted.
+    pub async fn server_certificates(&self) -> Vec<CertificateDer<'static>> {
+        self.transport.share().bare.dialer.server_certificates().await
     }
 
     /// A client for the proxy's own calls, under its own name. It retries nothing.

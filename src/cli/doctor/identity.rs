@@ -1,0 +1,147 @@
+//! Whom an apiserver takes the proxy for, and whom it takes the proxy's callers for.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::finding::{Check, Finding, Findings};
+use super::probe::{Probe, Sender};
+use crate::config::IdentityConfig;
+use crate::identity::{Carrier, Identity, IdentityHeaders};
+use crate::upstream::OnBehalfOf;
+
+const SELF_REVIEW: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+/// No such resource exists. A user without a wildcard role is refused it by name, and any other gets a 404.
+const NOTHING: &str = "/apis/doctor.vestibule.invalid/v1/nothings";
+const TEST_USER: &str = "vestibule:doctor";
+const TEST_GROUP: &str = "vestibule:doctors";
+pub const ANONYMOUS: &str = "system:anonymous";
+
+pub enum Seen {
+    Unauthorized,
+    /// Only a SelfSubjectReview tells the groups.
+    User {
+        name: String,
+        groups: Option<Vec<String>>,
+    },
+    /// The apiserver has no SelfSubjectReview, and refuses this user nothing, so it never says the name.
+    Almighty,
+}
+
+/// The proxy's own user, whose name an old apiserver may keep to itself.
+pub struct OwnUser(pub Option<String>);
+
+pub async fn own(api: &Probe, findings: &mut Findings) -> Option<OwnUser> {
+    let (check, side) = (api.side.credential(), api.side);
+    let (finding, user) = match whoami(api, Sender::Proxy).await {
+        Ok(Seen::User { name, .. }) if name == ANONYMOUS => {
+            let fix = "give its kubeconfig's user a token or a client certificate";
+            (check.failure(format!("the {side} takes the proxy for {ANONYMOUS}"), fix), None)
+        }
+        Ok(Seen::User { name, .. }) => {
+            (check.ok(format!("the {side} knows the proxy as {name:?}")), Some(OwnUser(Some(name))))
+        }
+        Ok(Seen::Almighty) => (check.ok(format!("the {side} accepts the proxy's credential")), Some(OwnUser(None))),
+        Ok(Seen::Unauthorized) => {
+            let fix = "renew the one in its kubeconfig, and check that it is this cluster's";
+            (check.failure(format!("the {side} does not accept the proxy's own credential"), fix), None)
+        }
+        Err(cause) => (check.unanswered(cause), None),
+    };
+    findings.add(finding);
+    user
+}
+
+/// Forwards a request for a user who has no rights, and looks at who arrives.
+pub async fn carried(upstream: &Probe, mode: &IdentityConfig, own: &OwnUser) -> Finding {
+    let outcome = match mode {
+        IdentityConfig::FrontProxy(_) => as_front_proxy(upstream).await,
+        _ => by_impersonation(upstream, own).await,
+    };
+    outcome.unwrap_or_else(|cause| Check::Identity.unanswered(cause))
+}
+
+async fn as_front_proxy(upstream: &Probe) -> Result<Finding, String> {
+    const FIX: &str = "use a pair of the upstream's --requestheader-client-ca-file with a name in its \
+                       --requestheader-allowed-names, such as vcluster's front-proxy-client.crt, or use \
+                       --identity=impersonate";
+    let check = Check::Identity;
+    let groups = match forward(upstream, Carrier::FrontProxy, TEST_GROUP).await? {
+        Seen::User { name, groups } if name == TEST_USER => groups,
+        Seen::Unauthorized => return Ok(check.failure("the upstream refuses the front-proxy certificate", FIX)),
+        Seen::User { name, .. } if name == ANONYMOUS => {
+            let problem =
+                "the upstream ignores the front-proxy certificate or X-Remote-User: every caller is anonymous";
+            return Ok(check.failure(problem, FIX));
+        }
+        Seen::User { name, .. } => {
+            let problem = format!(
+                "the upstream takes the front-proxy certificate for the ordinary user {name:?}: every caller would \
+                 have that user's rights"
+            );
+            return Ok(check.failure(problem, FIX));
+        }
+        Seen::Almighty => {
+            let problem = "the upstream refuses a user without rights nothing: it takes the front-proxy certificate \
+                           for an ordinary user who is an administrator, or it authorizes everyone";
+            return Ok(check.failure(problem, FIX));
+        }
+    };
+    let groups_arrive = match groups {
+        Some(groups) => groups.iter().any(|group| group == TEST_GROUP),
+        // The one group whose effect shows on every cluster.
+        None => matches!(forward(upstream, Carrier::FrontProxy, "system:masters").await?, Seen::Almighty),
+    };
+    Ok(if groups_arrive {
+        check.ok("the upstream trusts the proxy as a front proxy, for users and groups")
+    } else {
+        let fix = "start the upstream with --requestheader-group-headers=X-Remote-Group, or use --identity=impersonate";
+        check.failure("the upstream takes the caller's name from the proxy, but not the groups", fix)
+    })
+}
+
+async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Finding, String> {
+    let check = Check::Identity;
+    Ok(match forward(upstream, Carrier::Impersonation, TEST_GROUP).await? {
+        Seen::User { name, .. } if name == TEST_USER => check.ok("the upstream lets the proxy impersonate its callers"),
+        // Without groups, the name comes from a refusal: here that of the impersonation itself.
+        Seen::User { name, groups: None } if own.as_ref().is_none_or(|own| *own == name) => {
+            check.skipped("the proxy may not impersonate a test user; the rbac check says what it lacks")
+        }
+        _ => check.failure(
+            "the upstream does not act on Impersonate-User: every caller could have the proxy's own rights",
+            "connect to the API server itself, not through a gateway that drops these headers",
+        ),
+    })
+}
+
+async fn forward(upstream: &Probe, carrier: Carrier, group: &str) -> Result<Seen, String> {
+    let user = Identity { username: TEST_USER.into(), groups: vec![group.into()], ..Identity::default() };
+    let headers = IdentityHeaders::new(&user.authenticated(), carrier).map_err(|error| error.to_string())?;
+    whoami(upstream, Sender::Caller(OnBehalfOf::Identity(&headers))).await
+}
+
+/// Before Kubernetes 1.28 there is no SelfSubjectReview, but every refusal names the user.
+pub async fn whoami(api: &Probe, sender: Sender<'_>) -> Result<Seen, String> {
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+    for (path, body) in [(SELF_REVIEW, Some(review)), (NOTHING, None), (NOTHING, Some(json!({})))] {
+        let answer = api.ask(sender, path, body).await?;
+        let user = &answer.body["status"]["userInfo"];
+        match (answer.code, user["username"].as_str(), refused_user(answer.message())) {
+            (200 | 201, Some(name), _) => {
+                let groups = Vec::deserialize(&user["groups"]).unwrap_or_default();
+                return Ok(Seen::User { name: name.into(), groups: Some(groups) });
+            }
+            (401, ..) => return Ok(Seen::Unauthorized),
+            (403, _, Some(name)) => return Ok(Seen::User { name, groups: None }),
+            (404, ..) => {}
+            _ => return Err(format!("the {} does not say who calls: it answered {answer}", api.side)),
+        }
+    }
+    Ok(Seen::Almighty)
+}
+
+/// From `... is forbidden: User "name" cannot ...`.
+fn refused_user(message: &str) -> Option<String> {
+    let (_, quoted) = message.split_once("forbidden: User ")?;
+    String::deserialize(&mut serde_json::Deserializer::from_str(quoted)).ok()
+}

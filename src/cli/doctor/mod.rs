@@ -1,0 +1,223 @@
+//! `vestibule doctor`: starts each cluster as `serve` would, and follows the path of a request through it.
+//!
+//! It only reads and asks for reviews. It listens on no port and writes no file.
+
+mod audience;
+mod certificates;
+mod finding;
+mod identity;
+mod keys;
+mod priority;
+mod probe;
+mod rbac;
+mod report;
+mod token;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use futures_util::{StreamExt, stream};
+use rustls::pki_types::{CertificateDer, ServerName};
+use tokio_util::sync::CancellationToken;
+
+use self::finding::{Check, Finding, Findings, Outcome};
+use self::probe::{Probe, Side};
+use self::report::{Format, Report};
+use super::{Settings, files, variables};
+use crate::authn::diagnosis::Trust;
+use crate::cluster::Cluster;
+use crate::config::{ClusterConfig, HostConfig, IdentityConfig, ServingConfig, SetupError, UpstreamConfig};
+use crate::credentials::Token;
+use crate::fleet::configured_clusters;
+use crate::reload::Sources;
+use crate::upstream::{Role, Upstream};
+
+const CLUSTERS_AT_ONCE: usize = 8;
+const OWN_FLAGS: Option<&str> = None;
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    // First, so that only these get variables.
+    #[command(flatten)]
+    settings: Settings,
+
+    /// Explain step by step why the token in this file is accepted or refused; - is standard input
+    #[arg(long, value_name = "FILE", help_heading = OWN_FLAGS)]
+    token_file: Option<PathBuf>,
+
+    /// Check only this cluster of --config
+    #[arg(long, value_name = "NAME", requires = "config", help_heading = OWN_FLAGS)]
+    cluster: Option<String>,
+
+    /// Names and addresses that clients use, which the serving certificate must cover
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = server_name, help_heading = OWN_FLAGS)]
+    server_name: Vec<ServerName<'static>>,
+
+    /// Checks whose warnings and failures do not count
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', hide_possible_values = true, help_heading = OWN_FLAGS)]
+    ignore: Vec<Check>,
+
+    /// The report, or only the manifests that grant what the upstream or the host denies
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = OWN_FLAGS)]
+    output: Format,
+}
+
+pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
+    let mut report = Report::default();
+    let mut process = Findings::default();
+    match prepare(&args, &mut process) {
+        Ok((clusters, token)) => {
+            report.add(None, process);
+            let examine = async |config: ClusterConfig| (config.name.clone(), examine(config, &args, &token).await);
+            let mut examined = stream::iter(clusters).map(examine).buffered(CLUSTERS_AT_ONCE);
+            while let Some((name, findings)) = examined.next().await {
+                report.add(Some(&name), findings);
+            }
+            token.iter().for_each(|token| report.hide(token));
+        }
+        Err(error) => {
+            process.add(Finding::unusable(error));
+            report.add(None, process);
+        }
+    }
+    report.ignore(&args.ignore);
+    report.print(args.output)?;
+    Ok(report.exit_code().into())
+}
+
+/// Checks what all clusters share, and returns those to examine.
+fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterConfig>, Option<Token>), SetupError> {
+    let Settings { cluster: flags, process } = &args.settings;
+    for SetupError { problem, fix } in variables::misspelled() {
+        findings.add(Check::Settings.warning(problem, fix));
+    }
+    let mut clusters = configured_clusters(process, flags, &mut Sources::default())?;
+    let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
+    let choose = format!("set --cluster to one of: {names}");
+    if let Some(name) = &args.cluster {
+        clusters.retain(|cluster| cluster.name == *name);
+        if clusters.is_empty() {
+            return Err(SetupError::new(format!("--config has no cluster {name:?}"), choose));
+        }
+    }
+    // A cluster that reviews another's token could replay it, and a manifest is for one cluster too.
+    if clusters.len() > 1 && (args.token_file.is_some() || args.output.is_manifest()) {
+        return Err(SetupError::new("a token or a manifest is for one cluster, and --config has several", choose));
+    }
+    let token = args.token_file.as_deref().map(files::read_token).transpose()?.map(|text| Token::new(text.as_bytes()));
+    let token = token.transpose().map_err(|error| SetupError::new(error.to_string(), "write the bare token"))?;
+    findings.add(Check::Settings.ok(match &process.config {
+        Some(path) => format!("{} is valid, and lists: {names}", path.display()),
+        None => "the flags and variables agree with each other".into(),
+    }));
+
+    let sharing = clusters.iter().filter(|cluster| cluster.serving.is_none());
+    let wanted = sharing.flat_map(|cluster| names_in_use(cluster, args)).collect();
+    certificates::serving(&ServingConfig::of_process(process, flags)?, wanted, findings);
+    Ok((clusters, token))
+}
+
+async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<Token>) -> Findings {
+    let mut findings = Findings::default();
+    // Taken out, because starting it could create a CA on disk.
+    if let Some(serving) = config.serving.take() {
+        certificates::serving(&serving, names_in_use(&config, args), &mut findings);
+    }
+    let cluster = match Cluster::start(config, CancellationToken::new()) {
+        Ok(cluster) => cluster,
+        Err(error) => {
+            findings.add(Finding::unusable(error));
+            return findings;
+        }
+    };
+    certificates::of_cluster(&cluster.config, &mut findings);
+
+    let upstream = Probe::new(Side::Upstream, cluster.upstream.clone());
+    let reached = reach(&upstream, &cluster.config.upstream, &mut findings).await;
+    let relays = cluster.config.identity == IdentityConfig::Passthrough;
+    let trust = match &reached {
+        Some(chain) if !relays => examine_judging(&cluster, &upstream, chain, &mut findings).await,
+        _ => None,
+    };
+    match &cluster.config.authentication.host {
+        Some(host) => examine_host(&cluster, host, &upstream, &mut findings).await,
+        None if reached.is_some() => findings.add(priority::without_host(&cluster).await),
+        None => {}
+    }
+    if let Some(token) = token {
+        let largest = args.settings.process.limits.max_token_size;
+        if trust.is_some() || relays && reached.is_some() {
+            token::explain(&cluster, &upstream, trust.as_ref(), token, largest, &mut findings).await;
+        } else {
+            findings.add(Check::Token.skipped("no token can be judged until the failures above are cured"));
+        }
+    }
+    findings
+}
+
+/// The links that only a proxy which judges callers has.
+async fn examine_judging(
+    cluster: &Cluster,
+    upstream: &Probe,
+    chain: &[CertificateDer<'_>],
+    findings: &mut Findings,
+) -> Option<Trust> {
+    let user = identity::own(upstream, findings).await?;
+    findings.add(rbac::check(upstream, &user, &rbac::at_upstream(&cluster.config)).await);
+    findings.add(identity::carried(upstream, &cluster.config.identity, &user).await);
+    let trust = keys::check(cluster, findings).await?;
+    audience::check(upstream, &trust, chain.first(), findings).await;
+    Some(trust)
+}
+
+async fn examine_host(cluster: &Cluster, config: &HostConfig, upstream: &Probe, findings: &mut Findings) {
+    if config.allow_users.is_empty() && config.allow_groups.is_empty() {
+        findings.add(Check::HostAllowList.warning(
+            "every user and pod of the host cluster can authenticate here",
+            "name those who belong with --host-allow-users or --host-allow-groups",
+        ));
+    }
+    let host = match Upstream::start(&config.api, Role::Reviewer, cluster.meter) {
+        Ok(host) => Probe::new(Side::Host, host),
+        Err(error) => return findings.add(Finding::unusable(error)),
+    };
+    certificates::of_kubeconfig(Side::Host, &config.api, true, findings);
+    if reach(&host, &config.api, findings).await.is_some()
+        && let Some(user) = identity::own(&host, findings).await
+    {
+        findings.add(rbac::check(&host, &user, &rbac::at_host()).await);
+        findings.add(priority::at_host(&host, upstream).await);
+    }
+}
+
+/// Returns the server's certificates if it answers as an apiserver does.
+async fn reach(api: &Probe, config: &UpstreamConfig, findings: &mut Findings) -> Option<Vec<CertificateDer<'static>>> {
+    let (check, url) = (api.side.reachability(), api.upstream.url());
+    let place = if config.url.is_some() { "--upstream-url" } else { "the kubeconfig's server" };
+    let fix = format!("check {place}, that the API server runs, and that no network policy is in the way");
+    let finding = match api.version().await {
+        Ok(answer) if answer.code == 200 && answer.body["gitVersion"].is_string() => {
+            check.ok(format!("{url} is Kubernetes {}", answer.body["gitVersion"].as_str().unwrap_or_default()))
+        }
+        Ok(answer) if matches!(answer.code, 401 | 403) => check.ok(format!("{url} answers, and wants a credential")),
+        Ok(answer) => check.failure(format!("{url} answers /version unlike an API server: {answer}"), fix),
+        Err(cause) => check.failure(cause, fix),
+    };
+    let answers = finding.outcome == Outcome::Ok;
+    findings.add(finding);
+    if !answers {
+        return None;
+    }
+    let chain = api.upstream.server_certificates().await;
+    findings.extend(chain.first().map(|leaf| certificates::validity(api.side.tls(), "its certificate", leaf)));
+    Some(chain)
+}
+
+fn names_in_use(cluster: &ClusterConfig, args: &DoctorArgs) -> Vec<ServerName<'static>> {
+    cluster.server_names.iter().filter_map(|name| server_name(name).ok()).chain(args.server_name.clone()).collect()
+}
+
+fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
+    text.trim().to_owned().try_into().map_err(|_| "write a DNS name or an IP address, without scheme or port")
+}

@@ -1,0 +1,106 @@
+//! Why one token is accepted or refused. The verdict is that of `serve`'s own authenticator.
+
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use super::finding::{Check, Finding, Findings};
+use super::identity::{self, ANONYMOUS, Seen};
+use super::probe::{Probe, Sender};
+use crate::authn::diagnosis::Trust;
+use crate::authn::{Admitted, Caller, Presented, Reason, Refusal};
+use crate::cluster::Cluster;
+use crate::credentials::Token;
+use crate::upstream::OnBehalfOf;
+
+const CHECK: Check = Check::Token;
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// `trust` is None in passthrough mode. `largest` is `--max-token-size`.
+pub async fn explain(
+    cluster: &Cluster,
+    upstream: &Probe,
+    trust: Option<&Trust>,
+    token: &Token,
+    largest: usize,
+    findings: &mut Findings,
+) {
+    if token.expose().len() > largest {
+        return findings.add(refused(Reason::TokenTooLarge.because(format!("it has {} bytes", token.expose().len()))));
+    }
+    let passed = trust.iter().flat_map(|trust| trust.steps_passed(token));
+    findings.extend(passed.map(|(step, found)| CHECK.ok(found).at_step(step)));
+
+    let started = Instant::now();
+    while !cluster.authenticator.is_ready() && started.elapsed() < START_TIMEOUT {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    let presented = Presented {
+        certificates: None,
+        token: Ok(Some(token.clone())),
+        client: Ipv4Addr::LOCALHOST.into(),
+        wants_public_path: false,
+    };
+    let verdict = match cluster.authenticator.authenticate(presented).await {
+        Ok(Admitted::Identified(caller)) => {
+            findings.add(last_test(&caller));
+            forwarded(upstream, &caller).await
+        }
+        Ok(_) => passed_through(upstream, token).await,
+        Err(refusal) => return findings.add(refused(refusal)),
+    };
+    findings.add(verdict.unwrap_or_else(|cause| CHECK.unanswered(cause)).at_step("verdict"));
+}
+
+fn last_test(caller: &Caller) -> Finding {
+    match caller.method {
+        "service_account" => CHECK.ok("its account, and its pod if it has one, still exist").at_step("existence"),
+        "host_review" => CHECK.ok("the host's TokenReview accepts it, and its user is allowed in").at_step("review"),
+        _ => CHECK.ok("the upstream's TokenReview accepts it").at_step("review"),
+    }
+}
+
+async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, String> {
+    const FIX: &str = "cure what the rbac and identity checks report; in impersonate mode each of the user's extras \
+                       needs `impersonate` on userextras/KEY";
+    let (user, groups) = (&caller.identity.username, caller.identity.groups.join(", "));
+    Ok(match identity::whoami(upstream, Sender::Caller(OnBehalfOf::Identity(&caller.headers))).await? {
+        Seen::User { name, .. } if name != *user => {
+            CHECK.failure(format!("accepted as {user:?}, but the upstream sees {name:?}"), FIX)
+        }
+        Seen::Unauthorized => CHECK.failure(format!("accepted as {user:?}, but the upstream refuses the proxy"), FIX),
+        _ => CHECK.ok(format!("accepted as {user:?}, in the groups {groups}")),
+    })
+}
+
+async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, String> {
+    Ok(match identity::whoami(upstream, Sender::Caller(OnBehalfOf::Bearer(token))).await? {
+        Seen::User { name, .. } if name != ANONYMOUS => CHECK.ok(format!("the upstream accepts it as {name:?}")),
+        Seen::Almighty => CHECK.ok("the upstream accepts it"),
+        _ => CHECK.failure(
+            "the upstream refuses it, and with --identity=passthrough it alone judges",
+            "its log says why; for the steps, run this with --identity=impersonate and an administrator's kubeconfig",
+        ),
+    })
+}
+
+fn refused(Refusal { reason, detail }: Refusal) -> Finding {
+    const NEW_TOKEN: &str = "get a new token, for example with `kubectl create token`";
+    let (step, fix) = match reason {
+        Reason::TokenTooLarge => ("form", "raise --max-token-size"),
+        Reason::Malformed => ("form", "copy the whole token again"),
+        Reason::Signature => ("signature", "copy the whole token again, or get a new one"),
+        Reason::UnknownKey => {
+            ("signature", "get a token of this cluster; one of the host needs --host-kubeconfig or --host-in-cluster")
+        }
+        Reason::Issuer => ("issuer", NEW_TOKEN),
+        Reason::Audience => ("audience", "get a token for one of those audiences"),
+        Reason::Expired | Reason::NotYetValid => ("time", NEW_TOKEN),
+        Reason::AccountGone | Reason::PodGone => ("existence", NEW_TOKEN),
+        Reason::Denied => ("review", "get a new token from where this one came"),
+        Reason::HostNotAllowed => ("review", "add the user to --host-allow-users, or a group to --host-allow-groups"),
+        Reason::UncarriableName => ("verdict", "rename the user or group"),
+        _ => ("verdict", "cure the failures above, and run this again"),
+    };
+    let told = format!("callers get {} ({})", reason.code().as_u16(), reason.label());
+    CHECK.failure(format!("{told}: {detail}"), fix).at_step(step)
+}

@@ -1,0 +1,91 @@
+//! Asks a cluster for a service account's token.
+
+use std::env;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use kube::api::PostParams;
+use kube::core::Request;
+use serde_json::json;
+
+use super::KubeconfigArgs;
+use crate::config::{ClusterConfig, ClusterOptions, SetupError};
+use crate::identity::is_dns_subdomain;
+use crate::telemetry::Meter;
+use crate::telemetry::log::describe;
+use crate::upstream::{Role, Upstream};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Account {
+    namespace: String,
+    name: String,
+}
+
+impl FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let names = text.split_once('/').filter(|(ns, name)| is_dns_subdomain(ns) && is_dns_subdomain(name));
+        let (namespace, name) = names.ok_or("write NAMESPACE/NAME, such as default/deployer")?;
+        Ok(Self { namespace: namespace.into(), name: name.into() })
+    }
+}
+
+pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, SetupError> {
+    let Account { namespace, name } = account;
+    let upstream =
+        Upstream::start(&ClusterConfig::from_flags(&issuer(args))?.upstream, Role::Reviewer, Meter::PROCESS)?;
+    let failed = |cause: &str, fix: &str| {
+        SetupError::new(format!("{} gives no token for {namespace}/{name}: {cause}", upstream.url()), fix)
+    };
+    let asked = json!({
+        "apiVersion": "authentication.k8s.io/v1",
+        "kind": "TokenRequest",
+        "spec": {"audiences": args.audience, "expirationSeconds": args.duration.as_secs()},
+    });
+    let accounts = Request::new(format!("/api/v1/namespaces/{namespace}/serviceaccounts"));
+    let request = accounts.create_subresource("token", name, &PostParams::default(), asked.to_string().into());
+    let minting =
+        async { upstream.own_client().request::<TokenRequest>(request.map_err(kube::Error::BuildRequest)?).await };
+
+    const UNREACHABLE: &str = "make `kubectl get --raw /version` work with that kubeconfig, or name another one";
+    let status = match tokio::time::timeout(TIMEOUT, minting).await {
+        Ok(Ok(minted)) => minted.status.filter(|status| !status.token.is_empty()),
+        // serde's message may quote the answer, and with it the token.
+        Ok(Err(kube::Error::SerdeError(_))) => None,
+        Ok(Err(kube::Error::Api(refusal))) => return Err(failed(&refusal.message, &fix(refusal.code, account))),
+        Ok(Err(kube::Error::Service(cause))) => return Err(failed(&describe(&*cause), UNREACHABLE)),
+        Ok(Err(other)) => return Err(failed(&describe(&other), UNREACHABLE)),
+        Err(_) => return Err(failed("it does not answer", UNREACHABLE)),
+    };
+    let status = status.ok_or_else(|| failed("its answer is no TokenRequest", "check the kubeconfig's server"))?;
+    eprintln!("minted a token for {namespace}/{name} that expires at {}", status.expiration_timestamp.0);
+    Ok(status.token)
+}
+
+/// Without `--kubeconfig`, `serve`'s variables count, so that this works in the proxy's pod. With it none does, or
+/// they would send that kubeconfig's credential to another cluster.
+fn issuer(args: &KubeconfigArgs) -> ClusterOptions {
+    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty() && args.kubeconfig.is_none());
+    ClusterOptions {
+        kubeconfig: args.kubeconfig.clone().or_else(|| variable("VESTIBULE_KUBECONFIG").map(PathBuf::from)),
+        context: args.context.clone().or_else(|| variable("VESTIBULE_CONTEXT")),
+        upstream_url: variable("VESTIBULE_UPSTREAM_URL"),
+        upstream_server_name: variable("VESTIBULE_UPSTREAM_SERVER_NAME"),
+        ..ClusterOptions::default()
+    }
+}
+
+fn fix(code: u16, Account { namespace, name }: &Account) -> String {
+    match code {
+        401 => "renew the credential in that cluster's kubeconfig".into(),
+        403 => format!("use a --kubeconfig whose user may create serviceaccounts/token in {namespace}"),
+        404 => format!("run `kubectl -n {namespace} create serviceaccount {name}`, or name its cluster's --kubeconfig"),
+        400 | 422 => "correct --duration or --audience".into(),
+        _ => "try again".into(),
+    }
+}

@@ -1,0 +1,62 @@
+//! The `VESTIBULE_*` variable of each of `serve`'s flags.
+
+use std::env;
+
+use clap::builder::{BoolishValueParser, StyledStr};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, ArgAction, Args, Command};
+
+use super::Settings;
+use crate::config::SetupError;
+
+const PREFIX: &str = "VESTIBULE_";
+/// Kubernetes sets variables such as `VESTIBULE_PORT` for a Service of that name, so only near misses are reported.
+const MOST_TYPING_ERRORS: usize = 2;
+
+/// Gives a flag its variable, and a switch the `--switch=false` form that Kubernetes programs have.
+pub fn with_variable(flag: Arg) -> Arg {
+    let variable = format!("{PREFIX}{}", flag.get_id().as_str().to_uppercase());
+    let flag = flag.env(variable).hide_env_values(true);
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    flag.action(ArgAction::Set)
+        .value_parser(BoolishValueParser::new())
+        .value_name("BOOL")
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_value("false")
+        .default_missing_value("true")
+        .hide_default_value(true)
+        .hide_possible_values(true)
+}
+
+/// clap blames the flag for a bad value even if the value came from the flag's variable.
+pub fn name_the_source(mut error: clap::Error) -> clap::Error {
+    if !matches!(error.kind(), ErrorKind::InvalidValue | ErrorKind::ValueValidation) {
+        return error;
+    }
+    let Some(ContextValue::String(usage)) = error.get(ContextKind::InvalidArg) else { return error };
+    let flag = usage.split([' ', '=', '[']).next().unwrap_or_default();
+    let variable = format!("{PREFIX}{}", flag.trim_start_matches('-').replace('-', "_").to_uppercase());
+    let is_typed = env::args_os().any(|word| word.to_string_lossy().split('=').next() == Some(flag));
+    if !is_typed && env::var_os(&variable).is_some() {
+        let tip = StyledStr::from(format!("the value comes from the variable {variable}; correct it or unset it"));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
+    error
+}
+
+/// The variables that are set, have no effect, and are nearly one of ours.
+pub fn misspelled() -> Vec<SetupError> {
+    let serve = Settings::augment_args(Command::new("serve"));
+    let known: Vec<_> = serve.get_arguments().filter_map(|flag| flag.get_env()?.to_str()).collect();
+    let set = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    set.filter(|name| name.starts_with(PREFIX) && !known.contains(&name.as_str()))
+        .filter_map(|name| {
+            let distance = |known: &&str| strsim::damerau_levenshtein(known, &name.to_uppercase());
+            let meant = known.iter().copied().min_by_key(distance).filter(|k| distance(k) <= MOST_TYPING_ERRORS)?;
+            Some(SetupError::new(format!("the variable {name} has no effect"), format!("rename it to {meant}")))
+        })
+        .collect()
+}
