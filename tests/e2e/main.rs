@@ -3,7 +3,10 @@
 mod authn;
 #[cfg(target_os = "linux")]
 mod chart;
+mod cli;
+mod clusters;
 mod coredns;
+mod doctor;
 mod forwarding;
 mod frames;
 mod held;

@@ -1,0 +1,66 @@
+//! `--version`, completions, and mistakes in flags and variables.
+
+use lab::Process;
+
+use super::{fails, succeeds, vestibule};
+
+#[tokio::test]
+async fn the_version_is_the_packages() {
+    let printed = succeeds(vestibule(&["--version"])).await.stdout;
+    assert_eq!(printed, concat!("vestibule ", env!("CARGO_PKG_VERSION"), "\n"));
+}
+
+#[tokio::test]
+async fn every_shell_gets_completions_for_commands_and_flags() {
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let script = succeeds(vestibule(&["completions", shell])).await.stdout;
+        assert!(["doctor", "cluster-domain", "out-dir"].iter().all(|word| script.contains(word)), "{shell}");
+    }
+    fails(vestibule(&["completions", "cmd"]), &["bash", "zsh"]).await;
+}
+
+#[tokio::test]
+async fn bash_completes_a_flag() {
+    let script = succeeds(vestibule(&["completions", "bash"])).await.stdout;
+    let typed = r#"COMP_WORDS=(vestibule serve --cluster-d); COMP_CWORD=2
+        _vestibule vestibule --cluster-d serve; echo "${COMPREPLY[@]}""#;
+    let completed = crate::support::output(lab::command("bash"), (script + typed).as_bytes()).await;
+    assert_eq!(completed.stdout, "--cluster-domain\n", "{}", completed.stderr);
+}
+
+#[tokio::test]
+async fn a_mistyped_command_or_flag_gets_the_right_one() {
+    fails(vestibule(&["docter"]), &["doctor"]).await;
+    fails(vestibule(&["doctor", "--token-fil=x"]), &["--token-file"]).await;
+    fails(vestibule(&["doctor", "-o", "xml"]), &["text", "json"]).await;
+}
+
+#[tokio::test]
+async fn a_bad_value_in_a_variable_is_blamed_on_the_variable() {
+    for (variable, value, cure) in [
+        ("VESTIBULE_REVIEW_CACHE_TTL", "10", "90s"),
+        ("VESTIBULE_IDENTITY", "front", "front-proxy"),
+        ("VESTIBULE_ANONYMOUS_AUTH", "maybe", "boolean"),
+        ("VESTIBULE_TRUSTED_PROXIES", "10.0.0.0/8,ingress", "CIDR"),
+        ("VESTIBULE_KUBECONFIG", "", "value is required"),
+    ] {
+        for name in ["serve", "doctor"] {
+            let mut command = vestibule(&[name]);
+            command.env(variable, value);
+            fails(command, &[variable, cure]).await;
+        }
+    }
+    let mut overridden = vestibule(&["serve", "--review-cache-ttl=10"]);
+    overridden.env("VESTIBULE_REVIEW_CACHE_TTL", "10s");
+    assert!(!fails(overridden, &["--review-cache-ttl"]).await.contains("VESTIBULE_"));
+}
+
+#[tokio::test]
+async fn a_misspelled_variable_is_pointed_out_but_a_service_link_is_not() {
+    let mut serve = vestibule(&["serve", "--config=absent.yaml"]);
+    serve.env("VESTIBULE_CLUSTER_DOMIAN", "x").env("VESTIBULE_PORT", "x").env("VESTIBULE_UPSTREAM_PORT", "x");
+    let process = Process::spawn("vestibule", serve);
+    process.wait().await;
+    assert!(process.log_line("VESTIBULE_CLUSTER_DOMIAN").await.contains("VESTIBULE_CLUSTER_DOMAIN"));
+    assert!(!process.log().contains("_PORT"), "{}", process.log());
+}

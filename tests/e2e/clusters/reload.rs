@@ -1,0 +1,78 @@
+//! Editing the clusters file under a running proxy.
+
+use lab::{host_cluster, virtual_cluster};
+use serde_json::json;
+
+use super::{ClustersFile, clusters_file, entry, serve_file, served};
+
+#[tokio::test]
+async fn adding_changing_and_removing_a_cluster_leaves_anothers_watch_alone() {
+    let (blue, green) = tokio::join!(virtual_cluster(), host_cluster());
+    let steady = entry("blue", blue, json!({"pathPrefix": "/blue"}));
+    let file = ClustersFile::new(&[&steady]);
+    let proxy = serve_file(&blue.cluster, &file.0).start().await;
+    let [at_blue, at_green] = [blue, green].map(|api| proxy.client().with_certificate(&api.cluster.admin));
+    let maps = format!("/blue/api/v1/namespaces/{}/configmaps", blue.namespace().await);
+    let mut watch = at_blue.get(&format!("{maps}?watch=true")).stream().await;
+    let mut still_watches = async |name: &str| {
+        at_blue.create(&maps, &json!({"metadata": {"name": name}})).await;
+        assert_eq!(watch.event().await["object"]["metadata"]["name"], name);
+    };
+
+    file.replace(&clusters_file(&[&entry("green", green, json!({"pathPrefix": "/green"})), &steady]));
+    served(&at_green, "/green").await;
+    still_watches("added").await;
+
+    let quiet = format!("/api/v1/namespaces/{}/configmaps?watch=true", green.namespace().await);
+    let mut moved = at_green.get(&format!("/green{quiet}")).stream().await;
+    file.replace(&clusters_file(&[&steady, &entry("green", green, json!({"pathPrefix": "/moved"}))]));
+    served(&at_green, "/moved").await;
+    assert_eq!((moved.status.as_u16(), moved.line().await), (200, None));
+    at_green.get("/green/api").await.expect_status_object(404);
+    still_watches("changed").await;
+
+    let mut removed = at_green.get(&format!("/moved{quiet}")).stream().await;
+    file.replace(&clusters_file(&[&steady]));
+    assert_eq!((removed.status.as_u16(), removed.line().await), (200, None));
+    lab::wait_until("404", || async { at_green.get("/moved/api").await.status == 404 }).await;
+    still_watches("removed").await;
+}
+
+#[tokio::test]
+async fn a_bad_edit_keeps_the_last_good_file_and_a_good_one_then_counts() {
+    let blue = virtual_cluster().await;
+    let good = entry("blue", blue, json!({"pathPrefix": "/blue"}));
+    let file = ClustersFile::new(&[&good]);
+    let proxy = serve_file(&blue.cluster, &file.0).start().await;
+    let admin = proxy.client().with_certificate(&blue.cluster.admin);
+    let maps = format!("/blue/api/v1/namespaces/{}/configmaps", blue.namespace().await);
+    let mut watch = admin.get(&format!("{maps}?watch=true")).stream().await;
+
+    let moved = entry("blue", blue, json!({"pathPrefix": "/moved"}));
+    let unreadable = entry("red", blue, json!({"pathPrefix": "/red", "clientCaFile": "absent.crt"}));
+    for (edit, logged) in [
+        (clusters_file(&[&moved]).replace("pathPrefix", "pathPrefx"), "unknown key"),
+        (clusters_file(&[&moved]).replace("vestibule/v1", "vestibule/v9"), "is not known to this release"),
+        (clusters_file(&[&moved, &unreadable]), "absent.crt"),
+        ("clusters: [".into(), "correct the YAML there"),
+    ] {
+        file.replace(&edit);
+        assert!(proxy.log_line(logged).await.contains("the last good one stays in use"));
+        admin.get("/moved/api").await.expect_status_object(404);
+        let created = admin.create(&maps, &json!({"metadata": {"generateName": "a"}})).await;
+        assert_eq!(watch.event().await["object"]["metadata"]["name"], created["metadata"]["name"]);
+    }
+    file.replace(&clusters_file(&[&moved]));
+    served(&admin, "/moved").await;
+}
+
+#[tokio::test]
+async fn at_the_start_an_unknown_key_gets_its_line_and_the_nearest_name() {
+    let file = ClustersFile::new(&[]);
+    file.replace("# ours\napiVersion: vestibule/v1\nclusters:\n- name: a\n  kubeconfig: a\n  clusterDomian: x\n");
+    let proxy = serve_file(&lab::Cluster::signing_with("unused", lab::Algorithm::Es256), &file.0).spawn();
+    assert_eq!(proxy.process.wait().await.code(), Some(2));
+    let expected = r#"line 6: unknown key "clusterDomian"
+  fix: the nearest known key is "clusterDomain""#;
+    assert_eq!(proxy.log(), format!("error: {}: {expected}\n", file.0.display()));
+}
