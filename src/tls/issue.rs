@@ -33,7 +33,7 @@ impl Issued {
 }
 
 pub fn authority() -> Result<Issued, SetupError> {
-    let key = KeyPair::generate().map_err(failed)?;
+    let key = new_key()?;
     let mut params = params("vestibule CA", Vec::new(), CA_LIFETIME)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
@@ -55,7 +55,7 @@ pub fn serving(authority: &Pair, names: &[String], lifetime: Duration) -> Result
     let signer = KeyPair::try_from(&authority.key.private_key()?).map_err(failed)?;
     let issuer = Issuer::from_ca_cert_der(ca, signer).map_err(failed)?;
 
-    let key = KeyPair::generate().map_err(failed)?;
+    let key = new_key()?;
     let mut params = params("vestibule", names.into(), lifetime)?;
     params.not_after = params.not_after.min(parsed.validity().not_after.to_datetime());
     params.is_ca = IsCa::ExplicitNoCa;
@@ -70,6 +70,11 @@ pub fn intermediates(authority: &Pair) -> Result<Vec<CertificateDer<'static>>, S
     let mut chain = authority.certificate.certificates()?;
     chain.retain(|der| x509_parser::parse_x509_certificate(der).is_ok_and(|(_, ca)| ca.subject() != ca.issuer()));
     Ok(chain)
+}
+
+/// rcgen's default is P-384, whose signature makes every handshake several times dearer.
+fn new_key() -> Result<KeyPair, SetupError> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)
 }
 
 fn params(common_name: &str, names: Vec<String>, lifetime: Duration) -> Result<CertificateParams, SetupError> {

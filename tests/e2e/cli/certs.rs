@@ -18,6 +18,8 @@ async fn kubectl_trusts_the_issued_pair_for_each_name_and_no_other() {
     succeeds(certs(&directory, &["api.example.test", "*.wild.test,192.0.2.7"])).await;
     assert_eq!(contents(&directory).into_keys().collect::<Vec<_>>(), ["ca.crt", "ca.key", "tls.crt", "tls.key"]);
     assert_eq!(["ca.key", "tls.key", "tls.crt"].map(|name| mode(directory.join(name))), [0o600, 0o600, 0o644]);
+    let key = rcgen::KeyPair::from_pem(&read(directory.join("tls.key"))).unwrap();
+    assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
 
     let (proxy, client) = serving(&directory, &directory.join("ca.crt")).await;
     assert_eq!(client.with_server_name("api.example.test").kubectl().run(GET).await, GOT);
