@@ -53,14 +53,14 @@ pub fn parse(path: &Path, text: &str, serving: &ServingConfig) -> Result<Vec<Clu
 
 fn clusters(text: &str, directory: &Path, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
     // The version comes first, so that a newer file is not blamed for its keys.
-    let version = serde_saphyr::from_str::<Versioned>(text).map_err(yaml_error)?.api_version;
+    let version = serde_saphyr::from_str::<Versioned>(text).map_err(|error| yaml_error(error, text))?.api_version;
     if let Some(other) = version.as_ref().filter(|version| *version != API_VERSION) {
         return Err(SetupError::new(
             format!("apiVersion {other:?} is not known to this release"),
             format!("write apiVersion: {API_VERSION}"),
         ));
     }
-    let file = serde_saphyr::from_str::<ClustersFile>(text).map_err(yaml_error)?;
+    let file = serde_saphyr::from_str::<ClustersFile>(text).map_err(|error| yaml_error(error, text))?;
     if version.is_none() {
         return Err(SetupError::new("apiVersion is missing", format!("begin the file with apiVersion: {API_VERSION}")));
     }
@@ -146,7 +146,13 @@ fn check_apart(earlier: &ClusterConfig, new: &ClusterConfig) -> Result<(), Setup
     Ok(())
 }
 
-fn yaml_error(error: serde_saphyr::Error) -> SetupError {
+fn yaml_error(error: serde_saphyr::Error, text: &str) -> SetupError {
+    // Text copied from a web page has these, and they look like the spaces that YAML needs.
+    if let Some(index) =
+        text.lines().position(|line| line.split('#').next().is_some_and(|code| code.contains('\u{a0}')))
+    {
+        return SetupError::new(format!("line {}: has a no-break space", index + 1), "replace it with a plain space");
+    }
     // A snippet would copy the file's lines into the log.
     match error.without_snippet() {
         serde_saphyr::Error::SerdeUnknownField { field, expected, location } => {
@@ -187,6 +193,12 @@ mod tests {
             parsed("- name: a\n  kubeconfig: a\n  server-name: [a]\n").unwrap_err().to_string(),
             r#"/etc/v/clusters.yaml: line 5: unknown key "server-name". Fix: the nearest known key is "serverNames""#
         );
+    }
+
+    #[test]
+    fn a_no_break_space_is_named_as_the_cause() {
+        let error = parsed("- name: a\n  kubeconfig:\u{a0}a\n").unwrap_err();
+        assert_eq!(error.problem, "/etc/v/clusters.yaml: line 4: has a no-break space");
     }
 
     #[test]
