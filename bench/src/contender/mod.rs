@@ -1,0 +1,142 @@
+//! The proxies under test, each as one process on one core.
+
+mod config;
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use clap::ValueEnum;
+use lab::{Cluster, DebianProgram, Http, Port, Process, Proxy, Release, Tool, command, wait_until};
+use tokio::net::TcpStream;
+
+pub use self::config::Tuning;
+use crate::load::Endpoint;
+use crate::machine::Cores;
+use crate::workload::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Kind {
+    Vestibule,
+    Nginx,
+    /// HAProxy with HTTP/1.1 to the upstream
+    HaproxyH1,
+    /// HAProxy with HTTP/2 to the upstream
+    HaproxyH2,
+    /// `kubectl proxy`, which serves only plain HTTP/1.1
+    Kubectl,
+}
+
+impl Kind {
+    pub const WITH_TLS: [Self; 4] = [Self::Vestibule, Self::Nginx, Self::HaproxyH1, Self::HaproxyH2];
+
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+    }
+}
+
+pub struct Upstream {
+    pub cluster: Cluster,
+    pub port: u16,
+    /// A pod's token that it knows.
+    pub token: String,
+    pub is_real: bool,
+}
+
+impl Upstream {
+    pub fn real(Workload { api, token }: &Workload) -> Self {
+        Self { cluster: api.cluster.clone(), port: api.port(), token: token.clone(), is_real: true }
+    }
+
+    pub fn name(&self) -> &'static str {
+        if self.is_real { "real apiserver" } else { "replay" }
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint::tls(self.port, &self.cluster.ca.cert, Http::V2)
+    }
+}
+
+pub struct Launcher {
+    pub binary: PathBuf,
+    pub cores: Cores,
+}
+
+impl Launcher {
+    pub async fn start(&self, kind: Kind, upstream: &Upstream, tuning: Tuning) -> Contender {
+        let running = match kind {
+            Kind::Vestibule => {
+                let builder = Proxy::builder_at(&self.binary, &upstream.cluster, upstream.port).flag("--workers=1");
+                let proxy = self.cores.on_contenders(|| builder.spawn());
+                proxy.ready().await;
+                Running::Vestibule(proxy)
+            }
+            Kind::Nginx => self.start_peer(kind, |port| config::nginx(port, upstream, tuning)).await,
+            Kind::HaproxyH1 => self.start_peer(kind, |port| config::haproxy(port, upstream, tuning, Http::V1)).await,
+            Kind::HaproxyH2 => self.start_peer(kind, |port| config::haproxy(port, upstream, tuning, Http::V2)).await,
+            Kind::Kubectl => self.start_peer(kind, |port| kubectl_proxy(port, upstream)).await,
+        };
+        Contender { kind, ca: upstream.cluster.ca.cert.clone(), running }
+    }
+
+    async fn start_peer(&self, kind: Kind, command: impl FnOnce(u16) -> Command) -> Running {
+        let port = Port::reserve();
+        let command = command(port.number());
+        let process = self.cores.on_contenders(|| Process::spawn(&kind.name(), command));
+        wait_until(&format!("listening {}", kind.name()), || async {
+            process.assert_running();
+            TcpStream::connect((Ipv4Addr::LOCALHOST, port.number())).await.is_ok()
+        })
+        .await;
+        Running::Peer(process, port)
+    }
+}
+
+fn kubectl_proxy(port: u16, upstream: &Upstream) -> Command {
+    let kubeconfig = upstream.cluster.client(upstream.port).with_token(&upstream.token).kubeconfig();
+    let mut kubectl = command(Tool::Kubectl(Release::Current).path());
+    kubectl.args(["proxy", &format!("--port={port}"), "--kubeconfig"]).arg(kubeconfig);
+    kubectl
+}
+
+/// Such as `nginx 1.22.1`, for a peer that says so itself.
+pub fn version(kind: Kind) -> Option<String> {
+    let (name, program) = match kind {
+        Kind::Nginx => ("nginx", DebianProgram::Nginx),
+        Kind::HaproxyH1 | Kind::HaproxyH2 => ("HAProxy", DebianProgram::HaProxy),
+        Kind::Vestibule | Kind::Kubectl => return None,
+    };
+    let output = command(program.path()).arg("-v").output().ok()?;
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;
+    let number = text.split(|c: char| !c.is_ascii_digit() && c != '.').find(|word| !word.is_empty())?;
+    Some(format!("{name} {number}"))
+}
+
+/// Killed when dropped.
+pub struct Contender {
+    pub kind: Kind,
+    ca: PathBuf,
+    running: Running,
+}
+
+enum Running {
+    Vestibule(Proxy),
+    Peer(Process, Port),
+}
+
+impl Contender {
+    pub fn endpoint(&self, http: Http) -> Endpoint {
+        match &self.running {
+            Running::Vestibule(proxy) => Endpoint::tls(proxy.port(), &self.ca, http),
+            Running::Peer(_, port) if self.kind == Kind::Kubectl => Endpoint::plain(port.number()),
+            Running::Peer(_, port) => Endpoint::tls(port.number(), &self.ca, http),
+        }
+    }
+
+    pub fn process(&self) -> &Process {
+        match &self.running {
+            Running::Vestibule(proxy) => &proxy.process,
+            Running::Peer(process, _) => process,
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The command line.
+
+use std::num::{NonZeroU16, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::contender::Kind;
+use crate::scenarios::Scenario;
+
+/// Measures vestibule against nginx and HAProxy on loopback, and writes a table and a chart
+#[derive(Parser)]
+#[command(name = "bench/run", after_help = format!("Scenarios: {}", scenario_names()))]
+pub struct Options {
+    /// Run the scenarios whose names contain one of these [default: all]
+    #[arg(value_name = "SCENARIO", value_delimiter = ',')]
+    filters: Vec<String>,
+
+    /// Run only these [default: all; with --hold, vestibule]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    contenders: Vec<Kind>,
+
+    /// Measure this vestibule [default: build the checkout's]
+    #[arg(long, value_name = "FILE")]
+    pub binary: Option<PathBuf>,
+
+    /// How often each contender is measured
+    #[arg(long, value_name = "COUNT", default_value = "5")]
+    rounds: NonZeroUsize,
+
+    /// Length of one measurement
+    #[arg(long, default_value = "1", value_parser = seconds)]
+    seconds: Duration,
+
+    /// For a profiler: print the proxy's pid, and keep each load on it once, for this long
+    #[arg(long, value_name = "SECONDS", conflicts_with_all = ["rounds", "seconds"])]
+    pub hold: Option<NonZeroU16>,
+
+    /// Folder for results.md and results.svg [default: target/bench]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn scenarios(&self) -> Result<Vec<Scenario>, String> {
+        let all = Scenario::value_variants().iter().copied();
+        if let Some(stray) = self.filters.iter().find(|filter| !all.clone().any(|s| s.name().contains(*filter))) {
+            return Err(format!("no scenario's name contains {stray:?}. They are: {}", scenario_names()));
+        }
+        let is_wanted = |name: String| self.filters.is_empty() || self.filters.iter().any(|part| name.contains(part));
+        Ok(all.filter(|s| is_wanted(s.name()) && (s.has_peers() || self.includes(Kind::Vestibule))).collect())
+    }
+
+    pub fn includes(&self, kind: Kind) -> bool {
+        if self.contenders.is_empty() {
+            self.hold.is_none() || kind == Kind::Vestibule
+        } else {
+            self.contenders.contains(&kind)
+        }
+    }
+
+    pub fn rounds(&self) -> usize {
+        if self.hold.is_some() { 1 } else { self.rounds.get() }
+    }
+
+    pub fn window(&self) -> Duration {
+        self.hold.map_or(self.seconds, |seconds| Duration::from_secs(seconds.get().into()))
+    }
+}
+
+fn scenario_names() -> String {
+    Scenario::value_variants().iter().map(|scenario| scenario.name()).collect::<Vec<_>>().join(", ")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.05..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number from 0.05 to 3600")
+}

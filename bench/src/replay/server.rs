@@ -1,0 +1,155 @@
+//! The replay's TLS, HTTP/2 and HTTP/1.1.
+
+use std::future::poll_fn;
+use std::io::Write as _;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use h2::SendStream;
+use http::Response;
+use http::header::CONTENT_LENGTH;
+use httparse::Status;
+use lab::{Error, Pair};
+use rustls::ServerConfig;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use super::cork::Cork;
+use super::{Body, Reply, State, Subscription};
+use crate::load::aes_128_only;
+
+/// kube-apiserver's default.
+const STREAMS_PER_CONNECTION: u32 = 100;
+
+type Stream = TlsStream<Cork>;
+
+/// Returns the port.
+pub fn start(pair: &Pair, state: Arc<State>) -> u16 {
+    let builder = ServerConfig::builder_with_provider(aes_128_only());
+    let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).expect("a TLS 1.3 cipher");
+    let mut config = builder.with_no_client_auth().with_single_cert(pair.chain(), pair.private_key()).expect("a pair");
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    // As in Go, a ticket can be used many times.
+    config.ticketer = rustls::crypto::aws_lc_rs::Ticketer::new().expect("a ticket key");
+    config.send_tls13_tickets = 1;
+    let acceptor = TlsAcceptor::from(Arc::new(config));
+
+    let socket = TcpSocket::new_v4().expect("a socket");
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).expect("a loopback port");
+    let listener = socket.listen(4096).expect("listen");
+    let port = listener.local_addr().expect("an address").port();
+    tokio::spawn(async move {
+        loop {
+            let (socket, _) = listener.accept().await.expect("accept");
+            // Contenders are killed with their connections open. Any other failure shows in the load's replies.
+            tokio::spawn(serve(socket, acceptor.clone(), state.clone()));
+        }
+    });
+    port
+}
+
+async fn serve(socket: TcpStream, acceptor: TlsAcceptor, state: Arc<State>) -> Result<(), Error> {
+    socket.set_nodelay(true)?;
+    let stream = acceptor.accept(Cork::new(socket)).await?;
+    match stream.get_ref().1.alpn_protocol() {
+        Some(b"h2") => Box::pin(serve_http2(stream, &state)).await,
+        _ => serve_http1(stream, &state).await,
+    }
+}
+
+async fn serve_http2(stream: Stream, state: &State) -> Result<(), Error> {
+    let mut builder = h2::server::Builder::new();
+    let mut connection = builder.max_concurrent_streams(STREAMS_PER_CONNECTION).handshake(stream).await?;
+    while let Some((request, mut respond)) = connection.accept().await.transpose()? {
+        let Reply { status, headers, body } = state.answer(request.uri().path_and_query().ok_or("no path")?.as_str());
+        let mut head = Response::new(());
+        (*head.status_mut(), *head.headers_mut()) = (status, headers);
+        let Ok(mut stream) = respond.send_response(head, false) else { continue };
+        match body {
+            Body::Frames(frames) => drop(send_frames(&mut stream, &frames, true)),
+            Body::Events(events) => drop(tokio::spawn(send_events(stream, events))),
+            Body::Silence(duration) => drop(tokio::spawn(async move {
+                tokio::time::sleep(duration).await;
+                send_frames(&mut stream, &[], true)
+            })),
+        }
+    }
+    Ok(())
+}
+
+fn send_frames(stream: &mut SendStream<Bytes>, frames: &[Bytes], ends: bool) -> Result<(), h2::Error> {
+    let empty = Bytes::new();
+    let (last, others) = frames.split_last().unwrap_or((&empty, &[]));
+    others.iter().try_for_each(|frame| stream.send_data(frame.clone(), false))?;
+    stream.send_data(last.clone(), ends)
+}
+
+async fn send_events(mut stream: SendStream<Bytes>, mut events: Subscription) -> Result<(), h2::Error> {
+    loop {
+        tokio::select! {
+            frames = events.next() => send_frames(&mut stream, &frames, false)?,
+            _ = poll_fn(|cx| stream.poll_reset(cx)) => return Ok(()),
+        }
+    }
+}
+
+async fn serve_http1(mut stream: Stream, state: &State) -> Result<(), Error> {
+    let (mut input, mut out) = (Vec::with_capacity(4096), Vec::new());
+    while stream.read_buf(&mut input).await? > 0 {
+        let mut headers = [httparse::EMPTY_HEADER; 24];
+        let mut request = httparse::Request::new(&mut headers);
+        let Status::Complete(used) = request.parse(&input)? else { continue };
+        let Reply { status, headers, body } = state.answer(request.path.ok_or("no path")?);
+        input.drain(..used);
+
+        let chunked = !headers.contains_key(CONTENT_LENGTH);
+        write!(out, "HTTP/1.1 {status}\r\n")?;
+        for (name, value) in &headers {
+            [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"]
+                .iter()
+                .for_each(|part| out.extend_from_slice(part));
+        }
+        out.extend_from_slice(if chunked { b"Transfer-Encoding: chunked\r\n\r\n" } else { b"\r\n" });
+        match body {
+            Body::Frames(frames) => write_frames(&mut stream, &mut out, &frames, chunked).await?,
+            Body::Events(events) => return write_events(stream, out, events).await,
+            Body::Silence(_) => return Err("vestibule watches over HTTP/2".into()),
+        }
+        if chunked {
+            out.extend_from_slice(b"0\r\n\r\n");
+            write_record(&mut stream, &mut out).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn write_events(mut stream: Stream, mut out: Vec<u8>, mut events: Subscription) -> Result<(), Error> {
+    write_record(&mut stream, &mut out).await?;
+    loop {
+        tokio::select! {
+            frames = events.next() => write_frames(&mut stream, &mut out, &frames, true).await?,
+            _ = stream.read_u8() => return Ok(()),
+        }
+    }
+}
+
+async fn write_frames(stream: &mut Stream, out: &mut Vec<u8>, frames: &[Bytes], chunked: bool) -> Result<(), Error> {
+    for frame in frames {
+        if chunked {
+            write!(out, "{:x}\r\n", frame.len())?;
+        }
+        out.extend_from_slice(frame);
+        out.extend_from_slice(if chunked { b"\r\n" } else { b"" });
+        write_record(stream, out).await?;
+    }
+    Ok(())
+}
+
+async fn write_record(stream: &mut Stream, out: &mut Vec<u8>) -> Result<(), Error> {
+    stream.write_all(out).await?;
+    out.clear();
+    Ok(stream.flush().await?)
+}

@@ -1,0 +1,212 @@
+//! What is measured.
+
+mod memory;
+mod requests;
+mod rewriter;
+mod scaling;
+mod tokens;
+mod watches;
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use lab::{Http, soon};
+
+use crate::capture::Capture;
+use crate::contender::{Contender, Kind, Launcher, Tuning, Upstream};
+use crate::expected::Format;
+use crate::load::{Call, Load, Until};
+use crate::machine::CpuClock;
+use crate::options::Options;
+use crate::replay::Replay;
+use crate::report::Row;
+use crate::workload::SMALL;
+
+/// In the order of the report.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Scenario {
+    GetReplayH2,
+    GetReplayH1,
+    GetRealH2,
+    GetRealH1,
+    ListReplayJson,
+    ListReplayProtobuf,
+    ListRealJson,
+    ListRealProtobuf,
+    Gzip,
+    Fanout,
+    IdleWatchesH2,
+    IdleWatchesH1,
+    IdleProcess,
+    Handshakes,
+    Tokens,
+    Rewriter,
+    ScaleLists,
+    ScaleWatches,
+    ScaleIndex,
+}
+
+impl Scenario {
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+    }
+
+    pub fn needs_apiserver(self) -> bool {
+        matches!(self, Self::GetRealH2 | Self::GetRealH1 | Self::ListRealJson | Self::ListRealProtobuf)
+    }
+
+    pub fn has_peers(self) -> bool {
+        use Scenario::*;
+        !matches!(self, Gzip | Tokens | Rewriter | ScaleLists | ScaleWatches | ScaleIndex)
+    }
+
+    pub async fn run(self, bench: &Bench) -> Vec<Row> {
+        match self {
+            Self::GetReplayH2 | Self::GetRealH2 => requests::small(bench, Http::V2).await,
+            Self::GetReplayH1 | Self::GetRealH1 => requests::small(bench, Http::V1).await,
+            Self::ListReplayJson | Self::ListRealJson => requests::list(bench, Format::Json).await,
+            Self::ListReplayProtobuf | Self::ListRealProtobuf => requests::list(bench, Format::Protobuf).await,
+            Self::Gzip => requests::gzip(bench).await,
+            Self::Fanout => watches::fanout(bench).await,
+            Self::IdleWatchesH2 => memory::idle_watches(bench, Http::V2).await,
+            Self::IdleWatchesH1 => memory::idle_watches(bench, Http::V1).await,
+            Self::IdleProcess => memory::idle_process(bench).await,
+            Self::Handshakes => requests::handshakes(bench).await,
+            Self::Tokens => tokens::run(bench).await,
+            Self::Rewriter => rewriter::run(bench),
+            Self::ScaleLists => scaling::lists(bench).await,
+            Self::ScaleWatches => scaling::watches(bench).await,
+            Self::ScaleIndex => scaling::index(bench).await,
+        }
+    }
+}
+
+pub struct Bench {
+    pub options: Options,
+    pub launcher: Launcher,
+    pub capture: Capture,
+    pub replay: Replay,
+    /// The replay, or the real apiserver.
+    pub upstream: Upstream,
+}
+
+/// One contender's work in one window.
+struct Usage {
+    count: usize,
+    cpu: Duration,
+    elapsed: Duration,
+}
+
+impl Bench {
+    fn kinds(&self, applicable: &[Kind]) -> Vec<Kind> {
+        applicable.iter().copied().filter(|&kind| self.options.includes(kind)).collect()
+    }
+
+    async fn start(&self, kind: Kind, tuning: Tuning) -> Contender {
+        self.launcher.start(kind, &self.upstream, tuning).await
+    }
+
+    async fn start_all(&self, applicable: &[Kind], tuning: Tuning) -> Vec<Contender> {
+        let mut contenders = Vec::new();
+        for kind in self.kinds(applicable) {
+            contenders.push(self.start(kind, tuning).await);
+        }
+        contenders
+    }
+
+    async fn vestibule(&self) -> Contender {
+        self.start(Kind::Vestibule, Tuning::SmallReplies).await
+    }
+
+    /// Which of `count` contenders is next, round after round. Each round starts with another.
+    fn turns(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
+        (0..self.options.rounds()).flat_map(move |round| (0..count).map(move |place| (round + place) % count))
+    }
+
+    /// For measurements that are slow and vary little.
+    fn few_rounds(&self) -> usize {
+        self.options.rounds().min(3)
+    }
+
+    fn call(&self, path: &str, format: Format) -> Call {
+        Call { path: path.to_owned(), format, accepts_gzip: false, tokens: [self.upstream.token.clone()].into() }
+    }
+
+    /// client-go always offers gzip, and the apiserver declines for a reply this small.
+    fn small_call(&self) -> Call {
+        Call { accepts_gzip: true, ..self.call(SMALL, Format::Json) }
+    }
+
+    /// Compares one reply with the upstream's own, and returns it.
+    async fn check(&self, contender: &Contender, http: Http, call: &Call) -> Vec<u8> {
+        // A real list's resource version can move on between the two requests.
+        for _ in 0..if self.upstream.is_real { 3 } else { 1 } {
+            let original = soon("reply from the upstream", self.upstream.endpoint().fetch(call)).await;
+            let reply = soon("reply", contender.endpoint(http).fetch(call)).await;
+            if is_faithful(contender, call, &reply, &original) {
+                return reply;
+            }
+        }
+        panic!("{} gave a wrong reply to GET {}", contender.kind.name(), call.path);
+    }
+
+    /// Checks one reply in full, and opens connections on which every other must be as long.
+    async fn load(&self, contender: &Contender, http: Http, call: &Call, shape: (usize, usize)) -> Load {
+        let length = self.check(contender, http, call).await.len();
+        // That resource version can also gain a digit.
+        let lengths: RangeInclusive<_> = length..=length + if self.upstream.is_real { 8 } else { 0 };
+        Load::open(&contender.endpoint(http), call, shape, lengths).await
+    }
+
+    async fn saturate(&self, contender: &Contender, load: &mut Load) -> Usage {
+        let window = self.options.window();
+        soon("end of the warm-up", load.saturate(Until::Elapsed(window.min(Duration::from_secs(1)) / 10))).await;
+        self.measure(contender, load.saturate(Until::Elapsed(window))).await
+    }
+
+    /// `work` returns how many requests or events it saw through.
+    async fn measure(&self, contender: &Contender, work: impl Future<Output = usize>) -> Usage {
+        self.announce(contender);
+        let (clock, started) = (CpuClock::start(contender.process().pid()), Instant::now());
+        let count = tokio::time::timeout(self.options.window() + lab::PATIENCE, work).await.expect("no reply hangs");
+        let usage = Usage { count, elapsed: started.elapsed(), cpu: clock.elapsed() };
+        eprintln!(
+            "  {:<11}{:>10.1} µs each{:>9.0} a second{:>5.0}% of its core",
+            contender.kind.name(),
+            usage.cpu_each() * 1e6,
+            usage.rate(),
+            usage.cpu.div_duration_f64(usage.elapsed) * 100.0
+        );
+        usage
+    }
+
+    fn announce(&self, contender: &Contender) {
+        if let Some(seconds) = self.options.hold {
+            println!("pid {} is {}, under load for {seconds} s", contender.process().pid(), contender.kind.name());
+        }
+    }
+}
+
+/// vestibule must add the links and change nothing else. A peer must change nothing.
+fn is_faithful(contender: &Contender, call: &Call, reply: &[u8], original: &[u8]) -> bool {
+    match contender.kind {
+        Kind::Vestibule => call.format.is_linked(reply, original, &call.path),
+        _ => reply == original,
+    }
+}
+
+fn protocol_name(http: Http) -> &'static str {
+    if http == Http::V2 { "HTTP/2" } else { "HTTP/1.1" }
+}
+
+impl Usage {
+    /// In seconds.
+    fn cpu_each(&self) -> f64 {
+        self.cpu.as_secs_f64() / self.count as f64
+    }
+
+    fn rate(&self) -> f64 {
+        self.count as f64 / self.elapsed.as_secs_f64()
+    }
+}

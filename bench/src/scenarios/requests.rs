@@ -1,0 +1,139 @@
+//! Small GETs, lists and new connections.
+
+use std::io::Read;
+use std::time::Instant;
+
+use clap::ValueEnum;
+use flate2::read::MultiGzDecoder;
+use futures_util::future::join_all;
+use lab::Http;
+
+use super::{Bench, protocol_name};
+use crate::contender::{Contender, Kind, Tuning};
+use crate::expected::Format;
+use crate::load::{Call, Load, Until};
+use crate::report::{Comparison, Figure, Row, Target, Unit};
+
+/// Connections, and requests in flight on each.
+pub const SMALL_OVER_HTTP2: (usize, usize) = (16, 4);
+const SMALL_OVER_HTTP1: (usize, usize) = (64, 1);
+const LISTS: (usize, usize) = (4, 1);
+const CONNECTING_AT_ONCE: usize = 16;
+
+pub async fn small(bench: &Bench, http: Http) -> Vec<Row> {
+    let (kinds, (connections, depth)) = match http {
+        Http::V2 => (&Kind::WITH_TLS[..], SMALL_OVER_HTTP2),
+        Http::V1 => (Kind::value_variants(), SMALL_OVER_HTTP1),
+    };
+    // A real apiserver is the bottleneck, and more callers would only wait in its queues.
+    let shape = (if bench.upstream.is_real { connections / 4 } else { connections }, depth);
+    let mut loaded = start_loaded(bench, kinds, Tuning::SmallReplies, http, &bench.small_call(), shape).await;
+
+    let work = format!("Small GET, {}, {}", bench.upstream.name(), protocol_name(http));
+    let mut cpu = Comparison::new(&work, "CPU per request", Unit::Seconds, Target::Ratio(1.0));
+    let mut capacity = Comparison::new(&work, "requests a second", Unit::PerSecond, Target::None);
+    for turn in bench.turns(loaded.len()) {
+        let (contender, load) = &mut loaded[turn];
+        let usage = bench.saturate(contender, load).await;
+        cpu.record(contender.kind, usage.cpu_each());
+        capacity.record(contender.kind, usage.rate());
+    }
+
+    // kubectl is so much slower that half of its capacity would be no load for the others.
+    loaded.retain(|(contender, _)| contender.kind != Kind::Kubectl);
+    let slowest = loaded.iter().filter_map(|(contender, _)| capacity.median(contender.kind)).reduce(f64::min);
+    let mut rows = vec![cpu.into(), capacity.into()];
+    if let Some(slowest) = slowest.filter(|_| bench.options.hold.is_none()) {
+        rows.extend(at_fixed_rate(bench, &work, &mut loaded, slowest / 2.0).await);
+    }
+    rows
+}
+
+async fn at_fixed_rate(bench: &Bench, work: &str, loaded: &mut [(Contender, Load)], rate: f64) -> [Row; 2] {
+    let mut p99 = Comparison::new(work, &format!("p99 at {rate:.0}/s"), Unit::Seconds, Target::Ratio(1.0));
+    let mut cpu = Comparison::new(work, &format!("CPU per request at {rate:.0}/s"), Unit::Seconds, Target::None);
+    for turn in bench.turns(loaded.len()) {
+        let (contender, load) = &mut loaded[turn];
+        let paced = async {
+            let mut latencies = load.pace(rate, bench.options.window()).await;
+            latencies.sort();
+            p99.record(contender.kind, latencies[(latencies.len() * 99).div_ceil(100) - 1].as_secs_f64());
+            latencies.len()
+        };
+        cpu.record(contender.kind, bench.measure(contender, paced).await.cpu_each());
+    }
+    [p99.into(), cpu.into()]
+}
+
+pub async fn list(bench: &Bench, format: Format) -> Vec<Row> {
+    let call = bench.call(&bench.capture.list(format).path, format);
+    let mut loaded = start_loaded(bench, &Kind::WITH_TLS, Tuning::LargeReplies, Http::V2, &call, LISTS).await;
+    if bench.upstream.is_real {
+        loaded.extend(start_loaded(bench, &[Kind::Kubectl], Tuning::LargeReplies, Http::V1, &call, LISTS).await);
+    }
+    let work = format!("1 MB {} list, {}", format.name(), bench.upstream.name());
+    let mut cpu = Comparison::new(&work, "CPU per request", Unit::Seconds, Target::Ratio(1.0));
+    for turn in bench.turns(loaded.len()) {
+        let (contender, load) = &mut loaded[turn];
+        cpu.record(contender.kind, bench.saturate(contender, load).await.cpu_each());
+    }
+    vec![cpu.into()]
+}
+
+/// The peers have no such row: behind them it is the apiserver that compresses.
+pub async fn gzip(bench: &Bench) -> Vec<Row> {
+    let (vestibule, original) = (bench.vestibule().await, &bench.capture.json_list);
+    let call = Call { accepts_gzip: true, ..bench.call(&original.path, Format::Json) };
+    let endpoint = vestibule.endpoint(Http::V2);
+    let (compressed, mut reply) = (endpoint.fetch(&call).await, Vec::new());
+    MultiGzDecoder::new(&compressed[..]).read_to_end(&mut reply).expect("a gzipped reply");
+    assert!(Format::Json.is_linked(&reply, &original.body, &call.path), "the gzipped list is wrong");
+
+    // The compressor's output depends a little on how its input arrives.
+    let mut load = Load::open(&endpoint, &call, LISTS, compressed.len() / 2..=compressed.len() * 2).await;
+    let mut cpu = Figure::new("1 MB JSON list, gzipped by vestibule: CPU per request", Unit::Seconds, Target::None);
+    for _ in bench.turns(1) {
+        cpu.measured.push(bench.saturate(&vestibule, &mut load).await.cpu_each());
+    }
+    vec![cpu.into()]
+}
+
+/// A full handshake, one small GET and the close. The client's side costs more, so the rate is worked out from CPU.
+pub async fn handshakes(bench: &Bench) -> Vec<Row> {
+    let (contenders, call) = (bench.start_all(&Kind::WITH_TLS, Tuning::SmallReplies).await, bench.small_call());
+    let mut rate = Comparison::new("New TLS connections", "per second of CPU", Unit::PerSecond, Target::None);
+    for turn in bench.turns(contenders.len()) {
+        let contender = &contenders[turn];
+        let (endpoint, expected) = (contender.endpoint(Http::V2), bench.check(contender, Http::V2, &call).await);
+        let deadline = Instant::now() + bench.options.window();
+        let connect_repeatedly = async |_| {
+            let mut count = 0;
+            while count == 0 || Instant::now() < deadline {
+                assert!(endpoint.fetch(&call).await == expected, "a reply differs from the first");
+                count += 1;
+            }
+            count
+        };
+        let all = async { join_all((0..CONNECTING_AT_ONCE).map(connect_repeatedly)).await.into_iter().sum() };
+        rate.record(contender.kind, bench.measure(contender, all).await.cpu_each().recip());
+    }
+    vec![rate.into()]
+}
+
+async fn start_loaded(
+    bench: &Bench,
+    kinds: &[Kind],
+    tuning: Tuning,
+    http: Http,
+    call: &Call,
+    shape: (usize, usize),
+) -> Vec<(Contender, Load)> {
+    let mut loaded = Vec::new();
+    for contender in bench.start_all(kinds, tuning).await {
+        let mut load = bench.load(&contender, http, call, shape).await;
+        // A connection that has carried no request is closed sooner than an idle one.
+        load.saturate(Until::Sent(shape.0 * shape.1)).await;
+        loaded.push((contender, load));
+    }
+    loaded
+}
