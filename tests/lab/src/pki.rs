@@ -27,7 +27,7 @@ impl Ca {
         let mut params = subject(name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        let key = KeyPair::generate().expect("generate a key");
+        let key = new_key();
         let files = Pair::write(&params.self_signed(&key).expect("sign a CA"), &key);
         Self { cert: files.cert, key: files.key, issuer: Arc::new(Issuer::new(params, key)) }
     }
@@ -62,7 +62,7 @@ impl Ca {
 
     pub fn issue(&self, mut params: CertificateParams) -> Pair {
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().expect("generate a key");
+        let key = new_key();
         Pair::write(&params.signed_by(&key, &self.issuer).expect("sign a certificate"), &key)
     }
 }
@@ -109,4 +109,9 @@ fn subject(common_name: &str) -> CertificateParams {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     params
+}
+
+/// P-256, as vcluster's are. rcgen's default is P-384.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("generate a key")
 }
