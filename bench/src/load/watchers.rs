@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use futures_util::{StreamExt, stream};
-use lab::soon;
+use lab::{soon, wait_until};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
@@ -27,12 +26,25 @@ struct Shared {
 }
 
 impl Watchers {
-    /// Returns once every watch has its 200.
-    pub async fn open(endpoint: &Endpoint, call: &Call, (connections, each): (usize, usize)) -> Self {
+    /// Returns once `at_upstream` counts them all. Their headers can't tell: nginx holds those back until an event.
+    pub async fn open(
+        endpoint: &Endpoint,
+        call: &Call,
+        (connections, each): (usize, usize),
+        at_upstream: impl Fn() -> usize,
+    ) -> Self {
         let shared = Arc::new(Shared { arrivals: Semaphore::new(0), event: OnceLock::new() });
-        let opening = stream::iter(0..connections).map(|_| soon("watches", open(endpoint, call, each)));
-        let opened: Vec<_> = opening.buffer_unordered(OPENING.div_ceil(each)).collect().await;
-        let readers = opened.into_iter().map(|connection| read(connection, each, shared.clone())).collect();
+        let mut readers = JoinSet::new();
+        while readers.len() < connections {
+            for _ in 0..OPENING.div_ceil(each).min(connections - readers.len()) {
+                let mut connection = soon("connection", endpoint.connect(call)).await;
+                for _ in 0..each {
+                    connection.request(&call.tokens[0]);
+                }
+                readers.spawn(read(connection, each, shared.clone()));
+            }
+            wait_until("watches at the upstream", || async { at_upstream() == readers.len() * each }).await;
+        }
         Self { count: connections * each, shared, readers }
     }
 
@@ -52,30 +64,17 @@ impl Watchers {
     }
 }
 
-async fn open(endpoint: &Endpoint, call: &Call, watches: usize) -> Connection {
-    let mut connection = endpoint.connect(call).await;
-    for _ in 0..watches {
-        connection.request(&call.tokens[0]);
-    }
-    let mut heads = 0;
-    while heads < watches {
-        connection.flush().await;
-        connection.read().await;
-        connection.deliver(&mut |_, event| {
-            assert!(matches!(event, Event::Head), "a watch got something before any event was sent");
-            heads += 1;
-        });
-    }
-    connection
-}
-
 async fn read(mut connection: Connection, watches: usize, shared: Arc<Shared>) {
     let mut partial = vec![Vec::new(); watches];
     loop {
         connection.flush().await;
         connection.read().await;
         connection.deliver(&mut |number, event| {
-            let Event::Data(data) = event else { panic!("a watch ended") };
+            let data = match event {
+                Event::Head => return,
+                Event::Data(data) => data,
+                Event::End => panic!("a watch ended"),
+            };
             let line = &mut partial[number];
             line.extend_from_slice(data);
             if line.ends_with(b"\n") {

@@ -34,7 +34,7 @@ impl Bench {
             self.replay.open_watches() == 0
         })
         .await;
-        Watchers::open(&contender.endpoint(http), &self.watch_call(), shape).await
+        Watchers::open(&contender.endpoint(http), &self.watch_call(), shape, || self.replay.open_watches()).await
     }
 
     /// Sends one event, and checks what the watchers got.
