@@ -1,6 +1,6 @@
 //! Prometheus metrics. Every label value is a constant, a status code or a cluster's name, so none grows with traffic.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
+
+use super::memo::Memo;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const LATENCY_BUCKETS: [f64; 11] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
@@ -116,38 +118,62 @@ pub enum CertificateRole {
 const CERTIFICATE_ROLES: [Label; 5] = ["serving", "client_ca", "front_proxy", "upstream_client", "host_client"];
 
 /// Records metrics under one cluster's name.
-#[derive(Clone, Copy, Debug)]
-pub struct Meter(Label);
+#[derive(Clone, Copy)]
+pub struct Meter(&'static Series);
+
+/// A cluster's name, and those of its series that every request counts in.
+struct Series {
+    cluster: Label,
+    requests: Memo<(u16, Label), (Counter, Histogram)>,
+    authentications: Memo<(Label, Label), Counter>,
+    cache_lookups: Memo<(Label, Label), Counter>,
+    rewrites: Memo<(Label, Label), Counter>,
+}
+
+impl Series {
+    const fn new(cluster: Label) -> Self {
+        Self {
+            cluster,
+            requests: Memo::new(),
+            authentications: Memo::new(),
+            cache_lookups: Memo::new(),
+            rewrites: Memo::new(),
+        }
+    }
+}
+
+static OF_NO_CLUSTER: Series = Series::new("");
 
 impl Meter {
     /// For what belongs to no cluster.
-    pub const PROCESS: Self = Self("");
+    pub const PROCESS: Self = Self(&OF_NO_CLUSTER);
 
     pub fn new(cluster: &str) -> Self {
         // Each name is kept once for good, which makes a meter free to copy into every request.
-        static NAMES: Mutex<BTreeSet<Label>> = Mutex::new(BTreeSet::new());
-        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-        let name = names.get(cluster).copied().unwrap_or_else(|| String::leak(cluster.into()));
-        names.insert(name);
-        Self(name)
+        static METERS: Mutex<BTreeMap<String, Meter>> = Mutex::new(BTreeMap::new());
+        let new = || Self(Box::leak(Box::new(Series::new(String::leak(cluster.into())))));
+        *METERS.lock().unwrap_or_else(PoisonError::into_inner).entry(cluster.into()).or_insert_with(new)
     }
 
     pub fn cluster(self) -> Label {
-        self.0
+        self.0.cluster
     }
 
     pub fn request(self, verb: Label, code: u16, latency: Duration) {
-        METRICS.requests.get_or_create(&RequestLabels { cluster: self.0, verb, code }).inc();
-        METRICS.latency.get_or_create(&[self.label(), ("verb", verb)]).observe(latency.as_secs_f64());
+        let (requests, latencies) = self.0.requests.get((code, verb), || {
+            let requests = METRICS.requests.get_or_create_owned(&RequestLabels { cluster: self.cluster(), verb, code });
+            (requests, METRICS.latency.get_or_create_owned(&[self.label(), ("verb", verb)]))
+        });
+        requests.inc();
+        latencies.observe(latency.as_secs_f64());
     }
 
     pub fn authentication(self, method: Label, result: Label) {
-        METRICS.authentications.get_or_create(&[self.label(), ("method", method), ("result", result)]).inc();
+        self.count(&self.0.authentications, &METRICS.authentications, ("method", method), result);
     }
 
     pub fn cache_lookup(self, cache: Label, hit: bool) {
-        let result = if hit { "hit" } else { "miss" };
-        METRICS.cache_lookups.get_or_create(&[self.label(), ("cache", cache), ("result", result)]).inc();
+        self.count(&self.0.cache_lookups, &METRICS.cache_lookups, ("cache", cache), if hit { "hit" } else { "miss" });
     }
 
     pub fn review(self, reviewer: Label, result: Label) {
@@ -163,7 +189,7 @@ impl Meter {
     }
 
     pub fn rewrite(self, format: Label, result: Label) {
-        METRICS.rewrites.get_or_create(&[self.label(), ("format", format), ("result", result)]).inc();
+        self.count(&self.0.rewrites, &METRICS.rewrites, ("format", format), result);
     }
 
     pub fn pod_priority_repair(self) {
@@ -198,7 +224,17 @@ impl Meter {
         }
     }
 
+    fn count(
+        self,
+        memo: &Memo<(Label, Label), Counter>,
+        family: &Family<Labels<3>, Counter>,
+        what: (Label, Label),
+        result: Label,
+    ) {
+        memo.get((what.1, result), || family.get_or_create_owned(&[self.label(), what, ("result", result)])).inc();
+    }
+
     fn label(self) -> (Label, Label) {
-        ("cluster", self.0)
+        ("cluster", self.cluster())
     }
 }

@@ -1,0 +1,35 @@
+//! Finds a series again without the lock and the hashing of its family.
+
+use std::sync::OnceLock;
+
+/// A list that only grows, for a few dozen keys at most. The first to be used are found first.
+pub struct Memo<K, V>(OnceLock<Box<(K, V, Memo<K, V>)>>);
+
+impl<K: Copy + PartialEq, V> Memo<K, V> {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub fn get(&self, key: K, make: impl Fn() -> V) -> &V {
+        let mut list = self;
+        loop {
+            let (known, value, rest) = &**list.0.get_or_init(|| Box::new((key, make(), Self::new())));
+            if *known == key {
+                return value;
+            }
+            list = rest;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_key_keeps_its_first_value() {
+        let memo = Memo::new();
+        let found = [("a", 1), ("b", 2), ("a", 3), ("b", 4)].map(|(key, value)| *memo.get(key, || value));
+        assert_eq!(found, [1, 2, 1, 2]);
+    }
+}
