@@ -23,11 +23,12 @@ use tracing::{debug, info};
 
 use super::Server;
 use super::activity::{Activity, BusyBody, Observed};
+use super::batched::Batched;
 use crate::proxy::{Peer, ReplyBody, Sequel, Tunnel};
 use crate::status::Status;
 use crate::telemetry::Meter;
 use crate::telemetry::log::{describe, has_room};
-use crate::upstream::MOST_HEADERS;
+use crate::upstream::{BoxError, MOST_HEADERS};
 
 /// Finds clients that vanished, and keeps load balancers from dropping quiet watches.
 const KEEPALIVE: TcpKeepalive =
@@ -64,7 +65,7 @@ pub async fn serve(server: Arc<Server>, socket: std::net::TcpStream, address: Ip
         Arc::new(Connection { server, peer, admission, activity: Arc::default(), tunnel: Mutex::default() });
     let served = if is_http2 { connection.serve_http2(stream).boxed() } else { connection.serve_http1(stream).boxed() };
     if let Err(error) = served.await {
-        debug!(client = %address, error = describe(&error), "a connection ended with an error");
+        debug!(client = %address, error = describe(&*error), "a connection ended with an error");
     }
     let tunnel = connection.tunnel.lock().unwrap_or_else(PoisonError::into_inner).take();
     if let Some(tunnel) = tunnel {
@@ -93,7 +94,7 @@ fn note_failed_handshake(client: IpAddr, error: &io::Error) {
 }
 
 impl Connection {
-    async fn serve_http1(self: &Arc<Self>, stream: Stream) -> hyper::Result<()> {
+    async fn serve_http1(self: &Arc<Self>, stream: Stream) -> Result<(), BoxError> {
         let io = TokioIo::new(Observed { io: stream, activity: self.activity.clone() });
         let connection = self.clone();
         let http = http1::Builder::new()
@@ -101,12 +102,12 @@ impl Connection {
             .max_headers(MOST_HEADERS)
             .max_buf_size(self.hard_header_limit().max(SEND_BUFFER))
             .serve_connection(io, service_fn(move |request| connection.clone().respond(request)));
-        self.drive(pin!(http.with_upgrades()), |http| http.graceful_shutdown()).await
+        Ok(self.drive(pin!(http.with_upgrades()), |http| http.graceful_shutdown()).await?)
     }
 
-    async fn serve_http2(self: &Arc<Self>, stream: Stream) -> hyper::Result<()> {
+    async fn serve_http2(self: &Arc<Self>, stream: Stream) -> Result<(), BoxError> {
         let streams = self.server.limits.http2_max_streams_per_connection.get();
-        let connection = self.clone();
+        let (connection, stream) = (self.clone(), Batched::new(*stream));
         let http = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(streams)
             // A client that stops many watches at once is no attacker.
@@ -116,8 +117,11 @@ impl Connection {
             // Several stalled uploads leave room for the others.
             .initial_stream_window_size(256 * 1024)
             .initial_connection_window_size(4 * 1024 * 1024)
-            .serve_connection(TokioIo::new(stream), service_fn(move |request| connection.clone().respond(request)));
-        self.drive(pin!(http), |http| http.graceful_shutdown()).await
+            .serve_connection(
+                TokioIo::new(stream.clone()),
+                service_fn(move |request| connection.clone().respond(request)),
+            );
+        Ok(stream.drive(pin!(self.drive(pin!(http), |http| http.graceful_shutdown()))).await??)
     }
 
     /// hyper's own refusal has no body, so it comes only well past the limit at which we send a `Status`.
@@ -148,7 +152,13 @@ impl Connection {
 
     async fn reason_to_close(&self) {
         if self.admission == Admission::Served {
-            self.server.shutdown.draining.run_until_cancelled(self.activity.overdue(&self.server.limits)).await;
+            // A child, because each poll takes the token's lock.
+            self.server
+                .shutdown
+                .draining
+                .child_token()
+                .run_until_cancelled(self.activity.overdue(&self.server.limits))
+                .await;
         }
         // Whoever has only just connected is about to send a request, and hyper's goodbye would drop it.
         if self.activity.is_unused() {

@@ -1,6 +1,7 @@
 //! The API port: accepts connections, hands each to a worker, and drains them at shutdown.
 
 mod activity;
+mod batched;
 mod connection;
 mod workers;
 
