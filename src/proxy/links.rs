@@ -1,8 +1,7 @@
 //! Runs a reply through the selfLink rewriter, with what that means for compression and length.
 
-use bytes::BytesMut;
 use futures_util::TryStreamExt;
-use futures_util::stream::{self, try_unfold};
+use futures_util::stream::try_unfold;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT, VARY};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response};
@@ -10,6 +9,7 @@ use http_body::Body;
 use tracing::warn;
 
 use super::protobuf_budget::{Held, ProtobufBudget};
+use super::pump::{Pace, Pump};
 use super::{BodyError, Failure, ReplyBody};
 use crate::authn::Admitted;
 use crate::cluster::Cluster;
@@ -99,7 +99,11 @@ impl Linking {
                 Ok(Held::OverBudget(_, failure)) => return Err(failure),
                 Err(error) => return Err(note_failure(meter, label, error).into()),
             },
-            _ => linked(body, Rewriter::new(format, self.links), meter, label),
+            _ => {
+                let pace = if self.links.is_collection() { Pace::InBatches } else { Pace::AtOnce };
+                let chunks = Pump::new(body, Some(Rewriter::new(format, self.links)), pace);
+                ReplyBody::streamed(chunks.map_err(move |error| note_failure(meter, label, error)))
+            }
         };
         meter.rewrite(label, result);
 
@@ -138,27 +142,6 @@ fn note_failure(meter: Meter, format: &'static str, error: BodyError) -> BodyErr
         }
     }
     error
-}
-
-fn linked(mut body: ReplyBody, mut rewriter: Rewriter, meter: Meter, format: &'static str) -> ReplyBody {
-    let mut ended = false;
-    let chunks = stream::poll_fn(move |cx| {
-        let mut out = BytesMut::new();
-        while out.is_empty() && !ended {
-            match std::task::ready!(body.poll_chunk(cx)).transpose()? {
-                Some(chunk) => {
-                    out.reserve(chunk.len() + chunk.len() / 16 + 128);
-                    rewriter.push(&chunk, &mut out)?;
-                }
-                None => {
-                    ended = true;
-                    rewriter.finish(&mut out)?;
-                }
-            }
-        }
-        std::task::Poll::Ready((!out.is_empty()).then(|| Ok(out.freeze())))
-    });
-    ReplyBody::streamed(chunks.map_err(move |error| note_failure(meter, format, error)))
 }
 
 fn inflated(body: ReplyBody) -> ReplyBody {

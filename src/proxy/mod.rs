@@ -6,6 +6,7 @@ mod headers;
 mod links;
 mod pod_priority;
 mod protobuf_budget;
+mod pump;
 mod record;
 mod removed_apis;
 mod streams;
@@ -24,6 +25,7 @@ pub use self::body::{BodyError, ReplyBody};
 use self::failure::Failure;
 use self::links::Linking;
 use self::protobuf_budget::ProtobufBudget;
+use self::pump::{Pace, Pump};
 use self::record::Record;
 use self::removed_apis::RemovedApis;
 use self::streams::{Streams, unless_revoked};
@@ -35,7 +37,7 @@ use crate::config::{IdentityConfig, Limits, ProcessOptions};
 use crate::credentials::{self, Token};
 use crate::fleet::Fleet;
 use crate::identity::{Carrier, Identity, IdentityHeaders};
-use crate::route::Route;
+use crate::route::{Route, Verb};
 use crate::upstream::{ClientBody, Lane, OnBehalfOf, Outbound, RequestBody};
 
 pub struct Proxy {
@@ -155,11 +157,13 @@ impl Proxy {
                 Box::pin(check_proxy_is_accepted(&cluster, who)).await?;
             }
             StatusCode::NOT_FOUND => response = self.removed_apis.notice(response, &route, &admitted, record).await?,
-            status if status.is_success() => {
-                if let Some(linking) = linking {
-                    response = linking.apply(response, &self.protobuf_budget).await?;
+            status if status.is_success() => match linking {
+                Some(linking) => response = linking.apply(response, &self.protobuf_budget).await?,
+                None if route.verb() == Verb::List && !response.body().is_end_stream() => {
+                    response = response.map(|body| ReplyBody::streamed(Pump::new(body, None, Pace::InBatches)));
                 }
-            }
+                None => {}
+            },
             _ => {}
         }
         Ok(match stream {

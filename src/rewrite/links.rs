@@ -36,7 +36,7 @@ impl Links {
     }
 
     /// The request decides this, since a custom resource may have `items` of its own, or a kind that ends in `List`.
-    pub(super) fn is_collection(&self) -> bool {
+    pub fn is_collection(&self) -> bool {
         matches!(self.route.verb(), Verb::List | Verb::DeleteCollection)
     }
 
