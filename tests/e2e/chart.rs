@@ -86,6 +86,31 @@ async fn a_finished_certificate_is_served_without_the_key_of_the_ca() {
 }
 
 #[tokio::test]
+async fn impersonation_works_without_the_front_proxy_key() {
+    let install = Install::beside_vcluster("server-ca", "client-ca").await;
+    let running = install.run(&["identity=impersonate"]).await;
+    let admin = running.client.with_certificate(&virtual_cluster().await.cluster.admin);
+    assert_eq!(admin.whoami().await.unwrap()["username"], "admin");
+    assert!(!running.pod.volume("vcluster").join("front-proxy-client.key").exists());
+}
+
+#[tokio::test]
+async fn the_command_in_the_notes_replaces_no_file_and_leaves_none_after_a_failure() {
+    let install = Install::beside_vcluster("server-ca", "client-ca").await;
+    let notes = install.helm(&["ingress.enabled=true,ingress.host=api.example.com"]).await;
+    let (line, directory) = (notes.lines().find(|line| line.contains("umask")).unwrap(), lab::scratch_dir("notes"));
+    for (kubectl, succeeds, content) in
+        [("false", false, None), ("echo first", true, Some("first\n")), ("echo second", false, Some("first\n"))]
+    {
+        let mut shell = command("sh");
+        shell.current_dir(&directory);
+        let ended = output(shell, format!("kubectl() {{ {kubectl}; }}\n{line}").as_bytes()).await;
+        let written = fs::read_to_string(directory.join("team-a-vestibule.kubeconfig")).ok();
+        assert_eq!((ended.code == Some(0), written.as_deref()), (succeeds, content));
+    }
+}
+
+#[tokio::test]
 async fn the_commands_in_the_notes_give_a_working_kubectl_and_a_diagnosis() {
     let api = virtual_cluster().await;
     let account = json!({"metadata": {"name": "default"}});
@@ -102,7 +127,7 @@ async fn the_commands_in_the_notes_give_a_working_kubectl_and_a_diagnosis() {
         let exec = format!("kubectl -n {} exec deploy/vestibule -- ", install.namespace);
         let mut printed = Vec::new();
         for command in running.notes.split(&exec).skip(1) {
-            let words: Vec<_> = command.split(['>', '\n']).next().unwrap().split_whitespace().collect();
+            let words: Vec<_> = command.split([')', '\n']).next().unwrap().split_whitespace().collect();
             printed.push(running.pod.run("vestibule", &words).await);
         }
         let [kubeconfig, _diagnosis] = &printed[..] else { panic!("{}", running.notes) };
@@ -161,12 +186,14 @@ async fn every_option_is_accepted() {
         "networkPolicy.metricsFrom[0].ipBlock.cidr=10.0.0.0/8,networkPolicy.extraEgress[0].ports[0].port=80",
         "hostFallback.enabled=true,hostFallback.allowUsers={alice},hostFallback.audiences={team-a}",
         "trustedProxies={10.0.0.0/8,fd00::/8},log.access=true,env.VESTIBULE_MAX_STREAMS=1000000",
+        "terminationGracePeriodSeconds=90,image.repository=a.example.com:5000/vestibule",
         "image.pullSecrets[0].name=a,nodeSelector.a=b,tolerations[0].operator=Exists,podLabels.a=b,podAnnotations.a=b",
     ];
     let running = install.run(&options).await;
     for name in ["a.example.com", "b.example.com", "c.example.com"] {
         running.client.with_server_name(name).get("/version").await.expect(200);
     }
+    assert_eq!(running.pod.pod["spec"]["terminationGracePeriodSeconds"], 90);
     let groups = running.pod.exec("vestibule", &["printenv", "VESTIBULE_HOST_ALLOW_GROUPS"]).await;
     assert_eq!(groups.code, Some(1), "a list of users replaces the default group");
 
@@ -190,6 +217,7 @@ async fn bad_values_are_refused_with_their_cause() {
         ("ingress.enabled=true,ingress.host=a,ingress.secretName=a", "ingress.mode=terminate"),
         ("gateway.enabled=true,gateway.host=a", "gateway.parentRefs is empty"),
         ("tls.secretName=a,tls.extraNames={a}", "keep one of them"),
+        ("image.repository=a.example.com:5000/vestibule:1", "image.tag"),
         ("trustedProxies={everyone}", "/trustedProxies/0"),
     ] {
         let refusal = helm(&["template", "--set", values]).await;

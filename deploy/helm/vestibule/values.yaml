@@ -12,8 +12,11 @@ vcluster:
   # Empty: this chart's Service that leads to the vcluster's pods.
   url: ""
 
+# How the vcluster learns who calls. impersonate is for one that trusts no front proxy, and mounts no front-proxy key.
+identity: front-proxy
+
 image:
-  # No image is published. Build the Dockerfile, push the result, and name it here.
+  # No image is published. Build the Dockerfile, push the result, and name it here, without its tag.
   repository: vestibule
   # Empty: the chart's appVersion.
   tag: ""
@@ -81,6 +84,9 @@ gateway:
   annotations: {}
 
 replicas: 2
+
+# Must exceed VESTIBULE_SHUTDOWN_DELAY_DURATION plus VESTIBULE_SHUTDOWN_TIMEOUT, which are 5s and 20s.
+terminationGracePeriodSeconds: 30
 
 autoscaling:
   enabled: false

@@ -37,6 +37,9 @@ release: {{ include "vestibule.vcluster" . | quote }}
 
 {{- define "vestibule.image" -}}
 {{- with .Values.image -}}
+{{- if regexMatch "[:@][^/]*$" .repository -}}
+{{- fail "image.repository has a tag or a digest. Fix: give that as image.tag or image.digest" -}}
+{{- end -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
 {{- end -}}
 {{- end -}}

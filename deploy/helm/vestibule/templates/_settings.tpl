@@ -16,8 +16,10 @@ VESTIBULE_KUBECONFIG: /var/run/vestibule/vcluster/kubeconfig
 VESTIBULE_UPSTREAM_URL: {{ $v.vcluster.url | default (printf "https://%s-upstream.%s.svc" (include "vestibule.name" .) .Release.Namespace) | quote }}
 {{- /* vcluster's certificate does not know this chart's Service, but always has this name. */}}
 VESTIBULE_UPSTREAM_SERVER_NAME: localhost
+{{- if eq $v.identity "front-proxy" }}
 VESTIBULE_PROXY_CLIENT_CERT_FILE: /var/run/vestibule/vcluster/front-proxy-client.crt
 VESTIBULE_PROXY_CLIENT_KEY_FILE: /var/run/vestibule/vcluster/front-proxy-client.key
+{{- end }}
 VESTIBULE_CLIENT_CA_FILE: /var/run/vestibule/vcluster/client-ca.crt
 VESTIBULE_CLUSTER_DOMAIN: {{ include "vestibule.clusterDomain" . | quote }}
 

@@ -27,6 +27,7 @@ spec:
       automountServiceAccountToken: {{ $v.hostFallback.enabled }}
       {{- /* VESTIBULE_TLS_SAN takes the vcluster's ClusterIP from a service link. */}}
       enableServiceLinks: {{ empty $v.tls.secretName }}
+      terminationGracePeriodSeconds: {{ $v.terminationGracePeriodSeconds }}
       securityContext:
         {{- toYaml $v.podSecurityContext | nindent 8 }}
       containers:
@@ -85,8 +86,10 @@ spec:
               - secret:
                   name: {{ $v.vcluster.name }}-certs
                   items:
+                    {{- if eq $v.identity "front-proxy" }}
                     - {key: front-proxy-client.crt, path: front-proxy-client.crt}
                     - {key: front-proxy-client.key, path: front-proxy-client.key}
+                    {{- end }}
                     {{- $clientCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.clientCA "usual" "client-ca") }}
                     - {key: {{ $clientCA }}.crt, path: client-ca.crt}
                     {{- if not $v.tls.secretName }}
