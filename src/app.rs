@@ -19,6 +19,7 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!(%error, "could not raise the limit on open files");
     }
+    options.check()?;
     let shutdown = Shutdown::default();
     let fleet = Arc::new(Fleet::start(&options, &flags, shutdown.draining.clone())?);
     let api_port = server::listen("--listen", options.listen)?;

@@ -117,7 +117,11 @@ impl Roster {
         let meter = Meter::new(&config.name);
         let cluster = Arc::new(Cluster::start(config, self.draining.child_token()).map_err(|error| {
             forget_unless_in(&self.running, meter);
-            if self.is_from_file { error.within(format_args!("cluster {:?}", meter.cluster())) } else { error }
+            if self.is_from_file {
+                config::file::with_keys(error).within(format_args!("cluster {:?}", meter.cluster()))
+            } else {
+                error
+            }
         })?);
         self.started.push(cluster.clone());
         Ok(cluster)

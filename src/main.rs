@@ -3,6 +3,7 @@
 //! The modules form tiers, and each imports only from lower ones. `docs/architecture.md` follows a request through them.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
 
 // Arguments, wiring, and the order of shutdown.
 mod app;
@@ -21,6 +22,7 @@ mod upstream;
 
 // Files, certificates, logs and metrics.
 mod reload;
+mod staged;
 mod telemetry;
 mod tls;
 
@@ -32,6 +34,7 @@ mod inject;
 mod rewrite;
 mod route;
 mod status;
+mod text;
 
 fn main() -> std::process::ExitCode {
     cli::run()

@@ -13,6 +13,7 @@ use tracing::{info, warn};
 
 use crate::config::SetupError;
 use crate::telemetry::Meter;
+use crate::text;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -99,6 +100,12 @@ impl Sources {
     /// The file's text, however an editor encoded it. `what` is the flag or key that named the file.
     pub fn read(&mut self, what: &str, path: &Path) -> Result<String, SetupError> {
         let bytes = std::fs::read(path).map_err(|error| {
+            if text::is_content(&path.to_string_lossy()) {
+                return SetupError::new(
+                    format!("{what} holds content in place of a file's name"),
+                    "save the content in a file, and name that",
+                );
+            }
             let fix = match error.kind() {
                 std::io::ErrorKind::PermissionDenied => "let the user that runs vestibule read it",
                 _ => "check that the path names a file, and that its volume is mounted",
@@ -106,7 +113,7 @@ impl Sources {
             SetupError::new(format!("{what} {}: can't be read: {error}", path.display()), fix)
         })?;
         self.files.push((path.into(), fingerprint(&bytes)));
-        decode(&bytes).ok_or_else(|| {
+        text::decode(&bytes).ok_or_else(|| {
             SetupError::new(
                 format!("{what} {}: is not text", path.display()),
                 "check the path; convert a DER key or certificate to PEM with openssl",
@@ -133,29 +140,9 @@ fn fingerprint(bytes: &[u8]) -> Vec<u8> {
     digest(&SHA256, bytes).as_ref().into()
 }
 
-/// UTF-8 with or without a byte order mark, or the UTF-16 that PowerShell's `>` writes.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn text_reads_the_same_in_every_encoding() {
-        for bytes in [&b"a\xc3\xa9"[..], b"\xef\xbb\xbfa\xc3\xa9", b"\xff\xfea\0\xe9\0", b"\xfe\xff\0a\0\xe9"] {
-            assert_eq!(decode(bytes).as_deref(), Some("aé"));
-        }
-        assert_eq!(decode(b"\x30\x82\x01"), None);
-    }
 
     #[test]
     fn a_value_is_outdated_by_new_content_or_by_its_time() {

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use rustls::pki_types::ServerName;
 
-use super::files::{self, Destination, PRIVATE, PUBLIC};
-use crate::config::{LOOPBACK_NAMES, PairFiles, SetupError, units};
+use super::files::{self, Destination};
+use crate::cli::console::tell;
+use crate::config::{LOOPBACK_NAMES, PairFiles, SetupError, certificate_name, units};
 use crate::reload::Sources;
+use crate::staged::{PRIVATE, PUBLIC};
 use crate::tls::issue;
 use crate::tls::pem::{Pair, Pem};
 
@@ -21,7 +22,8 @@ pub struct CertsArgs {
     out_dir: PathBuf,
 
     /// Names and addresses that clients use, besides loopback's
-    #[arg(long, value_name = "NAME", required = true, num_args = 1.., value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "NAME", required = true, num_args = 1.., value_delimiter = ',')]
+    #[arg(value_parser = certificate_name)]
     san: Vec<String>,
 
     /// Issue under this CA, such as vcluster's server-ca.crt
@@ -59,11 +61,19 @@ pub fn run(args: CertsArgs) -> Result<(), SetupError> {
     let destinations = planned.iter().map(|(name, ..)| Destination::new(&directory.join(name), args.force));
     for (destination, (name, text, mode)) in destinations.collect::<Result<Vec<_>, _>>()?.into_iter().zip(&planned) {
         destination.write(text, *mode)?;
-        eprintln!("wrote {}", directory.join(name).display());
+        tell(format_args!("wrote {}", directory.join(name).display()));
     }
     let [certificate, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|name| directory.join(name));
-    eprintln!("The certificate is for {}. Clients must trust {}. Serve it with:", names.join(", "), ca.display());
-    eprintln!("  vestibule serve --tls-cert-file {} --tls-private-key-file {}", certificate.display(), key.display());
+    tell(format_args!(
+        "The certificate is for {}. Clients must trust {}. Serve it with:",
+        names.join(", "),
+        ca.display()
+    ));
+    tell(format_args!(
+        "  vestibule serve --tls-cert-file {} --tls-private-key-file {}",
+        certificate.display(),
+        key.display()
+    ));
     Ok(())
 }
 
@@ -98,13 +108,5 @@ fn authority(args: &CertsArgs) -> Result<(Pair, Vec<Planned>), SetupError> {
             format!("{} holds only one of ca.crt and ca.key", args.out_dir.display()),
             "name both with --ca-cert-file and --ca-key-file, or choose another --out-dir for a new CA",
         )),
-    }
-}
-
-fn name(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    match ServerName::try_from(text.strip_prefix("*.").unwrap_or(text)) {
-        Ok(_) => Ok(text.trim_end_matches('.').into()),
-        Err(_) => Err("write a DNS name or an IP address, without scheme or port"),
     }
 }

@@ -1,13 +1,14 @@
 //! `vestibule inject`
 
 use std::fs;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Command, value_parser};
+use clap::{Args, Command, FromArgMatches, value_parser};
 
-use crate::config::SetupError;
+use super::console::{self, tell};
+use crate::config::{ClusterConfig, ServingConfig, SetupError};
 use crate::inject::{self, Report, Settings, sidecar};
 
 #[derive(Args, Debug)]
@@ -44,29 +45,23 @@ pub struct InjectArgs {
 /// Prints no manifest unless all of them could be handled, so that `kubectl apply` never gets half a file.
 pub fn run(args: InjectArgs) -> Result<(), SetupError> {
     let InjectArgs { filename, image, container, port, admin_port, classic, serve_flags } = args;
-    check_serve_flags(&serve_flags)?;
+    check_serve_flags(&serve_flags).map_err(|error| error.within("after --"))?;
     let settings = Settings { image, containers: container, port, admin_port, classic, serve_flags };
     let (source, input) = read(&filename)?;
     let injection = inject::inject(&input, &settings).map_err(|error| error.within(&source))?;
 
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(injection.manifests.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            return Err(SetupError::new(format!("cannot write the manifests: {error}"), "send them elsewhere"));
-        }
-        _ => {}
-    }
+    console::print(injection.manifests.as_bytes())?;
     for report in &injection.reports {
-        eprintln!("{report}");
+        tell(report);
     }
     if injection.reports.is_empty() {
-        eprintln!("{source} holds no workload, and passes unchanged");
+        tell(format_args!("{source} holds no workload, and passes unchanged"));
     }
     if settings.image.is_none() && injection.reports.iter().any(Report::added_sidecar) {
-        eprintln!(
+        tell(format_args!(
             "No registry has {}. Unless it is loaded on your nodes, name yours with --image",
             sidecar::DEFAULT_IMAGE
-        );
+        ));
     }
     Ok(())
 }
@@ -75,20 +70,24 @@ pub fn run(args: InjectArgs) -> Result<(), SetupError> {
 fn check_serve_flags(flags: &[String]) -> Result<(), SetupError> {
     let serve = super::Settings::augment_args(Command::new("serve"));
     // The variables of this shell will not be the pod's.
-    let serve = serve.mut_args(|flag| flag.env(None));
-    let given = serve.no_binary_name(true).disable_help_flag(true).try_get_matches_from(flags).map_err(|error| {
-        let error = error.to_string();
+    let serve = serve.mut_args(|flag| flag.env(None)).mut_arg("identity", |flag| flag.default_value(sidecar::IDENTITY));
+    let parsed = serve.no_binary_name(true).disable_help_flag(true).try_get_matches_from(flags);
+    let parsed = parsed.and_then(|given| Ok((super::Settings::from_arg_matches(&given)?, given)));
+    let (settings, given) = parsed.map_err(|error| {
+        let error = super::hide_content(error).to_string();
         let cause = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        SetupError::new(format!("after --: {cause}"), "see `vestibule serve --help`")
+        SetupError::new(cause, "see `vestibule serve --help`")
     })?;
     let is_given = |id: &&str| given.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
-    match ["listen", "admin_listen", "cert_dir", "tls_cert_file", "tls_ca_cert_file"].into_iter().find(is_given) {
-        None => Ok(()),
-        Some(id) => Err(SetupError::new(
+    let reserved = ["listen", "admin_listen", "config", "cert_dir", "tls_cert_file", "tls_ca_cert_file"];
+    if let Some(id) = reserved.into_iter().find(is_given) {
+        return Err(SetupError::new(
             format!("--{} would part the sidecar from its hook and its clients", id.replace('_', "-")),
             "drop it; --port and --admin-port, before the --, choose the ports",
-        )),
+        ));
     }
+    ServingConfig::of_process(&settings.process, &settings.cluster)?;
+    ClusterConfig::from_flags(&settings.cluster).map(drop)
 }
 
 /// What to call the input, and its bytes.

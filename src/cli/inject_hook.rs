@@ -1,19 +1,19 @@
 //! `vestibule sidecar-hook`, the sidecar's postStart hook: it waits for the proxy, then fills the directory that the
 //! pod's other containers take for their service account's.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use tempfile::NamedTempFile;
 
-use crate::config::SetupError;
-use crate::inject::sidecar::{ACCOUNT_DIR, MOVED_ACCOUNT_DIR, SHARED_DIR};
+use crate::config::{ACCOUNT_DIR, SetupError};
+use crate::inject::sidecar::{MOVED_ACCOUNT_DIR, SHARED_DIR};
+use crate::staged::{IfPresent, PUBLIC, Staged};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const CA_FILE: &str = "ca.crt";
@@ -69,9 +69,5 @@ fn share(ca: &[u8]) -> io::Result<()> {
             _ => {}
         }
     }
-    let mut copy = NamedTempFile::new_in(shared)?;
-    copy.write_all(ca)?;
-    copy.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    copy.persist(shared.join(CA_FILE))?;
-    Ok(())
+    Staged::new(&shared.join(CA_FILE))?.write(ca, PUBLIC, IfPresent::Replace)
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod certs;
+mod console;
 mod doctor;
 mod files;
 mod inject;
@@ -10,12 +11,14 @@ mod variables;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tracing::warn;
 
+use self::console::tell;
 use crate::config::{ClusterOptions, ProcessOptions, SetupError};
-use crate::{app, telemetry};
+use crate::{app, telemetry, text};
 
 /// The exit code for a setting or file that can't be used, which is also clap's for a wrong flag.
 const BAD_SETUP: u8 = 2;
@@ -56,7 +59,7 @@ struct Settings {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| variables::name_the_source(error).exit());
+    let cli = Cli::try_parse().unwrap_or_else(|error| hide_content(variables::name_the_source(error)).exit());
     let outcome = match cli.command {
         Command::Serve(settings) => {
             telemetry::log::init(&settings.process.log);
@@ -71,16 +74,27 @@ pub fn run() -> ExitCode {
         Command::SidecarHook(args) => inject_hook::run(args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}\n  fix: {}", error.problem, error.fix);
+        tell(format_args!("error: {}\n  fix: {}", error.problem, error.fix));
         ExitCode::from(BAD_SETUP)
     })
+}
+
+/// A key that stands where a file's name belongs looks like a flag to clap, which would repeat it.
+fn hide_content(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue] {
+        if error.get(kind).is_some_and(|value| text::is_content(&value.to_string())) {
+            error.insert(kind, ContextValue::String("(content in place of a file's name)".into()));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 fn completions(shell: Shell) -> Result<(), SetupError> {
     // Written to memory first, because the generator panics if the reader goes away.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
-    files::print(&script)
+    console::print(&script)
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, SetupError>>) -> Result<T, SetupError> {

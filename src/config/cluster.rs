@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use http::Uri;
+use rustls::pki_types::DnsName;
 
 use super::options::IdentityMode;
 use super::units::GoDuration;
@@ -102,7 +103,6 @@ impl ClusterConfig {
             rewrite_host: options.rewrite_host,
             ping_timeout: above_zero("--upstream-ping-timeout", options.upstream_ping_timeout)?,
         };
-        let domain_audience = |domain: &String| format!("https://kubernetes.default.svc.{}", domain.trim_matches('.'));
         Ok(Self {
             name: String::new(),
             server_names: Vec::new(),
@@ -116,8 +116,8 @@ impl ClusterConfig {
                 audiences: names("--api-audiences", &options.api_audiences)?,
                 domain_audiences: names("--cluster-domain", &options.cluster_domain)?
                     .iter()
-                    .map(domain_audience)
-                    .collect(),
+                    .map(|domain| domain_audience(domain))
+                    .collect::<Result<_, _>>()?,
                 anonymous: options.anonymous_auth,
                 review_cache_ttl: options.review_cache_ttl.0,
                 review_timeout: above_zero("--review-timeout", options.review_timeout)?,
@@ -240,6 +240,17 @@ fn names(flag: &str, given: &[String]) -> Result<Vec<String>, SetupError> {
         return Err(SetupError::new(format!("{flag} is empty"), "give it a value, or leave it out"));
     }
     Ok(names)
+}
+
+fn domain_audience(domain: &str) -> Result<String, SetupError> {
+    let name = format!("kubernetes.default.svc.{}", domain.trim_matches('.'));
+    if DnsName::try_from(name.as_str()).is_err() {
+        return Err(SetupError::new(
+            format!("--cluster-domain {domain:?} is not a domain"),
+            "write it as in vcluster's networking.advanced.clusterDomain, such as k8s.example",
+        ));
+    }
+    Ok(format!("https://{name}"))
 }
 
 fn above_zero(flag: &str, GoDuration(duration): GoDuration) -> Result<Duration, SetupError> {

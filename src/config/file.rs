@@ -1,11 +1,14 @@
 //! The clusters file of `--config`.
 
+use std::net::IpAddr;
 use std::path::Path;
 
-use rustls::pki_types::ServerName;
+use clap::{Args, Command};
 use serde::Deserialize;
+use serde_saphyr::UserMessageFormatter;
 
-use super::{ClusterConfig, ClusterOptions, ServingConfig, SetupError};
+use super::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig, SetupError, certificate_name};
+use crate::text::without_closing_separators;
 
 const API_VERSION: &str = "vestibule/v1";
 /// First segments of the Kubernetes API's own paths, which a prefix must not capture.
@@ -48,7 +51,29 @@ pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
 /// Relative file names count from the directory of `path`. `serving` is the process's own certificate.
 pub fn parse(path: &Path, text: &str, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
     let directory = path.parent().unwrap_or(Path::new(""));
-    clusters(text, directory, serving).map_err(|error| error.within(path.display()))
+    clusters(without_closing_separators(text), directory, serving).map_err(|error| error.within(path.display()))
+}
+
+/// Rewords an error about a cluster of the file, so that it names keys where it named flags.
+pub fn with_keys(error: SetupError) -> SetupError {
+    let keys = keys_and_flags::<ClusterOptions>();
+    let reword = |word: &str| {
+        let (flag, rest) = word.split_at(word.find(|c: char| c != '-' && !c.is_alphabetic()).unwrap_or(word.len()));
+        let key = keys.iter().find(|(_, known)| known == flag);
+        key.map_or(word.into(), |(key, _)| format!("{key}{}", rest.replacen('=', ": ", 1)))
+    };
+    let [problem, fix] = [error.problem, error.fix].map(|text| text.split_inclusive(' ').map(reword).collect());
+    SetupError { problem, fix }
+}
+
+fn keys_and_flags<A: Args>() -> Vec<(String, String)> {
+    let spell = |long: &str| {
+        let mut words = long.split('-');
+        let first = words.next().unwrap_or_default().to_owned();
+        let key = words.fold(first, |key, word| key + &word[..1].to_uppercase() + &word[1..]);
+        (key, format!("--{long}"))
+    };
+    A::augment_args(Command::new("serve")).get_arguments().filter_map(|flag| flag.get_long().map(spell)).collect()
 }
 
 fn clusters(text: &str, directory: &Path, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
@@ -87,13 +112,10 @@ fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<Cluste
     if options.kubeconfig.is_none() {
         return Err(SetupError::new("kubeconfig is missing", "name the kubeconfig of this cluster's upstream"));
     }
-    if let Some(name) = options.server_names.iter().find(|name| ServerName::try_from(name.as_str()).is_err()) {
-        return Err(SetupError::new(
-            format!("serverNames has {name:?}, which is not a host name"),
-            "write the bare name, without scheme, port or wildcard",
-        ));
-    }
-    let serving = Some(ServingConfig::resolve(options, inherited)?).filter(|serving| serving != inherited);
+    let server_names =
+        options.server_names.iter().map(|name| server_name(name, inherited)).collect::<Result<_, _>>()?;
+    let serving =
+        Some(ServingConfig::resolve(options, inherited).map_err(with_keys)?).filter(|serving| serving != inherited);
     if serving.is_some() && options.server_names.is_empty() {
         return Err(SetupError::new(
             "it has its own certificate but no serverNames, and a handshake knows no path",
@@ -102,11 +124,29 @@ fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<Cluste
     }
     Ok(ClusterConfig {
         name: options.name.clone(),
-        server_names: options.server_names.iter().map(|name| name.trim_end_matches('.').to_lowercase()).collect(),
+        server_names,
         path_prefix: options.path_prefix.as_deref().map(path_prefix).transpose()?.unwrap_or_default(),
         serving,
-        ..ClusterConfig::resolve(options)?
+        ..ClusterConfig::resolve(options).map_err(with_keys)?
     })
+}
+
+fn server_name(text: &str, shared: &ServingConfig) -> Result<String, SetupError> {
+    let name = certificate_name(text).ok().filter(|name| !name.starts_with('*')).ok_or_else(|| {
+        SetupError::new(
+            format!("serverNames has {text:?}, which is not a host name"),
+            "write the bare name, without scheme, port or wildcard",
+        )
+    })?;
+    // A handshake carries no address, so such a client always gets the shared certificate.
+    if name.parse::<IpAddr>().is_ok() && matches!(shared, ServingConfig::Issued { names, .. } if !names.contains(&name))
+    {
+        return Err(SetupError::new(
+            format!("serverNames has the address {name}, which only the shared certificate can cover"),
+            format!("start the proxy with --tls-san={name}, or use a DNS name"),
+        ));
+    }
+    Ok(name)
 }
 
 fn path_prefix(text: &str) -> Result<String, SetupError> {
@@ -158,12 +198,13 @@ fn yaml_error(error: serde_saphyr::Error, text: &str) -> SetupError {
         serde_saphyr::Error::SerdeUnknownField { field, expected, location } => {
             let distance = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &field.to_lowercase());
             let nearest = expected.iter().min_by_key(|known| distance(known)).unwrap_or(&"clusters");
-            SetupError::new(
-                format!("line {}: unknown key {field:?}", location.line()),
-                format!("the nearest known key is {nearest:?}"),
-            )
+            let fix = match keys_and_flags::<ProcessOptions>().into_iter().find(|(key, _)| key == field) {
+                Some((_, flag)) => format!("it holds for all clusters, so give it as the flag {flag}"),
+                None => format!("the nearest known key is {nearest:?}"),
+            };
+            SetupError::new(format!("line {}: unknown key {field:?}", location.line()), fix)
         }
-        other => SetupError::new(other.to_string(), "correct the YAML there"),
+        other => SetupError::new(other.render_with_formatter(&UserMessageFormatter), "correct the YAML there"),
     }
 }
 
@@ -196,6 +237,22 @@ mod tests {
     }
 
     #[test]
+    fn errors_speak_of_keys_and_of_flags_only_where_there_is_no_key() {
+        assert_eq!(
+            parsed("- {name: a, kubeconfig: a, identity: front-proxy}").unwrap_err().fix,
+            "set proxyClientCertFile and proxyClientKeyFile, or use identity: impersonate"
+        );
+        assert!(parsed("- {name: a, logLevel: debug}").unwrap_err().fix.ends_with("the flag --log-level"));
+    }
+
+    #[test]
+    fn other_spellings_mean_the_same() {
+        let clean = parsed("- {name: a, kubeconfig: a, serverNames: [a.test], selfLinkNever: ['user:b']}").unwrap();
+        let other = "- {name: a, kubeconfig: a, serverNames: A.test., selfLinkNever: 'user:b', tlsSan: }\n---\n";
+        assert_eq!(parsed(other).unwrap(), clean);
+    }
+
+    #[test]
     fn a_no_break_space_is_named_as_the_cause() {
         let error = parsed("- name: a\n  kubeconfig:\u{a0}a\n").unwrap_err();
         assert_eq!(error.problem, "/etc/v/clusters.yaml: line 4: has a no-break space");
@@ -213,7 +270,12 @@ mod tests {
             ("- {name: a, kubeconfig: a, pathPrefix: /apis/a}", "API's own"),
             ("- {name: a, kubeconfig: a, pathPrefix: /a/../b}", "not a plain path"),
             ("- {name: a}", "kubeconfig is missing"),
-            ("- {name: a, kubeconfig: a, hostInCluster: true, hostPrefix: ''}", "--host-prefix"),
+            ("- {name: a, kubeconfig: a, hostInCluster: true, hostPrefix: ''}", "\"a\": hostPrefix"),
+            ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowUsers: []}", "hostAllowUsers is empty"),
+            ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowGroups: }", "hostAllowGroups is empty"),
+            ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowUsers: 'a,b'}", "must stand in a list"),
+            ("- {name: a, kubeconfig: a, clusterDomain: ['a,b']}", "is not a domain"),
+            ("- {name: a, kubeconfig: a, serverNames: 192.0.2.1}", "only the shared certificate"),
             ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowUsers: ['']}", "is empty"),
         ] {
             let error = parsed(clusters).unwrap_err();

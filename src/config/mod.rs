@@ -3,6 +3,7 @@
 mod cluster;
 pub mod file;
 mod link_policy;
+mod lists;
 mod options;
 mod process;
 mod serving;
@@ -12,7 +13,10 @@ pub use cluster::{Authentication, ClusterConfig, HostConfig, IdentityConfig, Kub
 pub use link_policy::LinkPolicy;
 pub use options::ClusterOptions;
 pub use process::{Limits, LogFormat, LogOptions, ProcessOptions};
-pub use serving::{Authority, LOOPBACK_NAMES, ServingConfig};
+pub use serving::{Authority, LOOPBACK_NAMES, ServingConfig, certificate_name};
+
+/// Where in-cluster clients look for `token`, `namespace` and `ca.crt`.
+pub const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// A setting or file that can't be used. Every one says what is wrong and what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -7,6 +7,7 @@ use clap::{Args, Command, FromArgMatches, ValueEnum};
 use serde::Deserialize;
 
 use super::link_policy::{ClientRule, LinkMode};
+use super::lists::{allow_list, one_or_many};
 use super::units::GoDuration;
 
 #[derive(Args, Clone, Debug, Deserialize, PartialEq)]
@@ -16,6 +17,7 @@ pub struct ClusterOptions {
     #[arg(skip)]
     pub name: String,
     #[arg(skip)]
+    #[serde(deserialize_with = "one_or_many")]
     pub server_names: Vec<String>,
     #[arg(skip)]
     pub path_prefix: Option<String>,
@@ -38,6 +40,7 @@ pub struct ClusterOptions {
 
     /// Names and addresses for an issued certificate, besides loopback's
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Serving certificate")]
+    #[serde(deserialize_with = "one_or_many")]
     pub tls_san: Vec<String>,
 
     /// The upstream and the proxy's own credential [default: $KUBECONFIG, ~/.kube/config, in-cluster]
@@ -82,14 +85,17 @@ pub struct ClusterOptions {
 
     /// PEM keys that sign service account tokens [default: the upstream's JWKS]
     #[arg(long, value_name = "FILE", value_delimiter = ',', help_heading = "Authentication")]
+    #[serde(deserialize_with = "one_or_many")]
     pub service_account_key_file: Vec<PathBuf>,
 
     /// Issuers of service account tokens [default: the one the upstream publishes]
     #[arg(long, value_name = "ISSUER", value_delimiter = ',', help_heading = "Authentication")]
+    #[serde(deserialize_with = "one_or_many")]
     pub service_account_issuer: Vec<String>,
 
     /// Accepted audiences [default: the issuers]
     #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Authentication")]
+    #[serde(deserialize_with = "one_or_many")]
     pub api_audiences: Vec<String>,
 
     /// Also accept the audience https://kubernetes.default.svc.DOMAIN
@@ -139,14 +145,17 @@ pub struct ClusterOptions {
 
     /// Audiences of which a host token must name one [default: the host's own]
     #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Host fallback")]
+    #[serde(deserialize_with = "one_or_many")]
     pub host_audiences: Vec<String>,
 
     /// Host users that are let in, without the prefix
     #[arg(long, value_name = "USER", value_delimiter = ',', help_heading = "Host fallback")]
+    #[serde(deserialize_with = "allow_list")]
     pub host_allow_users: Vec<String>,
 
     /// Host groups whose members are let in, without the prefix
     #[arg(long, value_name = "GROUP", value_delimiter = ',', help_heading = "Host fallback")]
+    #[serde(deserialize_with = "allow_list")]
     pub host_allow_groups: Vec<String>,
 
     /// Put before the names of host users and groups
@@ -159,10 +168,12 @@ pub struct ClusterOptions {
 
     /// Clients that always get links: agent:PATTERN, user:PATTERN or group:PATTERN, with * as wildcard
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
+    #[serde(deserialize_with = "one_or_many")]
     pub self_link_always: Vec<ClientRule>,
 
     /// Clients that get no links, unless --self-link-always names them too
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
+    #[serde(deserialize_with = "one_or_many")]
     pub self_link_never: Vec<ClientRule>,
 
     /// Retry a pod create that priority admission refuses, without priority and preemptionPolicy
@@ -202,17 +213,4 @@ impl ClusterOptions {
         ];
         single.into_iter().flatten().chain(&mut self.service_account_key_file)
     }
-}
-
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a name or a list of names")]
-    enum OneOrMany {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match OneOrMany::deserialize(deserializer)? {
-        OneOrMany::One(one) => vec![one],
-        OneOrMany::Many(many) => many,
-    })
 }

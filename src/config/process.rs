@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use ipnet::IpNet;
 
+use super::SetupError;
 use super::units::{duration, size, timeout};
 
 #[derive(Args, Clone, Debug)]
@@ -50,6 +51,20 @@ pub struct ProcessOptions {
 
     #[command(flatten)]
     pub limits: Limits,
+}
+
+impl ProcessOptions {
+    pub fn check(&self) -> Result<(), SetupError> {
+        let (api, admin) = (self.listen, self.admin_listen);
+        let overlap = api.ip() == admin.ip() || api.ip().is_unspecified() || admin.ip().is_unspecified();
+        if overlap && api.port() == admin.port() && api.port() != 0 {
+            return Err(SetupError::new(
+                format!("--listen and --admin-listen both name port {}", api.port()),
+                "give each its own port",
+            ));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Args, Clone, Debug)]

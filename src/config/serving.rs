@@ -64,17 +64,23 @@ impl ServingConfig {
     fn with_names(mut self, more: impl IntoIterator<Item = String>) -> Result<Self, SetupError> {
         if let Self::Issued { names, .. } = &mut self {
             for name in more.into_iter().filter(|name| !name.is_empty()) {
-                if ServerName::try_from(name.strip_prefix("*.").unwrap_or(&name)).is_err() {
-                    return Err(SetupError::new(
-                        format!("--tls-san {name:?} is neither a DNS name nor an IP address"),
-                        "write the bare name, without scheme or port",
-                    ));
-                }
+                let name = certificate_name(&name).map_err(|fix| {
+                    SetupError::new(format!("--tls-san {name:?} is neither a DNS name nor an IP address"), fix)
+                })?;
                 if !names.contains(&name) {
                     names.push(name);
                 }
             }
         }
         Ok(self)
+    }
+}
+
+/// A DNS name, a wildcard or an IP address, spelled as a certificate and a handshake spell it.
+pub fn certificate_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().trim_end_matches('.').to_lowercase();
+    match ServerName::try_from(name.strip_prefix("*.").unwrap_or(&name)) {
+        Ok(_) => Ok(name),
+        Err(_) => Err("write a DNS name or an IP address, without scheme or port"),
     }
 }

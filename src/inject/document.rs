@@ -3,24 +3,14 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
 
 use crate::config::SetupError;
+use crate::text::{self, BOM, is_blank, is_separator};
 
-const BOM: char = '\u{feff}';
-
-/// Takes UTF-8, and the UTF-16 that Windows PowerShell's `>` writes.
+/// Keeps a UTF-8 byte order mark, so that a file without workloads keeps all its bytes.
 pub fn decode(input: &[u8]) -> Result<String, SetupError> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok(),
-        _ => None,
-    };
-    let text = match input {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(input.to_vec()).ok(),
-    };
-    match text {
+    match String::from_utf8(input.to_vec()).ok().or_else(|| text::decode(input)) {
         None => Err(SetupError::new("it is not UTF-8 or UTF-16 text", "give a YAML or JSON file, saved as UTF-8")),
         Some(text) if text.trim_start_matches(BOM).trim().is_empty() => {
             Err(SetupError::new("it is empty", "give the manifest of a workload, such as a Deployment"))
@@ -68,11 +58,35 @@ impl<'a> Document<'a> {
             // A snippet could copy a Secret into the error.
             with_snippet: false,
         };
-        serde_saphyr::from_str_with_options(&quote_lookalikes(body), options).map_err(|error| {
+        let line = self.first_line + head.matches('\n').count();
+        serde_saphyr::from_str_with_options(&quote_lookalikes(body), options.clone()).map_err(|error| {
+            // Blank lines in front make the parser count as the file does.
+            let placed = "\n".repeat(line - 1) + &quote_lookalikes(body);
+            let error = serde_saphyr::from_str_with_options::<Value>(&placed, options).err().unwrap_or(error);
+            let error = error.render_with_formatter(&UserMessageFormatter);
             let fix = if body.contains("{{") { "render the template first" } else { "correct the YAML there" };
-            let line = self.first_line + head.matches('\n').count();
             SetupError::new(format!("in the document that starts on line {line}: {error}"), fix)
         })
+    }
+
+    /// The kind of a document that is YAML, even if it holds what JSON can't, such as binary data.
+    pub fn kind(&self) -> Option<String> {
+        let mut scalars = Vec::new();
+        let mut depth = 0_usize;
+        for parsed in Parser::new_from_str(self.head_and_body().1) {
+            match parsed.ok()?.0 {
+                Event::MappingStart(..) | Event::SequenceStart(..) => {
+                    scalars.extend((depth == 1).then(String::new));
+                    depth += 1;
+                }
+                Event::MappingEnd | Event::SequenceEnd => depth -= 1,
+                Event::Scalar(text, ..) if depth == 1 => scalars.push(text.into_owned()),
+                Event::Alias(..) if depth == 1 => scalars.push(String::new()),
+                _ => {}
+            }
+        }
+        let [_, kind] = scalars.as_chunks().0.iter().find(|[key, _]| key == "kind")?;
+        Some(kind.clone()).filter(|kind| !kind.is_empty())
     }
 
     /// Keeps what stands before the first key, the line endings, and JSON as JSON.
@@ -82,7 +96,7 @@ impl<'a> Document<'a> {
             let json = if body.trim().contains('\n') { format!("{value:#}") } else { value.to_string() };
             json + &body[body.trim_end().len()..].replace('\r', "")
         } else {
-            let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+            let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, prefer_block_scalars: !has_text_led_by_a_tab(value) };
             serde_saphyr::to_string_with_options(value, options).map_err(|error| {
                 SetupError::new(format!("the result can't be written as YAML: {error}"), "give the manifest as JSON")
             })?
@@ -119,6 +133,16 @@ fn quote_lookalikes(yaml: &str) -> String {
     quoted + &yaml[copied..]
 }
 
+/// As a block scalar, Kubernetes takes that tab for indentation and refuses it.
+fn has_text_led_by_a_tab(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.trim_start_matches(['\n', ' ']).starts_with('\t'),
+        Value::Array(items) => items.iter().any(has_text_led_by_a_tab),
+        Value::Object(fields) => fields.values().any(has_text_led_by_a_tab),
+        _ => false,
+    }
+}
+
 /// Where each value but the last ends, if `text` is JSON values one after another.
 fn json_ends(text: &str) -> Option<Vec<usize>> {
     let content = text.trim_start_matches(BOM);
@@ -139,13 +163,4 @@ fn yaml_ends(text: &str) -> Vec<usize> {
         is_separator(line).then_some(offset - line.len())
     };
     text.split_inclusive('\n').filter_map(separator_at).collect()
-}
-
-/// Files that were joined with `cat` have their byte order marks in the middle.
-fn is_separator(line: &str) -> bool {
-    line.trim_start_matches(BOM).strip_prefix("---").is_some_and(is_blank)
-}
-
-fn is_blank(line: &str) -> bool {
-    line.trim_start().chars().next().is_none_or(|first| first == '#')
 }

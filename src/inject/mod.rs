@@ -68,7 +68,10 @@ pub fn inject(input: &[u8], settings: &Settings) -> Result<Injection, SetupError
     let mut injection = Injection { manifests: String::with_capacity(text.len()), reports: Vec::new() };
     let mut container_names = Vec::new();
     for document in Document::split(&text) {
-        let original = document.parse()?;
+        let original = match document.parse() {
+            Err(_) if document.kind().is_some_and(|kind| !may_hold_workload(&kind)) => Value::Null,
+            parsed => parsed?,
+        };
         let mut edited = original.clone();
         for (workload, object, pointer) in workloads(&mut edited, None) {
             container_names.extend(object.pointer(pointer).into_iter().flat_map(pod::container_names));
@@ -88,6 +91,10 @@ pub fn inject(input: &[u8], settings: &Settings) -> Result<Injection, SetupError
             format!("give --container one of [{}]", container_names.join(", ")),
         )),
     }
+}
+
+fn may_hold_workload(kind: &str) -> bool {
+    kind.ends_with("List") || WORKLOADS.iter().any(|(_, known, _)| *known == kind)
 }
 
 /// Each workload in `object`, with its name and the pointer to its pod spec.

@@ -5,8 +5,8 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::Settings;
-use super::sidecar::{self, ACCOUNT_DIR, MOVED_ACCOUNT_DIR, Sidecar, read_only_mount, variable};
-use crate::config::SetupError;
+use super::sidecar::{self, MOVED_ACCOUNT_DIR, Sidecar, read_only_mount, variable};
+use crate::config::{ACCOUNT_DIR, SetupError};
 
 /// Controllers often listen on 8443 and 9090 without declaring it.
 const DEFAULT_PORTS: (u16, u16) = (17443, 17090);
@@ -127,6 +127,13 @@ fn divert_env(container: &mut Value, port: u16) -> Vec<Value> {
     edit_list(container, "env", |env| {
         let mut own: Vec<_> = env.extract_if(.., |entry| UPSTREAM_VARIABLES.contains(&name_of(entry))).collect();
         own.sort_by(|a, b| name_of(a).cmp(name_of(b)));
+        // Backwards, since those that are referred to may in turn refer to earlier ones.
+        for entry in env.iter().rev() {
+            let reference = format!("$({})", name_of(entry));
+            if own.iter().any(|user| user["value"].as_str().is_some_and(|value| value.contains(&reference))) {
+                own.insert(0, entry.clone());
+            }
+        }
         // First, because a `$(NAME)` sees only the variables before it.
         let [host_name, port_name] = UPSTREAM_VARIABLES;
         env.splice(..0, [variable(host_name, "127.0.0.1"), variable(port_name, port.to_string())]);
@@ -228,9 +235,11 @@ fn is_sidecar(container: &Value) -> bool {
 
 fn bypasses(container: &Value) -> bool {
     let words = list(container, "command").chain(list(container, "args")).filter_map(Value::as_str);
-    let mut flags = words.filter_map(|word| word.strip_prefix('-')?.trim_start_matches('-').split('=').next());
-    flags.any(|flag| matches!(flag, "kubeconfig" | "master"))
-        || list(container, "env").any(|entry| name_of(entry) == "KUBECONFIG")
+    // Split, because a shell's script is one argument.
+    let flags = words.flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('-'));
+    let mut with_values = flags.filter(|flag| !flag.trim_end_matches(['"', '\'']).ends_with('='));
+    with_values.any(|flag| matches!(flag.trim_start_matches('-').split('=').next(), Some("kubeconfig" | "master")))
+        || list(container, "env").any(|entry| name_of(entry) == "KUBECONFIG" && entry["value"] != "")
 }
 
 fn is_account_mount(mount: &Value) -> bool {

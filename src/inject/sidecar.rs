@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 
 pub const NAME: &str = "vestibule";
 pub const DEFAULT_IMAGE: &str = concat!("vestibule:", env!("CARGO_PKG_VERSION"));
+pub const IDENTITY: &str = "passthrough";
 pub const HOOK: &str = "sidecar-hook";
 
-/// Where in-cluster clients look for `token`, `namespace` and `ca.crt`.
-pub const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// Where an old container has the kubelet's own files, and so where the links lead.
 pub const MOVED_ACCOUNT_DIR: &str = "/var/run/vestibule/serviceaccount";
-/// Where the sidecar has the directory that old containers see as [`ACCOUNT_DIR`].
+/// Where the sidecar has the directory that old containers see as their service account's.
 pub const SHARED_DIR: &str = "/var/run/vestibule/shared";
 const PRIVATE_DIR: &str = "/var/run/vestibule/private";
 
@@ -30,7 +29,7 @@ pub(super) struct Sidecar<'a> {
     /// The pod runs as root, which the sidecar must not inherit.
     pub needs_user: bool,
     pub serve_flags: &'a [String],
-    /// Variables by which the old container chose its apiserver.
+    /// Variables by which the old container chose its apiserver, after those that they refer to.
     pub upstream_env: Vec<Value>,
     /// The volume with the cluster's real CA.
     pub account_mount: Value,
@@ -75,7 +74,7 @@ impl Sidecar<'_> {
     fn env(&self) -> Vec<Value> {
         let mut env = vec![
             json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
-            variable("VESTIBULE_IDENTITY", "passthrough"),
+            variable("VESTIBULE_IDENTITY", IDENTITY),
             variable("VESTIBULE_LISTEN", format!("127.0.0.1:{}", self.port)),
             variable("VESTIBULE_ADMIN_LISTEN", format!("$(POD_IP):{}", self.admin_port)),
             variable("VESTIBULE_CERT_DIR", format!("{PRIVATE_DIR}/ca")),
@@ -83,7 +82,9 @@ impl Sidecar<'_> {
         ];
         // A native sidecar is stopped after its clients. A classic one needs the delay, to outlive them.
         env.extend((!self.classic).then(|| variable("VESTIBULE_SHUTDOWN_DELAY_DURATION", "0s")));
-        env.extend(self.upstream_env.iter().cloned());
+        let is_new = |entry: &&Value| env.iter().all(|ours| ours["name"] != entry["name"]);
+        let inherited: Vec<_> = self.upstream_env.iter().filter(is_new).cloned().collect();
+        env.extend(inherited);
         env
     }
 }

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::config::ACCOUNT_DIR;
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: old\nspec:\n  containers:\n  - name: main\n";
 const OTHER: &str = "# As saved.\napiVersion:   v1\nkind: ConfigMap\ndata: {9000: 'a', mode: 0644, far: .inf}  # odd\n";
@@ -91,11 +92,40 @@ fn a_containers_own_token_and_apiserver_pass_to_the_sidecar() {
     let spec = spec_after(before, &Settings::default());
     let (proxy, main) = (&spec["initContainers"][0], &spec["containers"][0]);
     assert_eq!(proxy["env"].as_array().unwrap().last(), Some(&host));
-    assert_eq!(proxy["volumeMounts"][0], json!({"name": "own", "mountPath": sidecar::ACCOUNT_DIR}));
+    assert_eq!(proxy["volumeMounts"][0], json!({"name": "own", "mountPath": ACCOUNT_DIR}));
     assert_eq!(main["env"].as_array().unwrap().len(), 2);
     assert_eq!(main["volumeMounts"][1], json!({"name": "own", "mountPath": sidecar::MOVED_ACCOUNT_DIR}));
     assert_eq!(spec["containers"][1], json!({"name": "tokenless"}));
     assert!(!spec["volumes"].to_string().contains("serviceAccountToken"));
+}
+
+#[test]
+fn variables_that_the_apiservers_address_refers_to_go_with_it() {
+    let node = json!({"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}});
+    let name = json!({"name": "NAME", "value": "$(NODE).example"});
+    let host = json!({"name": "KUBERNETES_SERVICE_HOST", "value": "$(NAME)"});
+    let env = json!([node, {"name": "OTHER", "value": "a"}, name, host]);
+    let spec = spec_after(json!({"containers": [{"name": "main", "env": env}]}), &Settings::default());
+    assert!(spec["initContainers"][0]["env"].as_array().unwrap().ends_with(&[node, name, host]));
+    assert_eq!(spec["containers"][0]["env"].as_array().unwrap().len(), 5);
+}
+
+#[test]
+fn other_documents_pass_even_if_json_could_not_hold_them() {
+    for data in ["{null: a, ~: b}", "{a: !!binary /w==}", "{[a]: b}"] {
+        let other = format!("apiVersion: v1\ndata: {data}\nkind: ConfigMap\n");
+        assert_eq!(run(&other, &Settings::default()), other);
+    }
+}
+
+#[test]
+fn only_a_kubeconfig_that_is_named_counts_as_a_bypass() {
+    for (argument, bypasses) in [("exec old --master https://a", true), ("--kubeconfig=", false), ("-master=''", false)]
+    {
+        let container = json!({"name": "a", "args": [argument], "env": [{"name": "KUBECONFIG", "value": ""}]});
+        let injection = inject(pod(json!({"containers": [container]})).as_bytes(), &Settings::default()).unwrap();
+        assert_eq!(injection.reports[0].to_string().contains("bypass"), bypasses, "{argument}");
+    }
 }
 
 #[test]
@@ -141,11 +171,12 @@ fn what_the_sidecar_cannot_serve_is_reported() {
 #[test]
 fn bad_input_is_refused_with_its_cause() {
     let with = |container: Value| pod(json!({"containers": [container, {"name": "b"}]}));
-    let token_file = json!([{"name": "t", "mountPath": format!("{}/token", sidecar::ACCOUNT_DIR)}]);
+    let token_file = json!([{"name": "t", "mountPath": format!("{}/token", ACCOUNT_DIR)}]);
     let port = Settings { port: Some(80), ..Settings::default() };
     for (input, settings, cause) in [
         (String::from(" \n"), Settings::default(), "it is empty"),
         (format!("{OTHER}---\n# c\nkey: [secret\n"), Settings::default(), "starts on line 7"),
+        (format!("{OTHER}---\na: b\nc: d: e\n"), Settings::default(), "line 7, column"),
         (format!("{POD}    env: {{{{ include x }}}}\n  {{{{- end }}}}\n"), Settings::default(), "render the template"),
         (POD.into(), only("mian"), "one of [main]"),
         (with(json!({"name": "a", "env": {"A": "b"}})), Settings::default(), "pod/old: env is not a list"),

@@ -8,6 +8,7 @@ use rcgen::{
 };
 use rustls::pki_types::CertificateDer;
 use time::OffsetDateTime;
+use x509_parser::certificate::X509Certificate;
 
 use super::pem::{Pair, Pem};
 use crate::config::SetupError;
@@ -62,7 +63,16 @@ pub fn serving(authority: &Pair, names: &[String], lifetime: Duration) -> Result
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    Ok(Issued { certificate: params.signed_by(&key, &issuer).map_err(failed)?.pem(), key: key.serialize_pem() })
+    let leaf = params.signed_by(&key, &issuer).map_err(failed)?;
+    // rcgen keeps one value of each attribute, and no client would find the issuer that it then names.
+    let names_the_ca = |(_, leaf): (_, X509Certificate<'_>)| leaf.issuer().as_raw() == parsed.subject().as_raw();
+    if !x509_parser::parse_x509_certificate(leaf.der()).is_ok_and(names_the_ca) {
+        return Err(authority.certificate.error(
+            "has a subject that repeats an attribute, such as DC or OU, and can't be issued under here",
+            "issue the serving pair with the CA's own tools, and give it as --tls-cert-file",
+        ));
+    }
+    Ok(Issued { certificate: leaf.pem(), key: key.serialize_pem() })
 }
 
 /// The CA may be an intermediate, which clients that trust its root need to be sent.

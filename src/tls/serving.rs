@@ -1,8 +1,8 @@
 //! The serving certificate: read from files, or issued and renewed.
 
 use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -13,6 +13,7 @@ use super::issue::{self, DAY};
 use super::pem::Pair;
 use crate::config::{Authority, PairFiles, ServingConfig, SetupError};
 use crate::reload::{Live, Sources};
+use crate::staged::{IfPresent, PRIVATE, PUBLIC, Staged};
 use crate::telemetry::{CertificateRole, Meter};
 
 const LIFETIME: Duration = DAY.saturating_mul(90);
@@ -51,8 +52,12 @@ impl Serving {
     /// The certificate that [`Self::start`] would serve, without leaving a new CA on disk.
     pub fn preview(config: &ServingConfig, meter: Meter) -> Result<Arc<CertifiedKey>, SetupError> {
         if let ServingConfig::Issued { authority: Authority::SelfIssued(directory), names } = config
-            && !self_issued_place(directory.as_deref())?.1.certificate.exists()
+            && let (directory, files) = self_issued_place(directory.as_deref())?
+            && !files.certificate.exists()
         {
+            // A file without a name shows whether the directory could be made and filled.
+            let nearest = directory.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."));
+            tempfile::tempfile_in(nearest).map_err(|error| no_place(&directory, &error.kind().into()))?;
             return issue::serving(&issue::authority()?.pair(), names, LIFETIME)?.pair().certified();
         }
         Ok(Self::start(config, meter)?.key())
@@ -75,9 +80,7 @@ fn issued(sources: &mut Sources, files: &PairFiles, names: &[String]) -> Result<
 fn self_issued_authority(directory: Option<&Path>) -> Result<PairFiles, SetupError> {
     let (directory, files) = self_issued_place(directory)?;
     if !files.certificate.exists() {
-        create_authority(&directory, &files, &issue::authority()?).map_err(|error| {
-            SetupError::new(format!("a self-issued CA can't be kept in {}: {error}", directory.display()), NO_PLACE_FIX)
-        })?;
+        create_authority(&directory, &files, &issue::authority()?).map_err(|error| no_place(&directory, &error))?;
     }
     Ok(files)
 }
@@ -102,15 +105,15 @@ fn create_authority(directory: &Path, files: &PairFiles, new: &issue::Issued) ->
     if files.certificate.exists() {
         return Ok(());
     }
-    for (path, text, mode) in [(&files.key, &new.key, 0o600), (&files.certificate, &new.certificate, 0o644)] {
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path).map_err(|refused| match refused.error.kind() {
+    for (path, text, mode) in [(&files.key, &new.key, PRIVATE), (&files.certificate, &new.certificate, PUBLIC)] {
+        Staged::new(path)?.write(text.as_bytes(), mode, IfPresent::Fail).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => io::Error::other("ca.key is there without its ca.crt"),
-            _ => refused.error,
+            _ => error,
         })?;
     }
     Ok(())
+}
+
+fn no_place(directory: &Path, error: &io::Error) -> SetupError {
+    SetupError::new(format!("a self-issued CA can't be kept in {}: {error}", directory.display()), NO_PLACE_FIX)
 }

@@ -11,11 +11,10 @@ use http::Uri;
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 
-use crate::config::{KubeSource, SetupError, UpstreamConfig};
-use crate::reload::{self, Sources};
+use crate::config::{ACCOUNT_DIR, KubeSource, SetupError, UpstreamConfig};
+use crate::reload::Sources;
+use crate::text;
 use crate::tls::pem::{Pair, Pem};
-
-const POD_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub struct Access {
     /// Its token is read already, and its client certificate is in `pair`.
@@ -81,16 +80,23 @@ pub fn read(sources: &mut Sources, files: &[PathBuf]) -> Result<Kubeconfig, Setu
     })
 }
 
-fn choose(file: Kubeconfig, context: Option<&str>) -> Result<(Cluster, AuthInfo), SetupError> {
-    let known: Vec<_> = file.contexts.iter().map(|named| named.name.as_str()).collect();
-    let fix = match known.as_slice() {
+/// The context that is `wanted`, among a kubeconfig's by their names.
+pub fn find_context<'a, C>(
+    contexts: &[(&'a str, Option<&'a C>)],
+    wanted: Option<&'a str>,
+) -> Result<(&'a str, &'a C), SetupError> {
+    let fix = match contexts.iter().map(|(name, _)| *name).collect::<Vec<_>>().as_slice() {
         [] => "give a kubeconfig that has a cluster and a context".into(),
         known => format!("set current-context or --context to one of: {}", known.join(", ")),
     };
-    let name = context.or(file.current_context.as_deref()).filter(|name| !name.is_empty());
-    let name = name.ok_or_else(|| SetupError::new("has no current context", &fix))?;
-    let context = file.contexts.iter().find(|named| named.name == name).and_then(|named| named.context.as_ref());
-    let context = context.ok_or_else(|| SetupError::new(format!("has no context {name:?}"), &fix))?;
+    let name = wanted.filter(|name| !name.is_empty()).ok_or_else(|| SetupError::new("has no current context", &fix))?;
+    let context = contexts.iter().find(|(known, _)| *known == name).and_then(|(_, context)| *context);
+    Ok((name, context.ok_or_else(|| SetupError::new(format!("has no context {name:?}"), &fix))?))
+}
+
+fn choose(file: Kubeconfig, context: Option<&str>) -> Result<(Cluster, AuthInfo), SetupError> {
+    let contexts: Vec<_> = file.contexts.iter().map(|named| (named.name.as_str(), named.context.as_ref())).collect();
+    let (name, context) = find_context(&contexts, context.or(file.current_context.as_deref()))?;
 
     let missing = |kind, entry: &str| {
         SetupError::new(
@@ -125,8 +131,8 @@ fn in_cluster(config: &UpstreamConfig) -> Result<(Cluster, AuthInfo), SetupError
             ));
         }
     };
-    let certificate_authority = Some(format!("{POD_ACCOUNT}/ca.crt"));
-    let user = AuthInfo { token_file: Some(format!("{POD_ACCOUNT}/token")), ..AuthInfo::default() };
+    let certificate_authority = Some(format!("{ACCOUNT_DIR}/ca.crt"));
+    let user = AuthInfo { token_file: Some(format!("{ACCOUNT_DIR}/token")), ..AuthInfo::default() };
     Ok((Cluster { server: Some(server), certificate_authority, ..Cluster::default() }, user))
 }
 
@@ -187,7 +193,7 @@ fn resolve(
 /// The one line of a token file that is neither blank nor a `#` comment.
 pub fn read_token(sources: &mut Sources, what: &str, path: &Path) -> Result<String, SetupError> {
     let text = sources.read(what, path)?;
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut lines = text.lines().map(str::trim).filter(|line| !text::is_blank(line));
     match (lines.next(), lines.next()) {
         (Some(token), None) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
         _ => Err(SetupError::new(
@@ -212,7 +218,7 @@ fn pem(sources: &mut Sources, key: &str, data: Option<&str>, file: Option<&str>)
     match (data.filter(|data| !data.is_empty()), file.filter(|file| !file.is_empty())) {
         (Some(data), _) => {
             let bytes = STANDARD.decode(data.split_whitespace().collect::<String>()).ok();
-            let text = bytes.and_then(|bytes| reload::decode(&bytes)).ok_or_else(|| {
+            let text = bytes.and_then(|bytes| text::decode(&bytes)).ok_or_else(|| {
                 SetupError::new(
                     format!("{key}-data is not PEM text in base64"),
                     "encode the PEM file with `base64 -w0`",

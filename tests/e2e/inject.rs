@@ -84,15 +84,17 @@ async fn every_kind_is_accepted_under_the_restricted_profile() {
 
 #[tokio::test]
 async fn kubectl_reads_every_value_as_it_did_before() {
-    let manifest = include_str!("inject_scalars.yaml");
     let kubectl = virtual_cluster().await.admin.kubectl();
     let as_kubectl_reads = async |manifest: &str| {
         let read =
             kubectl.output(&["label", "--local", "--filename=-", "--output=json", "a=b"], manifest.as_bytes()).await;
         serde_json::from_str::<Value>(&read.stdout).unwrap_or_else(|_| panic!("{}\n{manifest}", read.stderr))
     };
-    let (before, after) = (as_kubectl_reads(manifest).await, inject(&[], manifest.as_bytes()).await);
-    assert_eq!(as_kubectl_reads(&after.stdout).await, injected(&before, &[]).await);
+    let scalars = include_str!("inject_scalars.yaml");
+    for manifest in [scalars, &scalars.replace("a: b # c", r"\ta\nb\n")] {
+        let (before, after) = (as_kubectl_reads(manifest).await, inject(&[], manifest.as_bytes()).await);
+        assert_eq!(as_kubectl_reads(&after.stdout).await, injected(&before, &[]).await);
+    }
 }
 
 #[tokio::test]
@@ -103,6 +105,8 @@ async fn an_error_names_its_cause_and_prints_no_manifest() {
         (&["-f", "absent.yaml"], String::new(), "cannot read absent.yaml"),
         (&["--", "--self-lnik=always"], good.clone(), "--self-lnik"),
         (&["--", "--listen=:443"], good.clone(), "--port and --admin-port"),
+        (&["--", "--config=a.yaml"], good.clone(), "--config would part"),
+        (&["--", "--cluster-domain=a.test"], good.clone(), "can't work with --identity=passthrough"),
     ] {
         let refusal = inject(flags, input.as_bytes()).await;
         assert!(refusal.code != Some(0) && refusal.stdout.is_empty() && refusal.stderr.contains(cause), "{refusal:?}");

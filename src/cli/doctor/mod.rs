@@ -27,7 +27,10 @@ use self::report::{Format, Report};
 use super::{Settings, files, variables};
 use crate::authn::diagnosis::Trust;
 use crate::cluster::Cluster;
-use crate::config::{ClusterConfig, HostConfig, IdentityConfig, ServingConfig, SetupError, UpstreamConfig};
+use crate::config::file::with_keys;
+use crate::config::{
+    ClusterConfig, HostConfig, IdentityConfig, ServingConfig, SetupError, UpstreamConfig, certificate_name,
+};
 use crate::credentials::Token;
 use crate::fleet::configured_clusters;
 use crate::reload::Sources;
@@ -92,6 +95,7 @@ fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterCon
     for SetupError { problem, fix } in variables::misspelled() {
         findings.add(Check::Settings.warning(problem, fix));
     }
+    process.check()?;
     let mut clusters = configured_clusters(process, flags, &mut Sources::default())?;
     let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
     let choose = format!("set --cluster to one of: {names}");
@@ -127,7 +131,11 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
     let cluster = match Cluster::start(config, CancellationToken::new()) {
         Ok(cluster) => cluster,
         Err(error) => {
-            findings.add(Finding::unusable(error));
+            findings.add(Finding::unusable(if args.settings.process.config.is_some() {
+                with_keys(error)
+            } else {
+                error
+            }));
             return findings;
         }
     };
@@ -219,5 +227,5 @@ fn names_in_use(cluster: &ClusterConfig, args: &DoctorArgs) -> Vec<ServerName<'s
 }
 
 fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
-    text.trim().to_owned().try_into().map_err(|_| "write a DNS name or an IP address, without scheme or port")
+    certificate_name(text)?.try_into().map_err(|_| "write a name that clients use, without a wildcard")
 }

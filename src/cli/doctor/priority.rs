@@ -14,6 +14,7 @@ use crate::upstream::{Role, Upstream};
 const CHECK: Check = Check::PriorityClass;
 const USUAL_POLICY: &str = "PreemptLowerPriority";
 const REPAIR: &str = "put vestibule with --repair-pod-priority between vcluster's syncer and the host";
+const ON_THE_HOST: &str = "to check it, run `vestibule doctor --identity=passthrough` with your kubeconfig of the host";
 
 struct Class {
     name: String,
@@ -25,7 +26,9 @@ struct Class {
 pub async fn at_host(host: &Probe, upstream: &Probe) -> Finding {
     let default = match classes(host).await {
         Ok(classes) => default_of(classes),
-        Err(cause) => return CHECK.skipped(format!("the host's PriorityClasses can't be listed: {cause}")),
+        Err(cause) => {
+            return CHECK.skipped(format!("the host's PriorityClasses can't be listed: {cause}; {ON_THE_HOST}"));
+        }
     };
     let fix = format!("{REPAIR}; once it is there, --ignore {CHECK}");
     if let Some(problem) = default.as_ref().and_then(Class::refuses_ordinary_pods) {
@@ -54,7 +57,7 @@ pub async fn at_host(host: &Probe, upstream: &Probe) -> Finding {
 /// A proxy that passes tokens through may be the syncer's sidecar, and then its upstream is the host.
 pub async fn without_host(cluster: &Cluster) -> Finding {
     if cluster.config.identity != IdentityConfig::Passthrough {
-        return CHECK.skipped("the host is not known; add --host-kubeconfig to have its PriorityClasses checked");
+        return CHECK.skipped(format!("the host is not known; {ON_THE_HOST}"));
     }
     if cluster.config.repair_pod_priority {
         return CHECK.ok("--repair-pod-priority retries the pods that the upstream's priority admission refuses");

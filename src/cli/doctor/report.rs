@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::finding::{Check, Finding, Findings, Outcome};
-use crate::cli::{BAD_SETUP, files};
+use crate::cli::{BAD_SETUP, console};
 use crate::config::SetupError;
 use crate::credentials::Token;
 
@@ -82,18 +82,18 @@ impl Report {
 
     pub fn print(&self, format: Format) -> Result<(), SetupError> {
         let check = match format {
-            Format::Text => return files::printed(self.write_text(&mut anstream::stdout().lock(), false)),
+            Format::Text => return console::printed(self.write_text(&mut anstream::stdout().lock(), false)),
             Format::Json => {
                 let report = json!({"exitCode": self.exit_code(), "findings": self.lines});
-                return files::print(format!("{report:#}\n").as_bytes());
+                return console::print(format!("{report:#}\n").as_bytes());
             }
             Format::Rbac => Check::Rbac,
             Format::HostRbac => Check::HostRbac,
         };
         // Whoever pipes the manifests on must still see why there may be none.
-        files::printed(self.write_text(&mut anstream::stderr().lock(), true))?;
+        console::printed(self.write_text(&mut anstream::stderr().lock(), true))?;
         let wanted = self.lines.iter().filter(|line| line.finding.check == check);
-        files::print(wanted.filter_map(|line| line.finding.manifest.as_deref()).collect::<String>().as_bytes())
+        console::print(wanted.filter_map(|line| line.finding.manifest.as_deref()).collect::<String>().as_bytes())
     }
 
     /// The stream drops the colours unless it is a terminal that wants them.

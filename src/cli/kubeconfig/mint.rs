@@ -11,6 +11,7 @@ use kube::core::Request;
 use serde_json::json;
 
 use super::KubeconfigArgs;
+use crate::cli::console::tell;
 use crate::config::{ClusterConfig, ClusterOptions, SetupError};
 use crate::identity::is_dns_subdomain;
 use crate::telemetry::Meter;
@@ -63,7 +64,7 @@ pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, S
         Err(_) => return Err(failed("it does not answer", UNREACHABLE)),
     };
     let status = status.ok_or_else(|| failed("its answer is no TokenRequest", "check the kubeconfig's server"))?;
-    eprintln!("minted a token for {namespace}/{name} that expires at {}", status.expiration_timestamp.0);
+    tell(format_args!("minted a token for {namespace}/{name} that expires at {}", status.expiration_timestamp.0));
     Ok(status.token)
 }
 

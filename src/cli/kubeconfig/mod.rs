@@ -13,9 +13,11 @@ use http::Uri;
 use serde_json::{Map, Value, json};
 
 use self::mint::Account;
-use super::files::{self, Destination, PRIVATE};
+use super::console::{self, tell};
+use super::files::{self, Destination};
 use crate::config::{SetupError, units};
 use crate::reload::Sources;
+use crate::staged::PRIVATE;
 use crate::tls::pem::Pem;
 
 #[derive(Args)]
@@ -31,6 +33,10 @@ pub struct KubeconfigArgs {
     /// The CA of the proxy's certificate, which is embedded [default: that of --from, else the system's]
     #[arg(long, value_name = "FILE")]
     certificate_authority: Option<PathBuf>,
+
+    /// Trust the system's CAs, also in place of that of --from
+    #[arg(long, conflicts_with = "certificate_authority")]
+    system_ca: bool,
 
     /// The name to ask for and expect in the handshake [default: the URL's]
     #[arg(long, value_name = "NAME")]
@@ -88,14 +94,14 @@ pub async fn run(args: KubeconfigArgs) -> Result<(), SetupError> {
     let destination = output.map(|path| Destination::new(path, args.force)).transpose()?;
     let cluster = cluster_settings(&args)?;
     let text = match (&args.from, &args.token_file, &args.service_account) {
-        (Some(from), ..) => repoint::repoint(from, args.context.as_deref(), cluster, output)?,
+        (Some(from), ..) => repoint::repoint(from, args.context.as_deref(), cluster, args.system_ca, output)?,
         (_, Some(file), _) => new_kubeconfig(&args, cluster, &files::read_token(file)?)?,
         (.., Some(account)) => new_kubeconfig(&args, cluster, &mint::token(account, &args).await?)?,
         (None, None, None) => return Err(SetupError::new("there is no credential", "see --help")),
     };
-    let Some((destination, path)) = destination.zip(output) else { return files::print(text.as_bytes()) };
+    let Some((destination, path)) = destination.zip(output) else { return console::print(text.as_bytes()) };
     destination.write(&text, PRIVATE)?;
-    eprintln!("wrote {0}. Try: kubectl --kubeconfig {0} auth whoami", path.display());
+    tell(format_args!("wrote {0}. Try: kubectl --kubeconfig {0} auth whoami", path.display()));
     Ok(())
 }
 
@@ -114,8 +120,8 @@ fn cluster_settings(args: &KubeconfigArgs) -> Result<Map<String, Value>, SetupEr
 }
 
 fn new_kubeconfig(args: &KubeconfigArgs, cluster: Map<String, Value>, token: &str) -> Result<String, SetupError> {
-    if args.certificate_authority.is_none() {
-        eprintln!("note: without --certificate-authority, the server needs a certificate that the system trusts");
+    if args.certificate_authority.is_none() && !args.system_ca {
+        tell("note: without --certificate-authority, the server needs a certificate that the system trusts");
     }
     let name = &args.name;
     let mut context = json!({"cluster": name, "user": name});

@@ -9,9 +9,12 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
+use crate::cli::console::tell;
 use crate::cli::files;
 use crate::config::SetupError;
 use crate::reload::Sources;
+use crate::text::without_closing_separators;
+use crate::upstream::kubeconfig::find_context;
 
 /// The parts of a kubeconfig that choose a cluster or may have to change, with their places in the text.
 #[derive(Deserialize)]
@@ -55,10 +58,12 @@ type Places = BTreeMap<String, Place>;
 type Edits<'a> = BTreeMap<(String, &'a str), (Option<&'a Place>, Value)>;
 
 /// `settings` are keys for the cluster of `context`. The result is meant to be saved as `output`, or anywhere.
+/// With `system_ca`, the cluster's own CA is dropped.
 pub fn repoint(
     from: &Path,
     context: Option<&str>,
     mut settings: Map<String, Value>,
+    system_ca: bool,
     output: Option<&Path>,
 ) -> Result<String, SetupError> {
     let from = files::input(from);
@@ -68,15 +73,20 @@ pub fn repoint(
     let (index, places) = outline.cluster_of(context).map_err(within)?;
     let cluster = format!("/clusters/{index}/cluster");
 
-    if settings.contains_key("certificate-authority-data") {
-        // kubectl refuses either of these beside embedded data.
-        let rivals = [("certificate-authority", "".into()), ("insecure-skip-tls-verify", false.into())];
-        settings.extend(rivals.into_iter().filter(|(key, _)| places.contains_key(*key)).map(|(k, v)| (k.into(), v)));
+    if system_ca || settings.contains_key("certificate-authority-data") {
+        let old_trust = [
+            ("certificate-authority", "".into()),
+            ("certificate-authority-data", "".into()),
+            ("insecure-skip-tls-verify", false.into()),
+        ];
+        for (key, unset) in old_trust.into_iter().filter(|(key, _)| places.contains_key(*key)) {
+            settings.entry(key).or_insert(unset);
+        }
     }
     for key in ["tls-server-name", "proxy-url"] {
         let old = document.pointer(&format!("{cluster}/{key}")).and_then(Value::as_str);
         if old.is_some_and(|old| !old.is_empty()) && !settings.contains_key(key) {
-            eprintln!("note: the cluster keeps its {key}; check that it suits the new server");
+            tell(format_args!("note: the cluster keeps its {key}; check that it suits the new server"));
         }
     }
 
@@ -94,7 +104,7 @@ pub fn repoint(
     match spliced.into_iter().find(|new| parse::<Value>(new).is_ok_and(|new| new == document)) {
         Some(new) => Ok(new),
         None => {
-            eprintln!("note: the file's layout can't be edited in place, so its values are kept but not its comments");
+            tell("note: the file's layout can't be edited in place, so its values are kept but not its comments");
             super::yaml(&document)
         }
     }
@@ -102,16 +112,9 @@ pub fn repoint(
 
 impl Outline {
     fn cluster_of(&self, context: Option<&str>) -> Result<(usize, &Places), SetupError> {
-        let contexts = self.contexts.as_deref().unwrap_or_default();
-        let known: Vec<_> = contexts.iter().map(|entry| entry.name.as_str()).collect();
-        let fix = match known.as_slice() {
-            [] => "give a kubeconfig that has a cluster and a context".into(),
-            known => format!("set --context to one of: {}", known.join(", ")),
-        };
-        let name = context.or(self.current_context.as_deref()).filter(|name| !name.is_empty());
-        let name = name.ok_or_else(|| SetupError::new("has no current context", &fix))?;
-        let context = contexts.iter().find(|entry| entry.name == name).and_then(|entry| entry.context.as_ref());
-        let Context { cluster } = context.ok_or_else(|| SetupError::new(format!("has no context {name:?}"), &fix))?;
+        let contexts: Vec<_> =
+            self.contexts.iter().flatten().map(|entry| (entry.name.as_str(), entry.context.as_ref())).collect();
+        let (name, Context { cluster }) = find_context(&contexts, context.or(self.current_context.as_deref()))?;
         let found = self.clusters.iter().flatten().enumerate().find(|(_, entry)| entry.name == *cluster);
         found.and_then(|(index, entry)| Some((index, entry.cluster.as_ref()?))).ok_or_else(|| {
             SetupError::new(format!("context {name:?} names the cluster {cluster:?}, which is not there"), "add it")
@@ -188,7 +191,7 @@ fn directory_of(file: &Path) -> PathBuf {
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, SetupError> {
     // The parser's own message quotes the file, which holds credentials.
-    serde_saphyr::from_str(text).map_err(|error| {
+    serde_saphyr::from_str(without_closing_separators(text)).map_err(|error| {
         let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
         let problem = format!("is not a valid kubeconfig{}", place.unwrap_or_default());
         SetupError::new(problem, "check it with `kubectl --kubeconfig FILE config view`")

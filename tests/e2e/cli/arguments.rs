@@ -2,7 +2,7 @@
 
 use lab::Process;
 
-use super::{fails, succeeds, vestibule};
+use super::{fails, read, succeeds, text, vestibule};
 
 #[tokio::test]
 async fn the_version_is_the_packages() {
@@ -63,4 +63,23 @@ async fn a_misspelled_variable_is_pointed_out_but_a_service_link_is_not() {
     process.wait().await;
     assert!(process.log_line("VESTIBULE_CLUSTER_DOMIAN").await.contains("VESTIBULE_CLUSTER_DOMAIN"));
     assert!(!process.log().contains("_PORT"), "{}", process.log());
+}
+
+#[tokio::test]
+async fn a_key_in_place_of_a_files_name_is_not_repeated() {
+    let ca = lab::Ca::new("ca");
+    let key = read(&ca.key);
+    let in_variable = |name| {
+        let mut command = vestibule(&[name, "--tls-cert-file", text(&ca.cert)]);
+        command.env("VESTIBULE_TLS_PRIVATE_KEY_FILE", &key);
+        command
+    };
+    let token = "eyJhbGciOiJSUzI1NiJ9.e30.c2lnbmF0dXJl";
+    for (command, secret) in [
+        (in_variable("serve"), key.lines().nth(1).unwrap()),
+        (vestibule(&["serve", "--tls-private-key-file", &key]), key.lines().nth(1).unwrap()),
+        (vestibule(&["kubeconfig", "--server=https://a.test", "--from", token]), token),
+    ] {
+        assert!(!fails(command, &["content in place of a file's name"]).await.contains(secret));
+    }
 }

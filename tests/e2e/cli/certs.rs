@@ -15,7 +15,7 @@ use crate::support::proxy;
 #[tokio::test]
 async fn kubectl_trusts_the_issued_pair_for_each_name_and_no_other() {
     let directory = scratch_dir("certs").join("new/deeper");
-    succeeds(certs(&directory, &["api.example.test", "*.wild.test,192.0.2.7"])).await;
+    succeeds(certs(&directory, &["api.example.test.", "*.wild.test,192.0.2.7"])).await;
     assert_eq!(contents(&directory).into_keys().collect::<Vec<_>>(), ["ca.crt", "ca.key", "tls.crt", "tls.key"]);
     assert_eq!(["ca.key", "tls.key", "tls.crt"].map(|name| mode(directory.join(name))), [0o600, 0o600, 0o644]);
     let key = rcgen::KeyPair::from_pem(&read(directory.join("tls.key"))).unwrap();
@@ -75,11 +75,25 @@ async fn bad_input_writes_nothing() {
     let leaf = ca.serving(&["a.test"]);
     fails(certs(&directory, &["https://a.test:443"]), &["--san", "without scheme or port"]).await;
     fails(certs(&directory, &["a.test", "--ca-cert-file", text(&ca.cert)]), &["--ca-key-file"]).await;
-    for (cert, key, problem) in [(&leaf.cert, &leaf.key, "is not a CA"), (&ca.cert, &leaf.key, "does not match")] {
+    let repeating =
+        ca.client_with("ca", &["a", "b"], |params| params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained));
+    for (cert, key, problem) in [
+        (&leaf.cert, &leaf.key, "is not a CA"),
+        (&ca.cert, &leaf.key, "does not match"),
+        (&repeating.cert, &repeating.key, "repeats an attribute"),
+    ] {
         fails(certs(&directory, &["a.test", "--ca-cert-file", text(cert), "--ca-key-file", text(key)]), &[problem])
             .await;
     }
     assert!(!directory.exists());
+}
+
+#[test]
+fn all_files_are_written_though_nobody_reads_the_messages() {
+    let (directory, (reader, writer)) = (scratch_dir("certs"), std::io::pipe().unwrap());
+    drop(reader);
+    assert!(certs(&directory, &["a.test"]).stderr(writer).status().unwrap().success());
+    assert_eq!(contents(&directory).len(), 4);
 }
 
 #[tokio::test]
@@ -94,7 +108,7 @@ async fn under_vclusters_ca_a_kubeconfig_needs_only_a_new_server_and_a_new_ca_is
         fs::rename(mounted.with_extension("next"), &mounted).unwrap();
     };
     mount(&old);
-    let proxy = proxy(api).without("--tls-cert-file").without("--tls-private-key-file").flag("--tls-san=vc.test");
+    let proxy = proxy(api).without("--tls-cert-file").without("--tls-private-key-file").flag("--tls-san=vc.test.");
     let proxy = proxy.file("--tls-ca-cert-file", mounted.join("server-ca.crt"));
     let proxy = proxy.file("--tls-ca-key-file", mounted.join("server-ca.key")).start().await;
 

@@ -43,7 +43,7 @@ users:
 #[tokio::test]
 async fn in_place_nothing_but_the_server_changes() {
     for (context, old) in [("blue", r#""https://blue.test""#), ("green", "'https://green.test'")] {
-        for existing in [EXISTING.to_owned(), EXISTING.replace('\n', "\r\n")] {
+        for existing in [EXISTING.to_owned(), EXISTING.replace('\n', "\r\n"), format!("---\n{EXISTING}---\n")] {
             let file = scratch_file("config", &existing);
             let again = ["kubeconfig", "--server", NEW, "--from", text(&file), "-o", text(&file)];
             fails(vestibule(&again), &["--force"]).await;
@@ -100,6 +100,16 @@ async fn a_new_authority_and_name_are_added_in_every_layout() {
         let expected =
             json!({"server": NEW, "tls-server-name": "inner.test", "certificate-authority-data": "DATA+OMITTED"});
         assert_eq!(serde_json::from_str::<Value>(&view).unwrap()["clusters"][0]["cluster"], expected);
+    }
+}
+
+#[tokio::test]
+async fn the_systems_cas_can_take_the_place_of_the_old_one() {
+    let embedded = EXISTING.replace("certificate-authority: pki/ca.crt # relative", "certificate-authority-data: b2xk");
+    for existing in [EXISTING, &embedded] {
+        let printed = repoint(&scratch_file("config", existing), &["--system-ca"]).await.stdout;
+        let view = Kubectl::new(scratch_file("config", printed)).run(&["config", "view", "--minify"]).await;
+        assert!(view.contains(NEW) && !view.contains("certificate-authority"), "{view}");
     }
 }
 

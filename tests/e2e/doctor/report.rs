@@ -34,6 +34,10 @@ async fn what_would_stop_serve_is_a_finding_with_serves_exit_code() {
     stray.has("settings", "failure", "the host fallback is off");
     let unusable = Doctor::of(&api.admin).file("--client-ca-file", scratch_file("ca.crt", "")).ends_with(2).await;
     unusable.has("settings", "failure", "holds no certificate");
+    let one_port = Doctor::of(&api.admin).flag("--listen=:9090").ends_with(2).await;
+    one_port.has("settings", "failure", "both name port 9090");
+    let homeless = Doctor::of(&api.admin).file("--cert-dir", scratch_file("file", "").join("ca")).ends_with(2).await;
+    homeless.has("settings", "failure", "can't be kept in");
 }
 
 #[tokio::test]

@@ -1,0 +1,26 @@
+//! Standard output and error. Neither panics when its reader has gone, as `println!` does.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use crate::config::SetupError;
+
+pub fn print(text: &[u8]) -> Result<(), SetupError> {
+    let mut stdout = io::stdout().lock();
+    printed(stdout.write_all(text).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn printed(outcome: io::Result<()>) -> Result<(), SetupError> {
+    match outcome {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(SetupError::new(format!("standard output can't be written: {error}"), "send it elsewhere"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A line for the person at the terminal.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
