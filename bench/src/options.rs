@@ -25,12 +25,12 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub binary: Option<PathBuf>,
 
-    /// How often each contender is measured
-    #[arg(long, value_name = "COUNT", default_value = "5")]
+    /// How often each contender is measured. Many short rounds even out a machine whose speed drifts
+    #[arg(long, value_name = "COUNT", default_value = "21")]
     rounds: NonZeroUsize,
 
     /// Length of one measurement
-    #[arg(long, default_value = "1", value_parser = seconds)]
+    #[arg(long, default_value = "0.25", value_parser = seconds)]
     seconds: Duration,
 
     /// For a profiler: print the proxy's pid, and keep each load on it once, for this long
