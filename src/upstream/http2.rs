@@ -20,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::Failure;
 use super::dial::{CONNECT_TIMEOUT, Dialer, Protocol};
+use super::turns::InTurns;
 use super::{Outbound, RequestBody, ResponseBody, UpstreamError};
 
 /// Used where the server allows more. It bounds what shares the fate of one connection.
@@ -113,7 +114,7 @@ impl Pool {
                 .max_concurrent_reset_streams(4 * MOST_STREAMS as usize)
                 // Late frames for streams that clients gave up are no reason to end everyone else's.
                 .max_local_error_reset_streams(None)
-                .handshake(stream)
+                .handshake(InTurns::new(stream))
                 .await?;
             let mut pings = io.ping_pong().ok_or(Reason::INTERNAL_ERROR)?;
             // The server's settings, and with them its stream limit, come before its first pong.

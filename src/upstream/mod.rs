@@ -9,6 +9,7 @@ pub mod kubeconfig;
 mod own_credential;
 mod request_body;
 mod response_body;
+mod turns;
 
 use std::sync::Arc;
 
