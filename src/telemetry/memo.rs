@@ -3,7 +3,13 @@
 use std::sync::OnceLock;
 
 /// A list that only grows, for a few dozen keys at most. The first to be used are found first.
-pub struct Memo<K, V>(OnceLock<Box<(K, V, Memo<K, V>)>>);
+pub struct Memo<K, V>(OnceLock<Box<Entry<K, V>>>);
+
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    rest: Memo<K, V>,
+}
 
 impl<K: Copy + PartialEq, V> Memo<K, V> {
     pub const fn new() -> Self {
@@ -13,11 +19,11 @@ impl<K: Copy + PartialEq, V> Memo<K, V> {
     pub fn get(&self, key: K, make: impl Fn() -> V) -> &V {
         let mut list = self;
         loop {
-            let (known, value, rest) = &**list.0.get_or_init(|| Box::new((key, make(), Self::new())));
-            if *known == key {
-                return value;
+            let entry = list.0.get_or_init(|| Box::new(Entry { key, value: make(), rest: Self::new() }));
+            if entry.key == key {
+                return &entry.value;
             }
-            list = rest;
+            list = &entry.rest;
         }
     }
 }
