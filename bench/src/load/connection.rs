@@ -30,7 +30,7 @@ pub fn aes_128_only() -> Arc<CryptoProvider> {
 /// A loopback port, and how to speak to it.
 #[derive(Clone)]
 pub struct Endpoint {
-    port: u16,
+    pub port: u16,
     http: Http,
     tls: Option<TlsConnector>,
 }

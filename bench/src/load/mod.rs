@@ -17,7 +17,7 @@ pub use self::watchers::Watchers;
 use crate::expected::Format;
 
 /// A client that gets links under `--self-link=auto`.
-const USER_AGENT: &str = "legacy-controller/v0.0.0 (linux/amd64) kubernetes/$Format";
+pub const USER_AGENT: &str = "legacy-controller/v0.0.0 (linux/amd64) kubernetes/$Format";
 
 /// A GET, the same for every contender.
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 use super::{Comparison, Figure, Report, Target, Unit, median_if_any};
 use crate::contender::Kind;
 
-const LEGEND: &str = "A cell is the median, ± half the range of the rounds. \
+const LEGEND: &str = "A cell is the median, ± half the range of the middle half of the rounds. \
     HAProxy is shown with the upstream protocol that served it better. \
     The ratio is vestibule's median over the better of nginx's and HAProxy's.";
 
@@ -51,7 +51,10 @@ fn cell(unit: Unit, samples: &[f64]) -> String {
     if samples.len() == 1 {
         return unit.write(median);
     }
-    let (least, most) = samples.iter().fold((median, median), |(least, most), &next| (least.min(next), most.max(next)));
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let quarter = sorted.len() / 4;
+    let (least, most) = (sorted[quarter], sorted[sorted.len() - 1 - quarter]);
     format!("{} ±{:.0}%", unit.write(median), 50.0 * (most - least) / median)
 }
 

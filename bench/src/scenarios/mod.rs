@@ -1,5 +1,6 @@
 //! What is measured.
 
+mod h2load;
 mod memory;
 mod requests;
 mod rewriter;
@@ -28,6 +29,7 @@ use crate::workload::SMALL;
 pub enum Scenario {
     GetReplayH2,
     GetReplayH1,
+    GetH2load,
     GetRealH2,
     GetRealH1,
     ListReplayJson,
@@ -67,6 +69,7 @@ impl Scenario {
             Self::GetReplayH1 | Self::GetRealH1 => requests::small(bench, Http::V1).await,
             Self::ListReplayJson | Self::ListRealJson => requests::list(bench, Format::Json).await,
             Self::ListReplayProtobuf | Self::ListRealProtobuf => requests::list(bench, Format::Protobuf).await,
+            Self::GetH2load => h2load::run(bench).await,
             Self::Gzip => requests::gzip(bench).await,
             Self::Fanout => watches::fanout(bench).await,
             Self::IdleWatchesH2 => memory::idle_watches(bench, Http::V2).await,
