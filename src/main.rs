@@ -1,6 +1,6 @@
 //! vestibule: an authenticating reverse proxy for a Kubernetes API server.
 //!
-//! The modules form tiers, and each imports only from lower ones. `docs/architecture.md` follows a request through them.
+//! The modules form tiers, and none imports from a higher one. `docs/architecture.md` follows a request through them.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
@@ -31,6 +31,7 @@ mod config;
 mod credentials;
 mod identity;
 mod inject;
+mod removed;
 mod rewrite;
 mod route;
 mod status;

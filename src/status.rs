@@ -42,7 +42,7 @@ impl Status {
             403 => "Forbidden",
             404 => "NotFound",
             405 => "MethodNotAllowed",
-            413 | 431 => "RequestEntityTooLarge",
+            431 => "RequestEntityTooLarge",
             429 => "TooManyRequests",
             503 => "ServiceUnavailable",
             _ => "InternalError",

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+
 use super::{Reason, Refusal};
 use crate::telemetry::Meter;
 use crate::telemetry::log::describe;
@@ -25,6 +27,13 @@ pub struct ApiError {
 impl Api {
     pub fn new(name: &'static str, client: kube::Client, timeout: Duration, meter: Meter) -> Self {
         Self { name, client, timeout, meter }
+    }
+
+    /// For a path that is no resource.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, media_type: &str) -> Result<T, ApiError> {
+        let request = http::Request::get(path).header(http::header::ACCEPT, media_type).body(Vec::new());
+        let getting = async { self.client.request(request.map_err(kube::Error::HttpError)?).await };
+        self.call(&format!("get {path}"), getting).await
     }
 
     /// `permission` is what the call needs in RBAC's words, such as `get pods`.

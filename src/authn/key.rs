@@ -73,7 +73,7 @@ pub async fn published(api: &Api) -> Result<Vec<Key>, ApiError> {
     struct KeySet {
         keys: Vec<serde_json::Value>,
     }
-    let set: KeySet = super::keyring::discover(api, JWKS_PATH, "application/jwk-set+json").await?;
+    let set: KeySet = api.get(JWKS_PATH, "application/jwk-set+json").await?;
     Ok(set.keys.iter().filter_map(Key::from_jwk).collect())
 }
 

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
-use http::Request;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
 
@@ -151,7 +149,7 @@ impl KeySource {
         if !self.config.issuers.is_empty() {
             return Ok(self.config.issuers.clone());
         }
-        let provider = discover::<Provider>(&self.api, "/.well-known/openid-configuration", "application/json").await;
+        let provider = self.api.get::<Provider>("/.well-known/openid-configuration", "application/json").await;
         unless_unpublished(provider.map(|found| vec![found.issuer]), old.is_some_and(|old| !old.issuers.is_empty()))
     }
 
@@ -185,9 +183,4 @@ fn unless_unpublished<T>(answer: Result<Vec<T>, ApiError>, had_some: bool) -> Re
         Err(Some(403 | 404)) if !had_some => Ok(Vec::new()),
         _ => answer,
     }
-}
-
-pub(super) async fn discover<T: DeserializeOwned>(api: &Api, path: &str, media_type: &str) -> Result<T, ApiError> {
-    let request = Request::get(path).header(http::header::ACCEPT, media_type).body(Vec::new());
-    api.call(&format!("get {path}"), async { api.client.request(request.map_err(kube::Error::HttpError)?).await }).await
 }

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use super::api::Api;
 use super::{Reason, Refusal};
 use crate::config::Authentication;
-use crate::credentials::Token;
+use crate::credentials::{Token, redact};
 use crate::identity::Identity;
 use crate::telemetry::log::clip;
 
@@ -61,8 +61,7 @@ impl Reviewer {
             Err(_) => "denied",
         };
         self.api.meter.review(self.api.name, result);
-        // A webhook or a gateway may quote the token in its error.
-        outcome.map_err(|refusal| refusal.reason.because(clip(&refusal.detail.replace(&*token, "[token]"))))
+        outcome.map_err(|refusal| refusal.reason.because(clip(&redact(&refusal.detail, token.as_bytes()))))
     }
 
     async fn ask(&self, token: &str, audiences: &[String], standing: Standing) -> Result<TokenReviewStatus, Refusal> {

@@ -139,6 +139,12 @@ impl ClusterConfig {
     }
 }
 
+impl HostConfig {
+    pub fn admits_everyone(&self) -> bool {
+        self.allow_users.is_empty() && self.allow_groups.is_empty()
+    }
+}
+
 impl PairFiles {
     pub(super) fn both_or_neither(
         (certificate_flag, certificate): (&str, &Option<PathBuf>),

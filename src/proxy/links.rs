@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use futures_util::stream::try_unfold;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT, VARY};
 use http::request::Parts;
-use http::{HeaderValue, Method, Response};
+use http::{HeaderValue, Response};
 use http_body::Body;
 use tracing::warn;
 
@@ -40,9 +40,7 @@ impl Linking {
             headers.remove(ACCEPT_ENCODING);
         }
         let user_agent = headers.get(USER_AGENT).and_then(|agent| std::str::from_utf8(agent.as_bytes()).ok());
-        if head.method == Method::HEAD
-            || !cluster.config.links.wants_links(user_agent.unwrap_or(""), admitted.identity())
-        {
+        if !cluster.config.links.wants_links(user_agent.unwrap_or(""), admitted.identity()) {
             return None;
         }
         let links = Links::for_route(route)?;
@@ -96,7 +94,10 @@ impl Linking {
                     result = "over_budget";
                     body
                 }
-                Ok(Held::OverBudget(_, failure)) => return Err(failure),
+                Ok(Held::OverBudget(_, failure)) => {
+                    meter.rewrite(label, "over_budget");
+                    return Err(failure);
+                }
                 Err(error) => return Err(note_failure(meter, label, error).into()),
             },
             _ => {

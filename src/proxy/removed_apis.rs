@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::{Failure, Record, ReplyBody};
 use crate::authn::Admitted;
-use crate::rewrite::removed::removal;
+use crate::removed::removal;
 use crate::route::Route;
 use crate::telemetry::log::{clip, has_room};
 

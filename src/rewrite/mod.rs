@@ -11,7 +11,6 @@ mod links;
 mod media;
 pub mod priority;
 pub mod protobuf;
-pub mod removed;
 mod splice;
 #[cfg(test)]
 mod tests;

@@ -9,6 +9,7 @@ pub mod kubeconfig;
 mod own_credential;
 mod request_body;
 mod response_body;
+mod transport;
 mod turns;
 
 use std::sync::Arc;
@@ -18,24 +19,18 @@ use http::header::AUTHORIZATION;
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Either, Full, Limited};
-use kube::client::ConfigExt;
-use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-use self::channel::Channel;
 pub use self::client_body::ClientBody;
 pub use self::http1::MOST_HEADERS;
-use self::kubeconfig::Access;
-use self::own_credential::OwnCredential;
 pub use self::request_body::RequestBody;
 pub use self::response_body::ResponseBody;
+use self::transport::Transport;
 use crate::config::{PairFiles, SetupError, UpstreamConfig};
-use crate::credentials::Token;
+use crate::credentials::{Token, redact};
 use crate::identity::IdentityHeaders;
-use crate::reload::{Live, Sources};
-use crate::telemetry::{CertificateRole, Meter};
-use crate::tls::{self, pem::Pair};
+use crate::reload::Live;
+use crate::telemetry::Meter;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -190,78 +185,10 @@ impl Upstream {
         let Some(authorization) = authorization.filter(|_| !response.status().is_success()) else {
             return Ok(response.map(Either::Left));
         };
-        // An error's text goes into the log, and a gateway may quote the request in it.
+        // An error's text goes into the log.
         let (head, error) = response.into_parts();
-        let error = own_credential::redact(&error.collect().await?.to_bytes(), &authorization);
+        let token = authorization.as_bytes().splitn(2, |&byte| byte == b' ').nth(1).unwrap_or_default();
+        let error = redact(&String::from_utf8_lossy(&error.collect().await?.to_bytes()), token);
         Ok(Response::from_parts(head, Either::Right(error.into())))
     }
-}
-
-/// Everything that comes from files. A change replaces it whole, and open streams keep their old connections.
-struct Transport {
-    url: Uri,
-    bare: Channel,
-    front_proxy: Option<Channel>,
-    own: Channel,
-    credential: OwnCredential,
-}
-
-impl Transport {
-    fn load(
-        sources: &mut Sources,
-        access: &Access,
-        config: &UpstreamConfig,
-        role: &Role,
-        meter: Meter,
-    ) -> Result<Self, SetupError> {
-        let Access { kube: settings, origin, .. } = access;
-        let mut anonymous = settings.clone();
-        anonymous.auth_info = Default::default();
-        let bare_tls = anonymous
-            .rustls_client_config()
-            .map_err(|error| SetupError::new(error.to_string(), "check its certificate-authority").within(origin))?;
-        let channel = |key: Option<&Arc<CertifiedKey>>, role| {
-            if let Some(expiry) = key.and_then(|key| key.cert.first()).and_then(tls::expiry) {
-                meter.certificate_expiry(role, expiry);
-            }
-            Channel::new(settings, config, presenting(bare_tls.clone(), key)).map_err(|error| error.within(origin))
-        };
-
-        let front_proxy = match role {
-            Role::FrontProxy(files) => {
-                let pair = Pair::read(sources, ["--proxy-client-cert-file", "--proxy-client-key-file"], files)?;
-                Some(channel(Some(&pair.certified()?), CertificateRole::FrontProxy)?)
-            }
-            _ => None,
-        };
-        let credential = OwnCredential::load(sources, access).map_err(|error| error.within(origin))?;
-        let own_role = match role {
-            Role::Reviewer => CertificateRole::HostClient,
-            _ => CertificateRole::UpstreamClient,
-        };
-        Ok(Self {
-            url: settings.cluster_url.clone(),
-            bare: channel(None, own_role)?,
-            own: channel(credential.certificate.as_ref(), own_role)?,
-            front_proxy,
-            credential,
-        })
-    }
-
-    /// Adds the proxy's own token, and returns the channel that presents its own certificate.
-    async fn authorize(&self, headers: &mut HeaderMap) -> Result<&Channel, UpstreamError> {
-        if let Some(value) = self.credential.authorization().await.map_err(UpstreamError::Unreachable)? {
-            headers.insert(AUTHORIZATION, value);
-        }
-        Ok(&self.own)
-    }
-}
-
-fn presenting(mut tls: ClientConfig, key: Option<&Arc<CertifiedKey>>) -> ClientConfig {
-    // A resumed session keeps its client certificate, so no two channels may share sessions.
-    tls.resumption = rustls::client::Resumption::disabled();
-    if let Some(key) = key {
-        tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key.clone()));
-    }
-    tls
 }

@@ -99,15 +99,6 @@ async fn renewed(service: Arc<Mutex<Renewer>>) -> Option<Option<HeaderValue>> {
     Some(tokio::spawn(renewing).await.ok()??.into_body())
 }
 
-/// `text` without the token of `authorization`.
-pub fn redact(text: &[u8], authorization: &HeaderValue) -> String {
-    let text = String::from_utf8_lossy(text);
-    match String::from_utf8_lossy(authorization.as_bytes()).split_once(' ') {
-        Some((_, token)) if !token.is_empty() => text.replace(token, "[token]"),
-        _ => text.into(),
-    }
-}
-
 fn plugin_failed(access: &Access, error: &kube::Error) -> SetupError {
     let cause = match error {
         kube::Error::Auth(AuthError::AuthExecStart(error)) => format!("could not be started: {error}"),

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::finding::{Check, Finding, Findings};
 use super::probe::{Probe, Sender};
 use crate::config::IdentityConfig;
-use crate::identity::{Carrier, Identity, IdentityHeaders};
+use crate::identity::{ANONYMOUS, Carrier, Identity, IdentityHeaders};
 use crate::upstream::OnBehalfOf;
 
 const SELF_REVIEW: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
@@ -14,7 +14,6 @@ const SELF_REVIEW: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 const NOTHING: &str = "/apis/doctor.vestibule.invalid/v1/nothings";
 const TEST_USER: &str = "vestibule:doctor";
 const TEST_GROUP: &str = "vestibule:doctors";
-pub const ANONYMOUS: &str = "system:anonymous";
 
 pub enum Seen {
     Unauthorized,

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::finding::{Check, Finding, Findings, Outcome};
 use crate::cli::{BAD_SETUP, console};
 use crate::config::SetupError;
-use crate::credentials::Token;
+use crate::credentials::{Token, redact};
 
 const FAILED: u8 = 1;
 const UNREACHABLE: u8 = 3;
@@ -50,12 +50,11 @@ impl Report {
         self.lines.extend(findings.into_iter().map(|finding| Line { cluster: cluster.map(String::from), finding }));
     }
 
-    /// A gateway or a webhook may quote the token in its error.
     pub fn hide(&mut self, token: &Token) {
-        let token = String::from_utf8_lossy(token.expose());
+        let token = token.expose();
         for Line { finding, .. } in self.lines.iter_mut().filter(|_| token.len() >= SHORTEST_TOKEN) {
             for text in finding.fix.iter_mut().chain([&mut finding.message]) {
-                *text = text.replace(&*token, "[token]");
+                *text = redact(text, token);
             }
         }
     }

@@ -4,12 +4,13 @@ use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use super::finding::{Check, Finding, Findings};
-use super::identity::{self, ANONYMOUS, Seen};
+use super::identity::{self, Seen};
 use super::probe::{Probe, Sender};
 use crate::authn::diagnosis::Trust;
 use crate::authn::{Admitted, Caller, Presented, Reason, Refusal};
 use crate::cluster::Cluster;
 use crate::credentials::Token;
+use crate::identity::ANONYMOUS;
 use crate::upstream::OnBehalfOf;
 
 const CHECK: Check = Check::Token;

@@ -69,16 +69,3 @@ fn replies_that_are_not_api_objects_are_never_touched() {
         assert!(try_links(request).is_none(), "{request}");
     }
 }
-
-#[test]
-fn a_removed_api_is_known_by_group_version_and_resource() {
-    use super::removed::{Removal, removal};
-    assert_eq!(
-        removal("extensions", "v1beta1", "deployments"),
-        Some(Removal { release: "1.16", replacement: Some("apps/v1") })
-    );
-    assert_eq!(removal("extensions", "v1beta1", "ingresses").unwrap().release, "1.22");
-    assert_eq!(removal("policy", "v1beta1", "podsecuritypolicies").unwrap().replacement, None);
-    assert_eq!(removal("apps", "v1", "deployments"), None);
-    assert_eq!(removal("apps", "v1beta1", "deploy"), None);
-}

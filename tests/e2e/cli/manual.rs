@@ -18,7 +18,7 @@ async fn the_configuration_reference_equals_the_help() {
     let mut generated = format!("\n## vestibule\n\n```text\n{overview}\n```\n");
     for name in commands.filter(|name| !["", "help"].contains(name)) {
         let whole = help(&[name]).await;
-        let is_own = |section: &&str| name == "serve" || !serve.split("\n\n").any(|theirs| theirs == *section);
+        let is_own = |section: &&str| name != "doctor" || !serve.split("\n\n").any(|theirs| theirs == *section);
         let own = whole.split("\n\n").filter(is_own).collect::<Vec<_>>().join("\n\n");
         let more = if own == whole { "" } else { "It also takes all of `vestibule serve`'s flags and variables.\n\n" };
         generated += &format!("\n## vestibule {name}\n\n{more}```text\n{own}\n```\n");

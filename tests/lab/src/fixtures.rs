@@ -25,15 +25,6 @@ impl ApiServer {
         self.admin.create(&format!("/api/v1/namespaces/{namespace}/pods"), &pod).await
     }
 
-    /// Gives `user` a ClusterRole everywhere, and waits until the authorizer knows.
-    pub async fn bind(&self, role: &str, user: &str) {
-        self.bind_subject(role, "User", user).await;
-    }
-
-    pub async fn bind_group(&self, role: &str, group: &str) {
-        self.bind_subject(role, "Group", group).await;
-    }
-
     /// Gives `user` a new ClusterRole of these rules.
     pub async fn grant(&self, user: &str, rules: Value) {
         let name = unique("role");
@@ -81,13 +72,14 @@ impl ApiServer {
         metric(&self.admin.get("/metrics").await.expect(200).text(), name, labels)
     }
 
-    async fn bind_subject(&self, role: &str, kind: &str, name: &str) {
+    /// Gives `user` a ClusterRole everywhere, and waits until the authorizer knows.
+    pub async fn bind(&self, role: &str, user: &str) {
         // The authorizer learns of bindings by a watch. A second subject, which has no other rights, shows when.
         let witness = unique("witness");
         let binding = json!({
             "metadata": {"name": witness},
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": kind, "name": name}, {"kind": "User", "name": witness}],
+            "subjects": [{"kind": "User", "name": user}, {"kind": "User", "name": witness}],
         });
         self.admin.create(&format!("/apis/{RBAC}/v1/clusterrolebindings"), &binding).await;
 

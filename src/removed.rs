@@ -66,3 +66,20 @@ const REMOVED: &[Row] = &[
     ("networking.k8s.io/v1beta1", "ipaddresses servicecidrs", "1.37", Some("networking.k8s.io/v1")),
     ("storage.k8s.io/v1beta1", "volumeattributesclasses", "1.37", Some("storage.k8s.io/v1")),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_removed_api_is_known_by_group_version_and_resource() {
+        assert_eq!(
+            removal("extensions", "v1beta1", "deployments"),
+            Some(Removal { release: "1.16", replacement: Some("apps/v1") })
+        );
+        assert_eq!(removal("extensions", "v1beta1", "ingresses").unwrap().release, "1.22");
+        assert_eq!(removal("policy", "v1beta1", "podsecuritypolicies").unwrap().replacement, None);
+        assert_eq!(removal("apps", "v1", "deployments"), None);
+        assert_eq!(removal("apps", "v1beta1", "deploy"), None);
+    }
+}

@@ -1,0 +1,86 @@
+//! All of an upstream that comes from files. A change replaces it whole, and open streams keep their old connections.
+
+use std::sync::Arc;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Uri};
+use kube::client::ConfigExt;
+use rustls::ClientConfig;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use super::channel::Channel;
+use super::kubeconfig::Access;
+use super::own_credential::OwnCredential;
+use super::{Role, UpstreamError};
+use crate::config::{SetupError, UpstreamConfig};
+use crate::reload::Sources;
+use crate::telemetry::{CertificateRole, Meter};
+use crate::tls::{self, pem::Pair};
+
+pub struct Transport {
+    pub url: Uri,
+    pub bare: Channel,
+    pub front_proxy: Option<Channel>,
+    own: Channel,
+    credential: OwnCredential,
+}
+
+impl Transport {
+    pub fn load(
+        sources: &mut Sources,
+        access: &Access,
+        config: &UpstreamConfig,
+        role: &Role,
+        meter: Meter,
+    ) -> Result<Self, SetupError> {
+        let Access { kube: settings, origin, .. } = access;
+        let mut anonymous = settings.clone();
+        anonymous.auth_info = Default::default();
+        let bare_tls = anonymous
+            .rustls_client_config()
+            .map_err(|error| SetupError::new(error.to_string(), "check its certificate-authority").within(origin))?;
+        let channel = |key: Option<&Arc<CertifiedKey>>, role| {
+            if let Some(expiry) = key.and_then(|key| key.cert.first()).and_then(tls::expiry) {
+                meter.certificate_expiry(role, expiry);
+            }
+            Channel::new(settings, config, presenting(bare_tls.clone(), key)).map_err(|error| error.within(origin))
+        };
+
+        let front_proxy = match role {
+            Role::FrontProxy(files) => {
+                let pair = Pair::read(sources, ["--proxy-client-cert-file", "--proxy-client-key-file"], files)?;
+                Some(channel(Some(&pair.certified()?), CertificateRole::FrontProxy)?)
+            }
+            _ => None,
+        };
+        let credential = OwnCredential::load(sources, access).map_err(|error| error.within(origin))?;
+        let own_role = match role {
+            Role::Reviewer => CertificateRole::HostClient,
+            _ => CertificateRole::UpstreamClient,
+        };
+        Ok(Self {
+            url: settings.cluster_url.clone(),
+            bare: channel(None, own_role)?,
+            own: channel(credential.certificate.as_ref(), own_role)?,
+            front_proxy,
+            credential,
+        })
+    }
+
+    /// Adds the proxy's own token, and returns the channel that presents its own certificate.
+    pub async fn authorize(&self, headers: &mut HeaderMap) -> Result<&Channel, UpstreamError> {
+        if let Some(value) = self.credential.authorization().await.map_err(UpstreamError::Unreachable)? {
+            headers.insert(AUTHORIZATION, value);
+        }
+        Ok(&self.own)
+    }
+}
+
+fn presenting(mut tls: ClientConfig, key: Option<&Arc<CertifiedKey>>) -> ClientConfig {
+    // A resumed session keeps its client certificate, so no two channels may share sessions.
+    tls.resumption = rustls::client::Resumption::disabled();
+    if let Some(key) = key {
+        tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key.clone()));
+    }
+    tls
+}
