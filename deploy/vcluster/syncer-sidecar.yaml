@@ -12,10 +12,10 @@ controlPlane:
         restartPolicy: Always
         args: [serve, --repair-pod-priority, --self-link=never]
         env:
-          - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          - {name: SIDECAR_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           - {name: VESTIBULE_IDENTITY, value: passthrough}
           - {name: VESTIBULE_LISTEN, value: "127.0.0.1:17443"}
-          - {name: VESTIBULE_ADMIN_LISTEN, value: "$(POD_IP):17090"}
+          - {name: VESTIBULE_ADMIN_LISTEN, value: "$(SIDECAR_IP):17090"}
           - {name: VESTIBULE_CERT_DIR, value: /var/run/vestibule/private/ca}
           - {name: VESTIBULE_WORKERS, value: "1"}
           - {name: VESTIBULE_SHUTDOWN_DELAY_DURATION, value: 0s}

@@ -27,7 +27,7 @@ pub struct Host {
 
 impl Host {
     pub fn new(api: Api, config: &HostConfig, authentication: &Authentication) -> Self {
-        if config.admits_everyone() {
+        if config.admits_everyone {
             warn!(
                 cluster = api.meter.cluster(),
                 "every user and pod of the host cluster can authenticate here. \
@@ -66,7 +66,7 @@ impl Host {
     pub async fn review(&self, token: &Token, standing: Standing) -> Result<Identity, Refusal> {
         let HostConfig { audiences, allow_users, allow_groups, prefix, .. } = &self.config;
         let user = self.reviewer.review(token, audiences, standing).await?;
-        let allowed = self.config.admits_everyone()
+        let allowed = self.config.admits_everyone
             || allow_users.contains(&user.username)
             || user.groups.iter().any(|group| allow_groups.contains(group));
         if !allowed {

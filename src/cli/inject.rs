@@ -10,6 +10,7 @@ use clap::{Args, Command, FromArgMatches, value_parser};
 use super::console::{self, tell};
 use crate::config::{ClusterConfig, ServingConfig, SetupError};
 use crate::inject::{self, Report, Settings, sidecar};
+use crate::text;
 
 #[derive(Args, Debug)]
 pub struct InjectArgs {
@@ -93,7 +94,9 @@ fn check_serve_flags(flags: &[String]) -> Result<(), SetupError> {
 /// What to call the input, and its bytes.
 fn read(path: &Path) -> Result<(String, Vec<u8>), SetupError> {
     const FIX: &str = "name one file with -f, or pipe manifests in";
-    let (source, input) = if path != "-" {
+    let (source, input) = if text::is_content(&path.to_string_lossy()) && !path.exists() {
+        return Err(SetupError::new("-f holds content in place of a file's name", FIX));
+    } else if path != "-" {
         (path.display().to_string(), fs::read(path))
     } else if io::stdin().is_terminal() {
         return Err(SetupError::new("there is no input", FIX));

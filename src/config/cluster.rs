@@ -76,6 +76,8 @@ pub struct Authentication {
 pub struct HostConfig {
     pub api: UpstreamConfig,
     pub audiences: Vec<String>,
+    /// Neither allow-list is given.
+    pub admits_everyone: bool,
     pub allow_users: Vec<String>,
     pub allow_groups: Vec<String>,
     pub prefix: String,
@@ -139,12 +141,6 @@ impl ClusterConfig {
     }
 }
 
-impl HostConfig {
-    pub fn admits_everyone(&self) -> bool {
-        self.allow_users.is_empty() && self.allow_groups.is_empty()
-    }
-}
-
 impl PairFiles {
     pub(super) fn both_or_neither(
         (certificate_flag, certificate): (&str, &Option<PathBuf>),
@@ -200,6 +196,8 @@ fn flag_that_judges_callers(options: &ClusterOptions) -> Option<&'static str> {
 }
 
 fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostConfig>, SetupError> {
+    let [users, groups] =
+        [&options.host_allow_users, &options.host_allow_groups].map(|list| list.as_deref().unwrap_or_default());
     let source = match (&options.host_kubeconfig, options.host_in_cluster) {
         (Some(path), false) => KubeSource::File(path.clone()),
         (None, true) => KubeSource::InCluster,
@@ -209,8 +207,8 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
         (None, false) => {
             let stray = first_set([
                 ("--host-audiences", !options.host_audiences.is_empty()),
-                ("--host-allow-users", !options.host_allow_users.is_empty()),
-                ("--host-allow-groups", !options.host_allow_groups.is_empty()),
+                ("--host-allow-users", !users.is_empty()),
+                ("--host-allow-groups", !groups.is_empty()),
             ]);
             let Some(flag) = stray else { return Ok(None) };
             return Err(SetupError::new(
@@ -229,8 +227,9 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
     Ok(Some(HostConfig {
         api: UpstreamConfig { source, context: None, url: None, server_name: None, rewrite_host: true, ping_timeout },
         audiences: names("--host-audiences", &options.host_audiences)?,
-        allow_users: names("--host-allow-users", &options.host_allow_users)?,
-        allow_groups: names("--host-allow-groups", &options.host_allow_groups)?,
+        admits_everyone: options.host_allow_users.is_none() && options.host_allow_groups.is_none(),
+        allow_users: names("--host-allow-users", users)?,
+        allow_groups: names("--host-allow-groups", groups)?,
         prefix: prefix.clone(),
     }))
 }
@@ -239,7 +238,7 @@ fn first_set<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'stati
     flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
 }
 
-/// A list that is given but names nothing is refused: as an allow-list it would let everyone in.
+/// A blank value is refused: most likely a variable was not set.
 fn names(flag: &str, given: &[String]) -> Result<Vec<String>, SetupError> {
     let names: Vec<_> = given.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
     if names.is_empty() && !given.is_empty() {

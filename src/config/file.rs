@@ -271,8 +271,6 @@ mod tests {
             ("- {name: a, kubeconfig: a, pathPrefix: /a/../b}", "not a plain path"),
             ("- {name: a}", "kubeconfig is missing"),
             ("- {name: a, kubeconfig: a, hostInCluster: true, hostPrefix: ''}", "\"a\": hostPrefix"),
-            ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowUsers: []}", "hostAllowUsers is empty"),
-            ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowGroups: }", "hostAllowGroups is empty"),
             ("- {name: a, kubeconfig: a, hostInCluster: true, hostAllowUsers: 'a,b'}", "must stand in a list"),
             ("- {name: a, kubeconfig: a, clusterDomain: ['a,b']}", "is not a domain"),
             ("- {name: a, kubeconfig: a, serverNames: 192.0.2.1}", "only the shared certificate"),

@@ -11,11 +11,9 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer:
     deserializer.deserialize_any(OneOrMany(PhantomData))
 }
 
-/// Whoever writes an empty list means nobody, and no list means everyone.
-pub fn allow_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let names = one_or_many(deserializer)?;
-    // Reads as an empty flag does, which is refused.
-    Ok(if names.is_empty() { vec![String::new()] } else { names })
+/// A key with an empty list, or with nothing after it, names nobody. Only without the key is there no list.
+pub fn allow_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    one_or_many(deserializer).map(Some)
 }
 
 struct OneOrMany<T>(PhantomData<T>);

@@ -151,12 +151,12 @@ pub struct ClusterOptions {
     /// Host users that are let in, without the prefix
     #[arg(long, value_name = "USER", value_delimiter = ',', help_heading = "Host fallback")]
     #[serde(deserialize_with = "allow_list")]
-    pub host_allow_users: Vec<String>,
+    pub host_allow_users: Option<Vec<String>>,
 
     /// Host groups whose members are let in, without the prefix
     #[arg(long, value_name = "GROUP", value_delimiter = ',', help_heading = "Host fallback")]
     #[serde(deserialize_with = "allow_list")]
-    pub host_allow_groups: Vec<String>,
+    pub host_allow_groups: Option<Vec<String>>,
 
     /// Put before the names of host users and groups
     #[arg(long, value_name = "PREFIX", default_value = "host:", help_heading = "Host fallback")]

@@ -73,18 +73,16 @@ impl Sidecar<'_> {
 
     fn env(&self) -> Vec<Value> {
         let mut env = vec![
-            json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
+            json!({"name": "SIDECAR_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
             variable("VESTIBULE_IDENTITY", IDENTITY),
             variable("VESTIBULE_LISTEN", format!("127.0.0.1:{}", self.port)),
-            variable("VESTIBULE_ADMIN_LISTEN", format!("$(POD_IP):{}", self.admin_port)),
+            variable("VESTIBULE_ADMIN_LISTEN", format!("$(SIDECAR_IP):{}", self.admin_port)),
             variable("VESTIBULE_CERT_DIR", format!("{PRIVATE_DIR}/ca")),
             variable("VESTIBULE_WORKERS", "1"),
         ];
         // A native sidecar is stopped after its clients. A classic one needs the delay, to outlive them.
         env.extend((!self.classic).then(|| variable("VESTIBULE_SHUTDOWN_DELAY_DURATION", "0s")));
-        let is_new = |entry: &&Value| env.iter().all(|ours| ours["name"] != entry["name"]);
-        let inherited: Vec<_> = self.upstream_env.iter().filter(is_new).cloned().collect();
-        env.extend(inherited);
+        env.extend(self.upstream_env.iter().cloned());
         env
     }
 }

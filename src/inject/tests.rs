@@ -101,8 +101,8 @@ fn a_containers_own_token_and_apiserver_pass_to_the_sidecar() {
 
 #[test]
 fn variables_that_the_apiservers_address_refers_to_go_with_it() {
-    let node = json!({"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}});
-    let name = json!({"name": "NAME", "value": "$(NODE).example"});
+    let node = json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}});
+    let name = json!({"name": "NAME", "value": "$(POD_IP).example"});
     let host = json!({"name": "KUBERNETES_SERVICE_HOST", "value": "$(NAME)"});
     let env = json!([node, {"name": "OTHER", "value": "a"}, name, host]);
     let spec = spec_after(json!({"containers": [{"name": "main", "env": env}]}), &Settings::default());

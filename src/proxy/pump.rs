@@ -2,9 +2,11 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::Stream;
+use tokio::time::{Sleep, sleep};
 
 use super::{BodyError, ReplyBody};
 use crate::rewrite::Rewriter;
@@ -13,6 +15,8 @@ use crate::rewrite::Rewriter;
 const BATCH: usize = 112 * 1024;
 /// A batch ends with the chunk that fills it.
 const OVERSHOOT: usize = 16 * 1024;
+/// A slow list must still be seen to move, or its connection would be closed as idle.
+const LONGEST_HOLD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
@@ -27,11 +31,12 @@ pub struct Pump {
     rewriter: Option<Rewriter>,
     pace: Pace,
     out: BytesMut,
+    deadline: Option<Pin<Box<Sleep>>>,
 }
 
 impl Pump {
     pub fn new(body: ReplyBody, rewriter: Option<Rewriter>, pace: Pace) -> Self {
-        Self { body: Some(body), rewriter, pace, out: BytesMut::new() }
+        Self { body: Some(body), rewriter, pace, out: BytesMut::new(), deadline: None }
     }
 }
 
@@ -39,10 +44,17 @@ impl Stream for Pump {
     type Item = Result<Bytes, BodyError>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { body, rewriter, pace, out } = self.get_mut();
+        let Self { body, rewriter, pace, out, deadline } = self.get_mut();
         let enough = if *pace == Pace::InBatches { BATCH } else { 1 };
         while let Some(source) = body.as_mut().filter(|_| out.len() < enough) {
-            let Some(chunk) = ready!(source.poll_chunk(cx)).transpose()? else {
+            let Poll::Ready(chunk) = source.poll_chunk(cx) else {
+                if out.is_empty() {
+                    return Poll::Pending;
+                }
+                ready!(deadline.get_or_insert_with(|| Box::pin(sleep(LONGEST_HOLD))).as_mut().poll(cx));
+                break;
+            };
+            let Some(chunk) = chunk.transpose()? else {
                 *body = None;
                 rewriter.as_mut().map_or(Ok(()), |rewriter| rewriter.finish(out))?;
                 break;
@@ -56,6 +68,7 @@ impl Stream for Pump {
                 None => out.extend_from_slice(&chunk),
             }
         }
+        *deadline = None;
         // Taken whole, so that an idle watch holds no buffer.
         Poll::Ready((!out.is_empty()).then(|| Ok(std::mem::take(out).freeze())))
     }

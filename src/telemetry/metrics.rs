@@ -15,6 +15,7 @@ use prometheus_client::registry::{Metric, Registry};
 use super::memo::Memo;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const USUAL_CODES: [u16; 4] = [200, 201, 404, 409];
 const LATENCY_BUCKETS: [f64; 11] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
 
 type Label = &'static str;
@@ -160,10 +161,13 @@ impl Meter {
     }
 
     pub fn request(self, verb: Label, code: u16, latency: Duration) {
-        let (requests, latencies) = self.0.requests.get((code, verb), || {
+        let look_up = || {
             let requests = METRICS.requests.get_or_create_owned(&RequestLabels { cluster: self.cluster(), verb, code });
             (requests, METRICS.latency.get_or_create_owned(&[self.label(), ("verb", verb)]))
-        });
+        };
+        // A pod behind the `proxy` subresource chooses its own codes, and must not make the memo long.
+        let (requests, latencies) =
+            if USUAL_CODES.contains(&code) { self.0.requests.get((code, verb), look_up) } else { &look_up() };
         requests.inc();
         latencies.observe(latency.as_secs_f64());
     }

@@ -180,7 +180,7 @@ async fn examine_judging(
 }
 
 async fn examine_host(cluster: &Cluster, config: &HostConfig, upstream: &Probe, findings: &mut Findings) {
-    if config.admits_everyone() {
+    if config.admits_everyone {
         findings.add(Check::HostAllowList.warning(
             "every user and pod of the host cluster can authenticate here",
             "name those who belong with --host-allow-users or --host-allow-groups",

@@ -79,6 +79,7 @@ async fn a_key_in_place_of_a_files_name_is_not_repeated() {
         (in_variable("serve"), key.lines().nth(1).unwrap()),
         (vestibule(&["serve", "--tls-private-key-file", &key]), key.lines().nth(1).unwrap()),
         (vestibule(&["kubeconfig", "--server=https://a.test", "--from", token]), token),
+        (vestibule(&["inject", "-f", "kind: Secret\ndata: {a: c2VjcmV0}"]), "c2VjcmV0"),
     ] {
         assert!(!fails(command, &["content in place of a file's name"]).await.contains(secret));
     }

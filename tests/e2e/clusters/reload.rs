@@ -76,3 +76,22 @@ async fn at_the_start_an_unknown_key_gets_its_line_and_the_nearest_name() {
   fix: the nearest known key is "clusterDomain""#;
     assert_eq!(proxy.log(), format!("error: {}: {expected}\n", file.0.display()));
 }
+
+#[tokio::test]
+async fn emptying_an_allow_list_locks_its_last_member_out() {
+    let (blue, host) = tokio::join!(virtual_cluster(), host_cluster());
+    let namespace = host.namespace().await;
+    host.service_account(&namespace, "ci").await;
+    let allowing =
+        |users| entry("blue", blue, json!({"hostKubeconfig": host.admin.kubeconfig(), "hostAllowUsers": users}));
+    let member = allowing(json!(format!("system:serviceaccount:{namespace}:ci")));
+    let file = ClustersFile::new(&[&member]);
+    let proxy = serve_file(&blue.cluster, &file.0).start().await;
+    let ci = proxy.client().with_token(host.token(&namespace, "ci").await);
+    for nobody in [json!([]), json!(null)] {
+        file.replace(&clusters_file(&[&member]));
+        lab::wait_until("admission", || async { ci.whoami().await.is_ok() }).await;
+        file.replace(&clusters_file(&[&allowing(nobody)]));
+        lab::wait_until("refusal", || async { ci.whoami().await == Err(401) }).await;
+    }
+}

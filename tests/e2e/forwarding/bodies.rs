@@ -178,3 +178,23 @@ async fn fed_upstream(http: Http) -> (Fronted, mpsc::UnboundedReceiver<Feed>) {
     };
     (fronted(http, answer).await, feeds)
 }
+
+#[tokio::test]
+async fn the_start_of_a_list_arrives_though_the_rest_stalls() {
+    const START: &str = r#"{"items":["#;
+    let fronted = Fronted::start(|upstream| {
+        upstream.serve(async |_| {
+            let (feed, body) = channel();
+            tokio::spawn(async move {
+                feed.send(START).await;
+                feed.closed().await;
+            });
+            response(200, "application/json", body)
+        })
+    })
+    .await;
+    for agent in ["old/v0.0.0", "kubectl/v1.34.0"] {
+        let mut list = fronted.client.get("/api/v1/nodes").header("user-agent", agent).stream().await;
+        assert_eq!(list.chunk().await.unwrap(), START);
+    }
+}

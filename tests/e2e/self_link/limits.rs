@@ -97,6 +97,7 @@ async fn protobuf_past_the_budget_gets_a_status_that_says_what_to_do() {
 
     let too_large = list("5").await;
     assert!(too_large.expect_status_object(507).contains("--protobuf-budget"));
+    assert_eq!(proxy.metric("vestibule_rewrites_total", &[("result", "over_budget")]).await, 1.0);
 
     // It returns only if a probe below got the budget first.
     let stalling = client.clone();
