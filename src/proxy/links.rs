@@ -148,7 +148,7 @@ fn note_failure(meter: Meter, format: &'static str, error: BodyError) -> BodyErr
 fn inflated(body: ReplyBody) -> ReplyBody {
     ReplyBody::streamed(try_unfold((body, Inflater::new()), |(mut body, mut inflater)| async move {
         loop {
-            if let Some(chunk) = inflater.next()? {
+            if let Some(chunk) = inflater.pull()? {
                 return Ok(Some((chunk, (body, inflater))));
             }
             match body.chunk().await? {

@@ -30,7 +30,7 @@ impl Inflater {
     }
 
     /// The next piece, of bounded size however well the input was compressed. `None` asks for more input.
-    pub fn next(&mut self) -> Result<Option<Bytes>, RewriteError> {
+    pub fn pull(&mut self) -> Result<Option<Bytes>, RewriteError> {
         // A member may have output left when its input is used up.
         while self.member.is_some() || !self.input.is_empty() {
             let member = self.member.get_or_insert_with(|| Decompress::new_gzip(WINDOW_BITS));
@@ -56,7 +56,7 @@ impl Inflater {
         Ok(None)
     }
 
-    /// Call it once [`next`](Self::next) has returned `None`. It is an error if the input stopped within a member.
+    /// Call it once [`pull`](Self::pull) has returned `None`. It is an error if the input stopped within a member.
     pub fn finish(&self) -> Result<(), RewriteError> {
         if self.member.is_none() && self.input.is_empty() { Ok(()) } else { Err(RewriteError::Truncated) }
     }

@@ -17,7 +17,7 @@ fn inflate(inflater: &mut Inflater, input: &[u8], sizes: &[usize]) -> Result<Vec
     let mut pieces = Vec::new();
     for chunk in cut(input, sizes) {
         inflater.push(Bytes::copy_from_slice(chunk));
-        while let Some(piece) = inflater.next()? {
+        while let Some(piece) = inflater.pull()? {
             pieces.push(piece);
         }
     }
