@@ -19,10 +19,11 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
+use tokio_util::io::InspectReader;
 use tracing::{debug, info};
 
 use super::Server;
-use super::activity::{Activity, BusyBody, Observed};
+use super::activity::{Activity, BusyBody};
 use super::batched::Batched;
 use crate::proxy::{Peer, ReplyBody, Sequel, Tunnel};
 use crate::status::Status;
@@ -95,7 +96,8 @@ fn note_failed_handshake(client: IpAddr, error: &io::Error) {
 
 impl Connection {
     async fn serve_http1(self: &Arc<Self>, stream: Stream) -> Result<(), BoxError> {
-        let io = TokioIo::new(Observed { io: stream, activity: self.activity.clone() });
+        let activity = self.activity.clone();
+        let io = TokioIo::new(InspectReader::new(stream, move |_| activity.note_bytes()));
         let connection = self.clone();
         let http = http1::Builder::new()
             .header_read_timeout(None)
