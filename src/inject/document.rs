@@ -59,9 +59,10 @@ impl<'a> Document<'a> {
             with_snippet: false,
         };
         let line = self.first_line + head.matches('\n').count();
-        serde_saphyr::from_str_with_options(&quote_lookalikes(body), options.clone()).map_err(|error| {
+        let quoted = quote_lookalikes(body);
+        serde_saphyr::from_str_with_options(&quoted, options.clone()).map_err(|error| {
             // Blank lines in front make the parser count as the file does.
-            let placed = "\n".repeat(line - 1) + &quote_lookalikes(body);
+            let placed = "\n".repeat(line - 1) + &quoted;
             let error = serde_saphyr::from_str_with_options::<Value>(&placed, options).err().unwrap_or(error);
             let error = error.render_with_formatter(&UserMessageFormatter);
             let fix = if body.contains("{{") { "render the template first" } else { "correct the YAML there" };
@@ -96,7 +97,10 @@ impl<'a> Document<'a> {
             let json = if body.trim().contains('\n') { format!("{value:#}") } else { value.to_string() };
             json + &body[body.trim_end().len()..].replace('\r', "")
         } else {
-            let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, prefer_block_scalars: !has_text_led_by_a_tab(value) };
+            let options = serde_saphyr::ser_options! {
+                folded_wrap_chars: usize::MAX,
+                prefer_block_scalars: !has_text_led_by_a_tab(value),
+            };
             serde_saphyr::to_string_with_options(value, options).map_err(|error| {
                 SetupError::new(format!("the result can't be written as YAML: {error}"), "give the manifest as JSON")
             })?

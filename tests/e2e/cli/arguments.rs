@@ -69,14 +69,11 @@ async fn a_misspelled_variable_is_pointed_out_but_a_service_link_is_not() {
 async fn a_key_in_place_of_a_files_name_is_not_repeated() {
     let ca = lab::Ca::new("ca");
     let key = read(&ca.key);
-    let in_variable = |name| {
-        let mut command = vestibule(&[name, "--tls-cert-file", text(&ca.cert)]);
-        command.env("VESTIBULE_TLS_PRIVATE_KEY_FILE", &key);
-        command
-    };
+    let mut in_variable = vestibule(&["serve", "--tls-cert-file", text(&ca.cert)]);
+    in_variable.env("VESTIBULE_TLS_PRIVATE_KEY_FILE", &key);
     let token = "eyJhbGciOiJSUzI1NiJ9.e30.c2lnbmF0dXJl";
     for (command, secret) in [
-        (in_variable("serve"), key.lines().nth(1).unwrap()),
+        (in_variable, key.lines().nth(1).unwrap()),
         (vestibule(&["serve", "--tls-private-key-file", &key]), key.lines().nth(1).unwrap()),
         (vestibule(&["kubeconfig", "--server=https://a.test", "--from", token]), token),
         (vestibule(&["inject", "-f", "kind: Secret\ndata: {a: c2VjcmV0}"]), "c2VjcmV0"),
