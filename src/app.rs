@@ -8,11 +8,11 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::admin::Admin;
-use crate::config::{ClusterOptions, ProcessOptions, SetupError};
-use crate::fleet::Fleet;
+use crate::clusters::Clusters;
+use crate::config::{ClusterOptions, ProcessOptions};
+use crate::error::SetupError;
 use crate::proxy::Proxy;
-use crate::server::{self, Server, Shutdown, Workers};
+use crate::server::{self, Admin, Server, Shutdown, Workers};
 use crate::tls;
 
 pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(), SetupError> {
@@ -21,17 +21,17 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
     }
     options.check()?;
     let shutdown = Shutdown::default();
-    let fleet = Arc::new(Fleet::start(&options, &flags, shutdown.draining.clone())?);
+    let clusters = Arc::new(Clusters::start(&options, &flags, shutdown.draining.clone())?);
     let api_port = server::listen("--listen", options.listen)?;
     let admin_port = server::listen("--admin-listen", options.admin_listen)?;
     let (workers, mut signals) = (Workers::start(options.workers)?, Signals::new()?);
 
     let address = api_port.local_addr().unwrap_or(options.listen);
-    announce(&fleet, address, admin_port.local_addr().unwrap_or(options.admin_listen));
-    tokio::spawn(Admin { fleet: fleet.clone(), leaving: shutdown.leaving.clone() }.run(admin_port));
+    announce(&clusters, address, admin_port.local_addr().unwrap_or(options.admin_listen));
+    tokio::spawn(Admin { clusters: clusters.clone(), leaving: shutdown.leaving.clone() }.run(admin_port));
     let server = Server {
-        tls: tls::server_config(fleet.clone()).into(),
-        proxy: Proxy::new(fleet, &options),
+        tls: tls::server_config(clusters.clone()).into(),
+        proxy: Proxy::new(clusters, &options),
         limits: options.limits.clone(),
         shutdown: shutdown.clone(),
     };
@@ -63,9 +63,9 @@ async fn leave(signals: &mut Signals, shutdown: &Shutdown, options: &ProcessOpti
     }
 }
 
-fn announce(fleet: &Fleet, mut address: SocketAddr, admin: SocketAddr) {
+fn announce(clusters: &Clusters, mut address: SocketAddr, admin: SocketAddr) {
     info!(version = env!("CARGO_PKG_VERSION"), %address, %admin, "listening");
-    let Some(ca_file) = &fleet.serving.ca_file else { return };
+    let Some(ca_file) = &clusters.serving.ca_file else { return };
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }

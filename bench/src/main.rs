@@ -10,6 +10,7 @@ mod machine;
 mod options;
 mod replay;
 mod report;
+mod scenario;
 mod scenarios;
 mod workload;
 
@@ -25,7 +26,8 @@ use crate::machine::Cores;
 use crate::options::Options;
 use crate::replay::Replay;
 use crate::report::Report;
-use crate::scenarios::{Bench, Scenario};
+use crate::scenario::Scenario;
+use crate::scenarios::Bench;
 use crate::workload::Workload;
 
 #[tokio::main(flavor = "current_thread")]

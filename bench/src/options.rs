@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 
 use crate::contender::Kind;
-use crate::scenarios::Scenario;
+use crate::scenario::Scenario;
 
 /// Measures vestibule against nginx and HAProxy on loopback, and writes a table and a chart
 #[derive(Parser)]

@@ -1,28 +1,39 @@
-//! What `vestibule doctor` may see of authentication. It describes, and leaves every verdict to the [`Authenticator`].
-//!
-//! [`Authenticator`]: super::Authenticator
+//! What `vestibule doctor` may see of authentication. It describes, and leaves every verdict to the chain.
 
 use std::sync::Arc;
 
-use super::api::Api;
-use super::claims::{Claims, unix_now};
-use super::jwt::Jwt;
-use super::key::{Signature, check_signature};
-use super::keyring::{KeySource, Keyring};
+use super::apiserver::Apiserver;
+use super::token::claims::Claims;
+use super::token::clock::unix_now;
+use super::token::jwt::Jwt;
+use super::token::key::{Signature, check_signature};
+use super::token::keyring::{KeySource, Keyring};
+use crate::api::credentials::Token;
 use crate::config::Authentication;
-use crate::credentials::Token;
 use crate::telemetry::Meter;
 
 /// The keys, issuers and audiences that tokens are held to.
 pub struct Trust(Arc<Keyring>);
 
-/// The name of a test that a token passes, and what it found.
-pub type Step = (&'static str, String);
+/// A test that a token is put to.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    Form,
+    Signature,
+    Route,
+    Issuer,
+    Audience,
+    Time,
+    Existence,
+    Review,
+    Verdict,
+}
 
 impl Trust {
     /// Reads them once, from where `serve` does. The error says why they can't be had.
     pub async fn read(config: &Authentication, upstream: kube::Client, meter: Meter) -> Result<Self, String> {
-        let source = KeySource::new(Api::new("upstream", upstream, config.review_timeout, meter), config);
+        let source = KeySource::new(Apiserver::new("upstream", upstream, config.review_timeout, meter), config);
         source.map_err(|error| error.to_string())?.read_once().await.map(Self)
     }
 
@@ -38,33 +49,35 @@ impl Trust {
         &self.0.audiences
     }
 
-    /// The tests that the token passes before any apiserver is asked, up to the first that it does not.
-    pub fn steps_passed(&self, token: &Token) -> Vec<Step> {
+    /// The tests that the token passes before any apiserver is asked, up to the first that it does not, with what each
+    /// found.
+    pub fn steps_passed(&self, token: &Token) -> Vec<(Step, String)> {
         let Some(jwt) = Jwt::parse(token) else {
-            return vec![("form", "not a JWT, so only a TokenReview can judge it".into())];
+            return vec![(Step::Form, "not a JWT, so only a TokenReview can validate it".into())];
         };
         let kind = match (jwt.is_legacy(), jwt.is_service_account()) {
             (true, _) => "a legacy service account token",
             (false, true) => "a service account token",
             (false, false) => "a JWT, but no service account's,",
         };
-        let mut steps = vec![("form", format!("{kind} that claims to be {:?}", jwt.text("sub").unwrap_or_default()))];
-        match (check_signature(&self.0.keys, &jwt), &jwt.envelope) {
-            (Signature::Valid, Some(envelope)) => {
-                steps.push(("signature", format!("made with a key of the upstream ({})", envelope.algorithm)));
+        let mut steps =
+            vec![(Step::Form, format!("{kind} that claims to be {:?}", jwt.text("sub").unwrap_or_default()))];
+        match (check_signature(&self.0.keys, &jwt), &jwt.signed) {
+            (Signature::Valid, Some(signed)) => {
+                steps.push((Step::Signature, format!("made with a key of the upstream ({})", signed.algorithm)));
                 if !jwt.is_legacy() && !self.0.issuers.is_empty() {
                     steps.extend(self.claims_passed(&jwt));
                 }
             }
             (Signature::OtherKey, Some(_)) => {
-                steps.push(("route", "no known key signed it, so only a TokenReview could let it in".into()));
+                steps.push((Step::Route, "no known key signed it, so only a TokenReview could let it in".into()));
             }
             _ => {}
         }
         steps
     }
 
-    fn claims_passed(&self, jwt: &Jwt) -> Vec<Step> {
+    fn claims_passed(&self, jwt: &Jwt) -> Vec<(Step, String)> {
         let (Ok(claims), now) = (Claims::read(jwt), unix_now()) else { return Vec::new() };
         let issuer = format!("{:?} is accepted", jwt.text("iss").unwrap_or_default());
         let audience = match jwt.audiences_among(&self.0.audiences).first() {
@@ -77,9 +90,9 @@ impl Trust {
             None => "it never expires".into(),
         };
         let outcomes = [
-            ("issuer", claims.check_issuer(&self.0).map(|()| issuer)),
-            ("audience", claims.check_audience(&self.0).map(|()| audience)),
-            ("time", claims.check_times(now).map(|()| life)),
+            (Step::Issuer, claims.check_issuer(&self.0).map(|()| issuer)),
+            (Step::Audience, claims.check_audience(&self.0).map(|()| audience)),
+            (Step::Time, claims.check_times(now).map(|()| life)),
         ];
         outcomes.into_iter().map_while(|(name, outcome)| Some((name, outcome.ok()?))).collect()
     }

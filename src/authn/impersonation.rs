@@ -6,23 +6,23 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use kube::api::PostParams;
 use moka::sync::Cache;
 
-use super::api::Api;
-use super::{Reason, Refusal};
+use super::apiserver::Apiserver;
+use super::refusal::{Reason, Refusal};
+use crate::api::identity::Identity;
 use crate::config::Authentication;
-use crate::identity::Identity;
 
 /// As long as vcluster remembers the same answers.
 const LONGEST_PERMISSION: Duration = Duration::from_secs(5);
 const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
 pub struct Impersonation {
-    api: Api,
+    api: Apiserver,
     /// Pairs of a caller and whom it may act as.
     allowed: Cache<(Identity, Identity), ()>,
 }
 
 impl Impersonation {
-    pub fn new(api: Api, config: &Authentication) -> Self {
+    pub fn new(api: Apiserver, config: &Authentication) -> Self {
         let lifetime = config.review_cache_ttl.min(LONGEST_PERMISSION);
         Self { api, allowed: Cache::builder().max_capacity(1024).time_to_live(lifetime).build() }
     }

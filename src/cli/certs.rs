@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::console::tell;
 use super::files::{self, Destination};
-use crate::cli::console::tell;
-use crate::config::{LOOPBACK_NAMES, PairFiles, SetupError, certificate_name, units};
-use crate::reload::Sources;
-use crate::staged::{PRIVATE, PUBLIC};
+use crate::config::{LOOPBACK_NAMES, PairFiles, certificate_name, units};
+use crate::error::SetupError;
+use crate::files::reload::Sources;
+use crate::files::staged::{PRIVATE, PUBLIC};
 use crate::tls::issue;
 use crate::tls::pem::{Pair, Pem};
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::config::SetupError;
+use crate::error::SetupError;
 
 pub fn print(text: &[u8]) -> Result<(), SetupError> {
     let mut stdout = io::stdout().lock();

@@ -8,9 +8,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rustls::pki_types::CertificateDer;
 
-use crate::config::SetupError;
-use crate::reload::Sources;
-use crate::staged::{IfPresent, Staged};
+use crate::error::SetupError;
+use crate::files::reload::Sources;
+use crate::files::staged::{IfPresent, Staged};
 use crate::upstream::kubeconfig;
 
 /// A file that is about to be written. Making one finds out early whether it may be.

@@ -5,7 +5,6 @@ mod console;
 mod doctor;
 mod files;
 mod inject;
-mod inject_hook;
 mod kubeconfig;
 mod variables;
 
@@ -17,8 +16,10 @@ use clap_complete::Shell;
 use tracing::warn;
 
 use self::console::tell;
-use crate::config::{ClusterOptions, ProcessOptions, SetupError};
-use crate::{app, telemetry, text};
+use crate::config::{ClusterOptions, ProcessOptions};
+use crate::error::SetupError;
+use crate::files::text;
+use crate::{app, telemetry};
 
 /// The exit code for a setting or file that can't be used, which is also clap's for a wrong flag.
 const BAD_SETUP: u8 = 2;
@@ -45,8 +46,8 @@ enum Command {
     Inject(inject::InjectArgs),
     /// Print a shell's completion script
     Completions { shell: Shell },
-    #[command(name = crate::inject::sidecar::HOOK, hide = true)]
-    SidecarHook(inject_hook::HookArgs),
+    #[command(name = inject::sidecar::HOOK, hide = true)]
+    SidecarHook(inject::hook::HookArgs),
 }
 
 #[derive(Args)]
@@ -71,7 +72,7 @@ pub fn run() -> ExitCode {
         Command::Certs(args) => certs::run(args).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Inject(args) => inject::run(args).map(|()| ExitCode::SUCCESS),
-        Command::SidecarHook(args) => inject_hook::run(args).map(|()| ExitCode::SUCCESS),
+        Command::SidecarHook(args) => inject::hook::run(args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         tell(format_args!("error: {}\n  fix: {}", error.problem, error.fix));

@@ -7,7 +7,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, Args, Command};
 
 use super::Settings;
-use crate::config::SetupError;
+use crate::error::SetupError;
 
 const PREFIX: &str = "VESTIBULE_";
 /// Kubernetes sets variables such as `VESTIBULE_PORT` for a Service of that name, so only near misses are reported.

@@ -7,9 +7,11 @@ use std::time::Duration;
 use http::Uri;
 use rustls::pki_types::DnsName;
 
-use super::options::IdentityMode;
+use super::clients::LinkPolicy;
+use super::options::{ClusterOptions, IdentityMode};
+use super::serving::ServingConfig;
 use super::units::GoDuration;
-use super::{ClusterOptions, LinkPolicy, ServingConfig, SetupError};
+use crate::error::SetupError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterConfig {
@@ -25,6 +27,8 @@ pub struct ClusterConfig {
     pub authentication: Authentication,
     pub links: LinkPolicy,
     pub repair_pod_priority: bool,
+    /// Whether its settings are keys of the clusters file, and not flags.
+    pub is_from_file: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,6 +141,7 @@ impl ClusterConfig {
                 never: options.self_link_never.clone(),
             },
             repair_pod_priority: options.repair_pod_priority,
+            is_from_file: false,
         })
     }
 }
@@ -173,17 +178,19 @@ fn identity(options: &ClusterOptions) -> Result<IdentityConfig, SetupError> {
             "drop --identity, or drop the front-proxy pair",
         )),
         (None | Some(IdentityMode::Impersonate), None) => Ok(IdentityConfig::Impersonate),
-        (Some(IdentityMode::Passthrough), None) => match flag_that_judges_callers(options) {
+        (Some(IdentityMode::Passthrough), None) => match authentication_flag(options) {
             None => Ok(IdentityConfig::Passthrough),
             Some(flag) => Err(SetupError::new(
-                format!("{flag} can't work with --identity=passthrough, where the upstream alone judges callers"),
+                format!(
+                    "{flag} can't work with --identity=passthrough, where the upstream alone authenticates callers"
+                ),
                 format!("drop {flag}, or use --identity=front-proxy or --identity=impersonate"),
             )),
         },
     }
 }
 
-fn flag_that_judges_callers(options: &ClusterOptions) -> Option<&'static str> {
+fn authentication_flag(options: &ClusterOptions) -> Option<&'static str> {
     first_set([
         ("--client-ca-file", options.client_ca_file.is_some()),
         ("--service-account-key-file", !options.service_account_key_file.is_empty()),

@@ -7,8 +7,12 @@ use clap::{Args, Command};
 use serde::Deserialize;
 use serde_saphyr::UserMessageFormatter;
 
-use super::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig, SetupError, certificate_name};
-use crate::text::without_closing_separators;
+use super::cluster::ClusterConfig;
+use super::options::ClusterOptions;
+use super::process::ProcessOptions;
+use super::serving::{ServingConfig, certificate_name};
+use crate::error::SetupError;
+use crate::files::text::without_closing_separators;
 
 const API_VERSION: &str = "vestibule/v1";
 /// First segments of the Kubernetes API's own paths, which a prefix must not capture.
@@ -127,6 +131,7 @@ fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<Cluste
         server_names,
         path_prefix: options.path_prefix.as_deref().map(path_prefix).transpose()?.unwrap_or_default(),
         serving,
+        is_from_file: true,
         ..ClusterConfig::resolve(options).map_err(with_keys)?
     })
 }

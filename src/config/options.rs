@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use serde::Deserialize;
 
-use super::link_policy::{ClientRule, LinkMode};
+use super::clients::{ClientRule, LinkMode};
 use super::lists::{allow_list, one_or_many};
 use super::units::GoDuration;
 
@@ -103,7 +103,7 @@ pub struct ClusterOptions {
     #[serde(deserialize_with = "one_or_many")]
     pub cluster_domain: Vec<String>,
 
-    /// Forward every request that has no credential, for the upstream to judge as anonymous
+    /// Forward every request that has no credential, for the upstream to treat as anonymous
     #[arg(long, help_heading = "Authentication")]
     pub anonymous_auth: bool,
 
@@ -119,7 +119,7 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "COUNT", default_value = "20000", help_heading = "Authentication")]
     pub token_cache_size: NonZeroU32,
 
-    /// Most TokenReviews in flight at one apiserver, for unknown and for vouched tokens each
+    /// Most TokenReviews in flight at one apiserver, for unknown and for known tokens each
     #[arg(long, value_name = "COUNT", default_value = "64", help_heading = "Authentication")]
     pub max_reviews_in_flight: NonZeroU32,
 

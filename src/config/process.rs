@@ -5,11 +5,12 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use ipnet::IpNet;
 
-use super::SetupError;
 use super::units::{duration, size, timeout};
+use crate::error::SetupError;
+use crate::telemetry::log::LogOptions;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Process")]
@@ -65,28 +66,6 @@ impl ProcessOptions {
         }
         Ok(())
     }
-}
-
-#[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Logs")]
-pub struct LogOptions {
-    /// error, warn, info, debug or trace
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    pub log_level: tracing::Level,
-
-    /// Form of the lines on standard error
-    #[arg(long, value_name = "FORMAT", default_value = "text")]
-    pub log_format: LogFormat,
-
-    /// Log each request with its user, verb, resource, client address and Audit-ID
-    #[arg(long)]
-    pub access_log: bool,
-}
-
-#[derive(ValueEnum, Clone, Copy, Debug)]
-pub enum LogFormat {
-    Text,
-    Json,
 }
 
 #[derive(Args, Clone, Debug)]

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use rustls::pki_types::ServerName;
 
-use super::{ClusterOptions, PairFiles, ProcessOptions, SetupError};
+use super::cluster::PairFiles;
+use super::options::ClusterOptions;
+use super::process::ProcessOptions;
+use crate::error::SetupError;
 
 pub const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use kube::core::duration::ParseError;
 use serde::{Deserialize, Deserializer};
 
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -16,30 +17,13 @@ impl FromStr for GoDuration {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const HELP: &str = "write a duration with units, such as 500ms, 90s or 1m30s";
-        let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-        let mut rest = text.trim();
-        if rest == "0" {
-            return Ok(Self(Duration::ZERO));
-        }
-        let mut seconds = 0.0;
-        loop {
-            let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).ok_or(HELP)?);
-            let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-            let scale = match unit {
-                "ns" => 1e-9,
-                "us" | "µs" | "μs" => 1e-6,
-                "ms" => 1e-3,
-                "s" => 1.0,
-                "m" => 60.0,
-                "h" => 3600.0,
-                _ => return Err(HELP),
-            };
-            seconds += number.parse::<f64>().map_err(|_| HELP)? * scale;
-            rest = tail;
-            if rest.is_empty() {
-                let duration = Duration::try_from_secs_f64(seconds).ok().filter(|duration| *duration <= LONGEST);
-                return duration.map(Self).ok_or("write a duration of at most 100 years");
-            }
+        // kube takes no text at all for zero, and an empty variable is more likely a mistake.
+        let text = Some(text.trim()).filter(|text| text.contains(|c: char| c.is_ascii_digit())).ok_or(HELP)?;
+        match text.parse::<kube::core::Duration>() {
+            Ok(duration) if duration.is_negative() => Err(HELP),
+            Ok(duration) if Duration::from(duration) <= LONGEST => Ok(Self(duration.into())),
+            Ok(_) | Err(ParseError::Overflow) => Err("write a duration of at most 100 years"),
+            Err(_) => Err(HELP),
         }
     }
 }

@@ -3,11 +3,13 @@
 use http::StatusCode;
 use tracing::{info, warn};
 
-use super::{BodyError, Record};
+use super::record::Record;
+use crate::api::status::Status;
 use crate::authn::{Reason, Refusal};
-use crate::status::Status;
+use crate::compat::RepairError;
+use crate::limits::BudgetError;
 use crate::telemetry::log::{clip, has_room};
-use crate::upstream::UpstreamError;
+use crate::upstream::{BodyError, UpstreamError};
 
 pub enum Failure {
     BadRequest(String),
@@ -20,10 +22,7 @@ pub enum Failure {
     /// The upstream answered 401 to the proxy's own credential.
     ProxyNotAccepted,
     BadReply(String),
-    /// Other replies hold the protobuf budget.
-    BudgetBusy,
-    /// The reply is larger than the whole protobuf budget.
-    BudgetTooSmall(usize),
+    Budget(BudgetError),
 }
 
 impl Failure {
@@ -97,17 +96,14 @@ impl Failure {
                 let message = format!("the API server's reply can't be passed on: {problem}");
                 ("bad_reply", status(StatusCode::BAD_GATEWAY, &message), None)
             }
-            Self::BudgetBusy => {
-                let message = "other protobuf lists fill --protobuf-budget; try again, list in pages with limit=500, \
-                               ask for JSON, or raise the budget";
-                ("protobuf_budget", status(StatusCode::TOO_MANY_REQUESTS, message), None)
-            }
-            Self::BudgetTooSmall(bytes) => {
-                let message = format!(
-                    "this protobuf list of {bytes} bytes is larger than --protobuf-budget; list in pages with limit=500, \
-                     ask for JSON, or raise the budget"
-                );
-                ("protobuf_budget", status(StatusCode::INSUFFICIENT_STORAGE, &message), None)
+            Self::Budget(error) => {
+                let (code, retry) = match error {
+                    BudgetError::Busy => (StatusCode::TOO_MANY_REQUESTS, "try again, "),
+                    BudgetError::TooSmall(_) => (StatusCode::INSUFFICIENT_STORAGE, ""),
+                };
+                let message =
+                    format!("{error}; {retry}list in pages with limit=500, ask for JSON, or raise the budget");
+                ("protobuf_budget", status(code, &message), None)
             }
         }
     }
@@ -119,17 +115,14 @@ impl From<Refusal> for Failure {
     }
 }
 
-impl From<UpstreamError> for Failure {
-    fn from(error: UpstreamError) -> Self {
-        Self::Upstream(error)
-    }
-}
-
-impl From<BodyError> for Failure {
-    fn from(error: BodyError) -> Self {
+impl From<RepairError> for Failure {
+    fn from(error: RepairError) -> Self {
         match error {
-            BodyError::Upstream(cause) => Self::Upstream(UpstreamError::Interrupted(cause)),
-            other => Self::BadReply(other.to_string()),
+            RepairError::RequestBody => Self::BadRequest(error.to_string()),
+            RepairError::Upstream(error) => Self::Upstream(error),
+            RepairError::ReplyBody(BodyError::Upstream(cause)) => Self::Upstream(UpstreamError::Interrupted(cause)),
+            RepairError::ReplyBody(other) => Self::BadReply(other.to_string()),
+            RepairError::Budget(error) => Self::Budget(error),
         }
     }
 }

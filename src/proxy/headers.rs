@@ -2,12 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, LOCATION, TRANSFER_ENCODING, UPGRADE};
+use http::header::{EXPECT, LOCATION, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use ipnet::IpNet;
 
-use super::Failure;
+use super::failure::Failure;
+use crate::api::headers::drop_hop_by_hop;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -47,46 +48,14 @@ pub fn clean_request(headers: &mut HeaderMap, peer_address: Option<&HeaderValue>
     headers.insert(X_FORWARDED_FOR, chain.flatten().unwrap_or_else(|| peer.clone()));
 }
 
-/// Leaves `Upgrade`, which a 101 needs and which means nothing without `Connection`.
-pub fn clean_response(headers: &mut HeaderMap, path_prefix: &str) {
-    let upgrade = headers.contains_key(CONNECTION).then(|| headers.remove(UPGRADE)).flatten();
-    drop_hop_by_hop(headers, |_| false);
-    headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));
-    // Without its prefix a redirect would lead the client, and its token, to another cluster.
+/// Without its prefix a redirect would lead the client, and its token, to another cluster.
+pub fn prefix_redirect(headers: &mut HeaderMap, path_prefix: &str) {
     if !path_prefix.is_empty()
         && let Some(location) = headers.get_mut(LOCATION)
         && location.as_bytes().strip_prefix(b"/").is_some_and(|rest| !rest.starts_with(b"/"))
         && let Ok(prefixed) = HeaderValue::from_bytes(&[path_prefix.as_bytes(), location.as_bytes()].concat())
     {
         *location = prefixed;
-    }
-}
-
-fn drop_hop_by_hop(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
-    let is_hop_by_hop = |name: &HeaderName| {
-        matches!(
-            name.as_str(),
-            "connection"
-                | "keep-alive"
-                | "proxy-authenticate"
-                | "proxy-authorization"
-                | "proxy-connection"
-                | "te"
-                | "trailer"
-                | "transfer-encoding"
-        )
-    };
-    let mut dropped: Vec<_> = headers.keys().filter(|name| is_hop_by_hop(name) || also(name)).cloned().collect();
-    if dropped.is_empty() {
-        return;
-    }
-    let named = headers.get_all(CONNECTION).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
-    dropped.extend(named.filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok()));
-    if headers.contains_key(TRANSFER_ENCODING) {
-        dropped.push(CONTENT_LENGTH);
-    }
-    for name in dropped {
-        headers.remove(name);
     }
 }
 
@@ -112,7 +81,7 @@ mod tests {
     fn only_a_redirect_to_a_path_gets_the_clusters_prefix() {
         for (location, sent) in [("/api/", "/blue/api/"), ("//a.example/", "//a.example/"), ("next", "next")] {
             let mut headers = [(LOCATION, location.parse().unwrap())].into_iter().collect();
-            clean_response(&mut headers, "/blue");
+            prefix_redirect(&mut headers, "/blue");
             assert_eq!(headers[LOCATION], sent);
         }
     }

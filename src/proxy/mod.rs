@@ -1,67 +1,50 @@
 //! One request, from the client's headers to the reply.
 
-mod body;
 mod failure;
 mod headers;
-mod links;
-mod pod_priority;
-mod protobuf_budget;
-mod pump;
+mod peer;
 mod record;
-mod removed_apis;
 mod streams;
 mod target;
 mod tunnel;
 
-use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper::body::{Body, Incoming};
 use ipnet::IpNet;
 
-pub use self::body::{BodyError, ReplyBody};
 use self::failure::Failure;
-use self::links::Linking;
-use self::protobuf_budget::ProtobufBudget;
-use self::pump::{Pace, Pump};
+pub use self::peer::Peer;
 use self::record::Record;
-use self::removed_apis::RemovedApis;
 use self::streams::{Streams, unless_revoked};
 use self::target::Target;
 pub use self::tunnel::Tunnel;
-use crate::authn::{Admitted, PeerCertificates, Presented, Reason, Refusal};
-use crate::cluster::Cluster;
+use crate::api::credentials::{self, Token};
+use crate::api::identity::{Carrier, Identity, IdentityHeaders};
+use crate::api::route::{Route, Verb};
+use crate::authn::{Admitted, Credentials, Reason, Refusal};
+use crate::clusters::{Cluster, Clusters};
+use crate::compat::{Call, Next};
 use crate::config::{IdentityConfig, Limits, ProcessOptions};
-use crate::credentials::{self, Token};
-use crate::fleet::Fleet;
-use crate::identity::{Carrier, Identity, IdentityHeaders};
-use crate::route::{Route, Verb};
-use crate::upstream::{ClientBody, Lane, OnBehalfOf, Outbound, RequestBody};
+use crate::limits::ProtobufBudget;
+use crate::upstream::{BatchedBody, ClientBody, Flush, OnBehalfOf, Outbound, Pool, ReplyBody, RequestBody};
 
 pub struct Proxy {
-    fleet: Arc<Fleet>,
+    clusters: Arc<Clusters>,
     limits: Limits,
     trusted_proxies: Vec<IpNet>,
     access_log: bool,
     streams: Streams,
     protobuf_budget: ProtobufBudget,
-    removed_apis: RemovedApis,
 }
 
-/// The other end of a client connection.
-pub struct Peer {
-    address: IpAddr,
-    address_header: Option<HeaderValue>,
-    server_name: Option<String>,
-    certificates: Option<PeerCertificates>,
-}
-
-pub type Reply = (Response<ReplyBody>, Sequel);
+pub type Reply = (Response<ReplyBody>, ReplyKind);
 
 /// What follows a response's headers.
-pub enum Sequel {
+pub enum ReplyKind {
     /// A body that ends by itself.
     Body,
     /// A body that may be quiet for any time.
@@ -70,27 +53,15 @@ pub enum Sequel {
     Tunnel(Box<Tunnel>),
 }
 
-impl Peer {
-    pub fn new(address: IpAddr, tls: &rustls::ServerConnection) -> Self {
-        Self {
-            address,
-            address_header: address.to_string().try_into().ok(),
-            server_name: tls.server_name().map(String::from),
-            certificates: tls.peer_certificates().map(|chain| PeerCertificates::new(chain.into())),
-        }
-    }
-}
-
 impl Proxy {
-    pub fn new(fleet: Arc<Fleet>, options: &ProcessOptions) -> Self {
+    pub fn new(clusters: Arc<Clusters>, options: &ProcessOptions) -> Self {
         Self {
-            fleet,
+            clusters,
             limits: options.limits.clone(),
             trusted_proxies: options.trusted_proxies.clone(),
             access_log: options.log.access_log,
             streams: Streams::new(options.limits.max_streams),
             protobuf_budget: ProtobufBudget::new(options.limits.protobuf_budget),
-            removed_apis: RemovedApis::new(),
         }
     }
 
@@ -105,7 +76,7 @@ impl Proxy {
                 if record.method == Method::HEAD {
                     response.body_mut().clear();
                 }
-                (response.map(ReplyBody::Whole), Sequel::Body)
+                (response.map(ReplyBody::Whole), ReplyKind::Body)
             }
         };
         record.end(&reply.0);
@@ -116,59 +87,63 @@ impl Proxy {
         let (mut head, body) = request.into_parts();
         let body = ClientBody::new(body, head.version);
         headers::check_size(&head, self.limits.max_header_size)?;
-        let Target { cluster, host, path, route } = Target::of(&mut head, peer, &self.fleet)?;
+        let Target { cluster, host, path, route } = Target::of(&mut head, peer, &self.clusters)?;
         record.routed(cluster.meter, &route);
 
         let upgrade = tunnel::Upgrade::asked_by(&mut head, &route);
-        let presented = Presented {
-            certificates: peer.certificates.as_ref(),
-            token: self.take_token(&mut head.headers),
-            client: record.client,
-            wants_public_path: route.is_public() && upgrade.is_none() && body.is_end_stream(),
-        };
-        let admitted = cluster.authenticator.authenticate(presented).await?;
+        let token = self.take_token(&mut head.headers);
+        let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
+        let is_public = route.is_public() && upgrade.is_none() && body.is_end_stream();
+        let admitted = cluster.authenticators.authenticate(credentials, is_public).await?;
         record.admitted(&admitted);
 
         headers::clean_request(&mut head.headers, peer.address_header.as_ref());
         let impersonated = impersonate(&cluster, &admitted, &mut head.headers, record).await?;
         let who = match &admitted {
             Admitted::Anonymous { .. } => OnBehalfOf::Nobody,
-            Admitted::Unjudged(unjudged) => OnBehalfOf::Bearer(&unjudged.token),
+            Admitted::Forwarded(forwarded) => OnBehalfOf::Bearer(&forwarded.token),
             Admitted::Identified(caller) => OnBehalfOf::Identity(impersonated.as_ref().unwrap_or(&caller.headers)),
         };
         let mut stream = self.streams.open(&cluster, &route, &admitted, upgrade.is_some())?;
-        let linking = Linking::plan(&cluster, &route, &admitted, &mut head);
+        if route.is_watch() {
+            // Compression would hide where events end, and a watch may be ended only there.
+            head.headers.remove(ACCEPT_ENCODING);
+        }
         upgrade.iter().for_each(|upgrade| upgrade.ask(&mut head.headers));
 
-        let lane = lane(&route, &admitted, upgrade.is_some());
-        let outbound = |body| Outbound { method: head.method, host, path, headers: head.headers, body, lane };
-        let mut response = if cluster.config.repair_pod_priority && route.is_pod_create() {
-            Box::pin(pod_priority::create(&cluster, outbound, body, who, &route)).await?
-        } else {
-            let outbound = outbound(RequestBody::streaming(Default::default(), body));
-            unless_revoked(&mut stream, pin!(cluster.upstream.send(outbound, who))).await??.map(ReplyBody::Relayed)
+        let (body, pool) = (RequestBody::streaming(body), pool(&route, &admitted, upgrade.is_some()));
+        let outbound = Outbound { method: head.method, host, path, headers: head.headers, body, pool };
+        let call = Call {
+            route: &route,
+            identity: admitted.identity(),
+            user_agent: record.whole_user_agent(),
+            client: record.client,
+            meter: cluster.meter,
+            protobuf_budget: &self.protobuf_budget,
         };
-        cluster.authenticator.observe(&admitted, response.status());
-        headers::clean_response(response.headers_mut(), &cluster.config.path_prefix);
+        let next = Next { repairs: &cluster.repairs, call: &call, upstream: &cluster.upstream, who };
+        let mut response = unless_revoked(&mut stream, pin!(next.send(outbound))).await??;
+        if let Admitted::Forwarded(token) = &admitted {
+            token.observe(response.status());
+        }
+        headers::prefix_redirect(response.headers_mut(), &cluster.config.path_prefix);
 
-        match response.status() {
-            StatusCode::SWITCHING_PROTOCOLS => return tunnel::open(upgrade, response, stream, linking),
-            StatusCode::UNAUTHORIZED if matches!(who, OnBehalfOf::Identity(_)) && !route.is_relayed() => {
+        match (response.status(), response.body()) {
+            (StatusCode::SWITCHING_PROTOCOLS, _) => {
+                let (response, tunnel) = tunnel::open(upgrade, response, stream)?;
+                return Ok((response, ReplyKind::Tunnel(Box::new(tunnel))));
+            }
+            (StatusCode::UNAUTHORIZED, _) if matches!(who, OnBehalfOf::Identity(_)) && !route.is_relayed() => {
                 Box::pin(check_proxy_is_accepted(&cluster, who)).await?;
             }
-            StatusCode::NOT_FOUND => response = self.removed_apis.notice(response, &route, &admitted, record).await?,
-            status if status.is_success() => match linking {
-                Some(linking) => response = linking.apply(response, &self.protobuf_budget).await?,
-                None if route.verb() == Verb::List && !response.body().is_end_stream() => {
-                    response = response.map(|body| ReplyBody::streamed(Pump::new(body, None, Pace::InBatches)));
-                }
-                None => {}
-            },
+            (StatusCode::OK, ReplyBody::Relayed(list)) if route.verb() == Verb::List && !list.is_end_stream() => {
+                response = response.map(|body| ReplyBody::streamed(BatchedBody::new(body, None, Flush::InBatches)));
+            }
             _ => {}
         }
         Ok(match stream {
-            Some(stream) => (stream.carry(response), Sequel::Stream),
-            None => (response, Sequel::Body),
+            Some(stream) => (stream.carry(response), ReplyKind::Stream),
+            None => (response, ReplyKind::Body),
         })
     }
 
@@ -198,7 +173,7 @@ async fn impersonate(
         return Ok(None);
     };
     let carried = IdentityHeaders::new(&target, Carrier::Impersonation).map_err(|error| bad_request(&error))?;
-    Box::pin(cluster.authenticator.may_impersonate(&caller.identity, &target)).await?;
+    Box::pin(cluster.authenticators.may_impersonate(&caller.identity, &target)).await?;
     Ok(Some(carried))
 }
 
@@ -211,15 +186,15 @@ async fn check_proxy_is_accepted(cluster: &Cluster, who: OnBehalfOf<'_>) -> Resu
     }
 }
 
-fn lane(route: &Route, admitted: &Admitted, upgrading: bool) -> Lane {
+fn pool(route: &Route, admitted: &Admitted, upgrading: bool) -> Pool {
     match admitted {
-        _ if upgrading => Lane::Upgrade,
+        _ if upgrading => Pool::Upgrade,
         // The apiserver closes a connection after an anonymous request or a 401.
-        Admitted::Anonymous { .. } => Lane::Alone,
-        Admitted::Unjudged(unjudged) if !unjudged.is_proven() => Lane::Alone,
-        _ if route.is_watch() => Lane::Watch,
+        Admitted::Anonymous { .. } => Pool::Dedicated,
+        Admitted::Forwarded(forwarded) if !forwarded.was_accepted() => Pool::Dedicated,
+        _ if route.is_watch() => Pool::Watch,
         // A stalled log piles up tiny frames, for which h2 would close the connection under everyone.
-        _ if route.is_long_running() => Lane::Alone,
-        _ => Lane::Short,
+        _ if route.is_long_running() => Pool::Dedicated,
+        _ => Pool::Short,
     }
 }

@@ -7,8 +7,8 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use tracing::info;
 
+use crate::api::route::{Route, Verb};
 use crate::authn::Admitted;
-use crate::route::{Route, Verb};
 use crate::telemetry::Meter;
 use crate::telemetry::log::{ACCESS, clip};
 
@@ -58,6 +58,11 @@ impl Record {
         text(self.user_agent.as_ref())
     }
 
+    /// Empty if there is none.
+    pub fn whole_user_agent(&self) -> &str {
+        self.user_agent.as_ref().and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or_default()
+    }
+
     pub fn routed(&mut self, meter: Meter, route: &Route) {
         (self.meter, self.verb) = (meter, route.verb());
         if let Some(access) = &mut self.access {
@@ -68,7 +73,7 @@ impl Record {
     pub fn admitted(&mut self, admitted: &Admitted) {
         if let Some(access) = &mut self.access {
             access.user = admitted.identity().map(|identity| identity.username.clone());
-            access.user_is_claimed = matches!(admitted, Admitted::Unjudged(_));
+            access.user_is_claimed = matches!(admitted, Admitted::Forwarded(_));
         }
     }
 

@@ -13,12 +13,14 @@ use http_body::Body;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::{BodyError, Failure, ReplyBody};
+use super::failure::Failure;
+use crate::api::media::Format;
+use crate::api::route::Route;
 use crate::authn::{Admitted, Refusal, Revocation};
-use crate::cluster::Cluster;
-use crate::rewrite::{EventBoundary, Format};
-use crate::route::Route;
+use crate::clusters::Cluster;
+use crate::codec::EventBoundary;
 use crate::telemetry::Counted;
+use crate::upstream::{BodyError, ReplyBody};
 
 pub struct Streams {
     slots: Arc<Semaphore>,
@@ -56,7 +58,7 @@ impl Streams {
             _slot: self.slots.clone().try_acquire_owned().map_err(|_| Failure::TooManyStreams)?,
             _counted: cluster.meter.open_stream(kind),
             is_watch: route.is_watch(),
-            revocation: cluster.authenticator.revocation(admitted),
+            revocation: cluster.authenticators.revocation(admitted),
             cluster: cluster.clone(),
         }))
     }

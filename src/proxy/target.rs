@@ -7,10 +7,10 @@ use http::header::{Entry, HOST};
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
 
-use super::{Failure, Peer};
-use crate::cluster::Cluster;
-use crate::fleet::Fleet;
-use crate::route::Route;
+use super::failure::Failure;
+use super::peer::Peer;
+use crate::api::route::Route;
+use crate::clusters::{Cluster, Clusters};
 
 pub struct Target {
     pub cluster: Arc<Cluster>,
@@ -21,13 +21,13 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn of(head: &mut Parts, peer: &Peer, fleet: &Fleet) -> Result<Self, Failure> {
+    pub fn of(head: &mut Parts, peer: &Peer, clusters: &Clusters) -> Result<Self, Failure> {
         if head.method == Method::CONNECT {
             return Err(Failure::Connect);
         }
         let host = take_host(head)?;
         let full_path = head.uri.path();
-        let cluster = fleet.select(host.as_ref().map(Authority::host), peer.server_name.as_deref(), full_path);
+        let cluster = clusters.select(host.as_ref().map(Authority::host), peer.server_name.as_deref(), full_path);
         let cluster = cluster.ok_or(Failure::NoCluster)?;
         let path = match (cluster.config.path_prefix.as_str(), head.uri.path_and_query()) {
             ("", Some(whole)) if whole.as_str().starts_with('/') => whole.clone(),

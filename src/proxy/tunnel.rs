@@ -15,12 +15,13 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 use tokio::sync::Notify;
 
-use super::links::Linking;
+use super::failure::Failure;
 use super::streams::OpenStream;
-use super::{Failure, Reply, ReplyBody, Sequel};
-use crate::credentials::is_upgrade;
-use crate::rewrite::{MessageBoundary, Rewriter};
-use crate::route::Route;
+use crate::api::credentials::is_upgrade;
+use crate::api::route::Route;
+use crate::codec::Transform;
+use crate::codec::websocket::MessageBoundary;
+use crate::upstream::ReplyBody;
 
 const CHUNK: usize = 16 * 1024;
 /// Closing a socket with unread input resets it, which would lose what the client has not read yet.
@@ -36,7 +37,7 @@ pub struct Upgrade {
 pub struct Tunnel {
     client: OnUpgrade,
     upstream: OnUpgrade,
-    rewriter: Option<Rewriter>,
+    transforms: Vec<Box<dyn Transform>>,
     stream: OpenStream,
 }
 
@@ -55,7 +56,7 @@ impl Upgrade {
         headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(UPGRADE, self.protocol.clone());
         if self.is_watch {
-            // Compressed messages could not be given links.
+            // Compressed messages could not be repaired.
             headers.remove(SEC_WEBSOCKET_EXTENSIONS);
         }
     }
@@ -66,19 +67,17 @@ pub fn open(
     upgrade: Option<Upgrade>,
     mut response: Response<ReplyBody>,
     stream: Option<OpenStream>,
-    linking: Option<Linking>,
-) -> Result<Reply, Failure> {
+) -> Result<(Response<ReplyBody>, Tunnel), Failure> {
     let (Some(upgrade), Some(stream)) = (upgrade, stream) else {
         return Err(Failure::BadReply("it switches protocols unasked".into()));
     };
-    let tunnel = Tunnel {
-        client: upgrade.client,
-        upstream: hyper::upgrade::on(&mut response),
-        rewriter: linking.and_then(Linking::into_websocket_rewriter),
-        stream,
+    let transforms = match std::mem::replace(response.body_mut(), ReplyBody::Whole(Bytes::new())) {
+        ReplyBody::Upgraded(transforms) => transforms,
+        _ => Vec::new(),
     };
+    let tunnel = Tunnel { client: upgrade.client, upstream: hyper::upgrade::on(&mut response), transforms, stream };
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-    Ok((response.map(|_| ReplyBody::Whole(Bytes::new())), Sequel::Tunnel(Box::new(tunnel))))
+    Ok((response, tunnel))
 }
 
 impl Tunnel {
@@ -104,7 +103,9 @@ impl Tunnel {
         };
         let receiving = async {
             match retirement {
-                Some(retirement) => relay_watch(&mut from_upstream, &mut to_client, self.rewriter, retirement).await?,
+                Some(retirement) => {
+                    relay_watch(&mut from_upstream, &mut to_client, self.transforms, retirement).await?
+                }
                 None => {
                     let mut chunk = Vec::with_capacity(CHUNK);
                     while read(&mut from_upstream, &mut chunk).await.unwrap_or(false) {
@@ -142,7 +143,7 @@ impl Tunnel {
 async fn relay_watch(
     upstream: &mut (impl AsyncRead + Unpin),
     client: &mut (impl AsyncWrite + Unpin),
-    mut rewriter: Option<Rewriter>,
+    mut transforms: Vec<Box<dyn Transform>>,
     mut retirement: impl Future<Output = ()> + Unpin,
 ) -> io::Result<()> {
     let (mut chunk, mut boundary) = (Vec::with_capacity(CHUNK), MessageBoundary::default());
@@ -152,13 +153,16 @@ async fn relay_watch(
             () = &mut retirement, if boundary.is_between_messages() => return write(client, &MessageBoundary::GOING_AWAY).await,
             has_more = read(upstream, &mut chunk) => has_more?,
         };
-        let mut linked = BytesMut::new();
-        let bytes = match &mut rewriter {
-            Some(rewriter) if has_more => rewriter.push(&chunk, &mut linked).map(|()| &linked[..]),
-            Some(rewriter) => rewriter.finish(&mut linked).map(|()| &linked[..]),
-            None => Ok(&chunk[..]),
-        };
-        let bytes = bytes.map_err(io::Error::other)?;
+        let mut transformed: Option<BytesMut> = None;
+        for transform in &mut transforms {
+            let mut out = BytesMut::new();
+            transform.push(transformed.as_deref().unwrap_or(&chunk), &mut out).map_err(io::Error::other)?;
+            if !has_more {
+                transform.finish(&mut out).map_err(io::Error::other)?;
+            }
+            transformed = Some(out);
+        }
+        let bytes = transformed.as_deref().unwrap_or(&chunk);
         boundary.advance(bytes);
         write(client, bytes).await?;
         if !has_more {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use crate::config::Limits;
-use crate::proxy::{BodyError, ReplyBody};
+use crate::upstream::{BodyError, ReplyBody};
 
 #[derive(Default)]
 pub struct Activity {

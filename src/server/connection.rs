@@ -25,25 +25,25 @@ use tracing::{debug, info};
 use super::Server;
 use super::activity::{Activity, BusyBody};
 use super::batched::Batched;
-use crate::proxy::{Peer, ReplyBody, Sequel, Tunnel};
-use crate::status::Status;
+use crate::api::status::Status;
+use crate::proxy::{Peer, ReplyKind, Tunnel};
 use crate::telemetry::Meter;
 use crate::telemetry::log::{describe, has_room};
-use crate::upstream::{BoxError, MOST_HEADERS};
+use crate::upstream::{BoxError, MOST_HEADERS, ReplyBody};
 
 /// Finds clients that vanished, and keeps load balancers from dropping quiet watches.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(15));
 /// What a stalled client can hold in memory for one reply.
 const SEND_BUFFER: usize = 128 * 1024;
-/// How long a connection with no open request gets to take our goodbye.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// How long a connection with no open request gets to close by itself.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Admission {
     Served,
     /// Past `--max-connections`, which every request is told.
-    TurnedAway,
+    Refused,
 }
 
 struct Connection {
@@ -131,18 +131,18 @@ impl Connection {
         self.server.limits.max_header_size.saturating_mul(2)
     }
 
-    async fn drive<C>(&self, mut http: Pin<&mut C>, say_goodbye: fn(Pin<&mut C>)) -> hyper::Result<()>
+    async fn drive<C>(&self, mut http: Pin<&mut C>, graceful_shutdown: fn(Pin<&mut C>)) -> hyper::Result<()>
     where
         C: Future<Output = hyper::Result<()>>,
     {
         tokio::select! {
             biased;
             ended = &mut http => return ended,
-            () = self.reason_to_close() => say_goodbye(http.as_mut()),
+            () = self.reason_to_close() => graceful_shutdown(http.as_mut()),
         }
         loop {
             let progress = self.activity.is_idle().then(|| self.activity.progress());
-            if let Ok(ended) = timeout(FAREWELL, &mut http).await {
+            if let Ok(ended) = timeout(CLOSE_TIMEOUT, &mut http).await {
                 return ended;
             }
             // While draining, the end of a reply may still be on its way, and the deadline is the process's.
@@ -162,9 +162,9 @@ impl Connection {
                 .run_until_cancelled(self.activity.overdue(&self.server.limits))
                 .await;
         }
-        // Whoever has only just connected is about to send a request, and hyper's goodbye would drop it.
+        // Whoever has only just connected is about to send a request, and hyper's graceful shutdown would drop it.
         if self.activity.is_unused() {
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(CLOSE_TIMEOUT).await;
         }
     }
 
@@ -176,15 +176,14 @@ impl Connection {
         let busy = self.activity.begin_request();
         Box::pin(async move {
             let is_http1 = request.version() < Version::HTTP_2;
-            let (mut response, sequel) = match self.admission {
+            let (mut response, kind) = match self.admission {
                 Admission::Served => self.server.proxy.handle(&self.peer, request).await,
-                Admission::TurnedAway => (too_many_connections(), Sequel::Body),
+                Admission::Refused => (too_many_connections(), ReplyKind::Body),
             };
-            let is_stream = matches!(sequel, Sequel::Stream);
-            if let Sequel::Tunnel(tunnel) = sequel {
+            let is_stream = matches!(kind, ReplyKind::Stream);
+            if let ReplyKind::Tunnel(tunnel) = kind {
                 *self.tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some(tunnel);
-            } else if is_http1
-                && (self.admission == Admission::TurnedAway || self.server.shutdown.leaving.is_cancelled())
+            } else if is_http1 && (self.admission == Admission::Refused || self.server.shutdown.leaving.is_cancelled())
             {
                 // HTTP/1.1 has no GOAWAY, and closing an idle connection later could cross the next request.
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

@@ -1,32 +1,33 @@
-//! The API port: accepts connections, hands each to a worker, and drains them at shutdown.
+//! Accepts connections on the API port, hands each to a worker, and drains them at shutdown. Also the admin port.
 
 mod activity;
+mod admin;
 mod batched;
 mod connection;
+mod listener;
 mod workers;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::warn;
 
+pub use self::admin::Admin;
 use self::connection::Admission;
+use self::listener::accept;
+pub use self::listener::listen;
 pub use self::workers::Workers;
-use crate::config::{Limits, SetupError};
+use crate::config::Limits;
 use crate::proxy::Proxy;
 use crate::telemetry::log::has_room;
 use crate::telemetry::{Meter, metrics};
 
-const BACKLOG: u32 = 4096;
 /// Connections past the limit that are told so. Any more are closed unanswered.
 const OVERFLOW: usize = 128;
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The two steps of a shutdown.
 #[derive(Clone, Default)]
@@ -59,9 +60,9 @@ impl Server {
             };
             let (admission, slot) = match slots.clone().try_acquire_owned() {
                 Ok(slot) => (Admission::Served, Ok(slot)),
-                Err(_) => (Admission::TurnedAway, overflow.clone().try_acquire_owned()),
+                Err(_) => (Admission::Refused, overflow.clone().try_acquire_owned()),
             };
-            if admission == Admission::TurnedAway {
+            if admission == Admission::Refused {
                 Meter::PROCESS.failure("max_connections");
                 if has_room(Meter::PROCESS, "max_connections") {
                     warn!(client = %address.ip(), "turned a connection away. Fix: raise --max-connections, or add replicas");
@@ -78,34 +79,5 @@ impl Server {
         drop(listener);
         connections.close();
         connections.wait().await;
-    }
-}
-
-pub fn listen(flag: &str, address: SocketAddr) -> Result<TcpListener, SetupError> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind().map_err(|error| {
-        SetupError::new(format!("{flag} {address}: can't listen there: {error}"), format!("choose another {flag}"))
-    })
-}
-
-/// Outlasts errors. Without file descriptors every call fails at once, so it pauses rather than spins.
-pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
-    loop {
-        match listener.accept().await {
-            Ok(accepted) => return accepted,
-            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                Meter::PROCESS.failure("accept");
-                if has_room(Meter::PROCESS, "accept") {
-                    warn!(%error, "could not accept a connection. Fix: raise the limit on open files");
-                }
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
     }
 }

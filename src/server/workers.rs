@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio::runtime::{Builder, Handle};
 
-use crate::config::SetupError;
+use crate::error::SetupError;
 
 const MOST_BY_DEFAULT: usize = 8;
 

@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
+use clap::{Args, ValueEnum};
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -13,13 +14,34 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-use super::Meter;
-use crate::config::{LogFormat, LogOptions};
+use super::metrics::Meter;
 
 pub const ACCESS: &str = "access";
 
 const LINES_PER_SECOND: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const BURST: NonZeroU32 = NonZeroU32::new(200).unwrap();
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Logs")]
+pub struct LogOptions {
+    /// error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+
+    /// Form of the lines on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+
+    /// Log each request with its user, verb, resource, client address and Audit-ID
+    #[arg(long)]
+    pub access_log: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
 
 pub fn init(options: &LogOptions) {
     // Only our own lines, at every level: libraries log the headers and bodies that hold tokens.

@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::memo::Memo;
+use super::series_cache::SeriesCache;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const USUAL_CODES: [u16; 4] = [200, 201, 404, 409];
@@ -63,7 +63,7 @@ impl Metrics {
         Self {
             latency,
             requests: add(r, "requests", "Requests answered"),
-            authentications: add(r, "authentications", "Credentials judged: accepted, or the reason why not"),
+            authentications: add(r, "authentications", "Credentials checked: accepted, or the reason why not"),
             cache_lookups: add(r, "cache_lookups", "Look-ups in the token caches"),
             reviews: add(r, "reviews", "TokenReviews and SubjectAccessReviews sent"),
             watch_up: add(r, "revocation_watch_up", "Whether the index of pods or accounts follows the upstream"),
@@ -125,20 +125,20 @@ pub struct Meter(&'static Series);
 /// A cluster's name, and those of its series that every request counts in.
 struct Series {
     cluster: Label,
-    requests: Memo<(u16, Label), (Counter, Histogram)>,
-    authentications: Memo<(Label, Label), Counter>,
-    cache_lookups: Memo<(Label, Label), Counter>,
-    rewrites: Memo<(Label, Label), Counter>,
+    requests: SeriesCache<(u16, Label), (Counter, Histogram)>,
+    authentications: SeriesCache<(Label, Label), Counter>,
+    cache_lookups: SeriesCache<(Label, Label), Counter>,
+    rewrites: SeriesCache<(Label, Label), Counter>,
 }
 
 impl Series {
     const fn new(cluster: Label) -> Self {
         Self {
             cluster,
-            requests: Memo::new(),
-            authentications: Memo::new(),
-            cache_lookups: Memo::new(),
-            rewrites: Memo::new(),
+            requests: SeriesCache::new(),
+            authentications: SeriesCache::new(),
+            cache_lookups: SeriesCache::new(),
+            rewrites: SeriesCache::new(),
         }
     }
 }
@@ -165,7 +165,7 @@ impl Meter {
             let requests = METRICS.requests.get_or_create_owned(&RequestLabels { cluster: self.cluster(), verb, code });
             (requests, METRICS.latency.get_or_create_owned(&[self.label(), ("verb", verb)]))
         };
-        // A pod behind the `proxy` subresource chooses its own codes, and must not make the memo long.
+        // A pod behind the `proxy` subresource chooses its own codes, and must not make the cache long.
         let (requests, latencies) =
             if USUAL_CODES.contains(&code) { self.0.requests.get((code, verb), look_up) } else { &look_up() };
         requests.inc();
@@ -230,12 +230,12 @@ impl Meter {
 
     fn count(
         self,
-        memo: &Memo<(Label, Label), Counter>,
+        cache: &SeriesCache<(Label, Label), Counter>,
         family: &Family<Labels<3>, Counter>,
         what: (Label, Label),
         result: Label,
     ) {
-        memo.get((what.1, result), || family.get_or_create_owned(&[self.label(), what, ("result", result)])).inc();
+        cache.get((what.1, result), || family.get_or_create_owned(&[self.label(), what, ("result", result)])).inc();
     }
 
     fn label(self) -> (Label, Label) {

@@ -1,7 +1,7 @@
 //! Logs and metrics.
 
 pub mod log;
-mod memo;
 pub mod metrics;
+mod series_cache;
 
 pub use metrics::{CertificateRole, Counted, Meter};

@@ -13,8 +13,8 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::x509::{AttributeTypeAndValue, X509Version};
 
 use super::pem::Pem;
-use crate::config::SetupError;
-use crate::reload::Sources;
+use crate::error::SetupError;
+use crate::files::reload::Sources;
 
 /// The subject attribute in which Kubernetes keeps a user's uid.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";

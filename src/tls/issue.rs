@@ -11,7 +11,7 @@ use time::OffsetDateTime;
 use x509_parser::certificate::X509Certificate;
 
 use super::pem::{Pair, Pem};
-use crate::config::SetupError;
+use crate::error::SetupError;
 
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 const CA_LIFETIME: Duration = DAY.saturating_mul(3650);

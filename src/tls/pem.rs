@@ -8,8 +8,9 @@ use rustls::pki_types::pem::{PemObject, SectionKind};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use crate::config::{PairFiles, SetupError};
-use crate::reload::Sources;
+use crate::config::PairFiles;
+use crate::error::SetupError;
+use crate::files::reload::Sources;
 
 pub struct Pem {
     origin: String,

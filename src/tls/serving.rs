@@ -11,9 +11,10 @@ use rustls::sign::CertifiedKey;
 
 use super::issue::{self, DAY};
 use super::pem::Pair;
-use crate::config::{Authority, PairFiles, ServingConfig, SetupError};
-use crate::reload::{Live, Sources};
-use crate::staged::{IfPresent, PRIVATE, PUBLIC, Staged};
+use crate::config::{Authority, PairFiles, ServingConfig};
+use crate::error::SetupError;
+use crate::files::reload::{Live, Sources};
+use crate::files::staged::{IfPresent, PRIVATE, PUBLIC, Staged};
 use crate::telemetry::{CertificateRole, Meter};
 
 const LIFETIME: Duration = DAY.saturating_mul(90);

@@ -9,8 +9,15 @@ use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
 use super::dial::Dialer;
-use super::{Lane, Outbound, RequestBody, ResponseBody, UpstreamError, http1, http2};
-use crate::config::{SetupError, UpstreamConfig};
+use super::error::AttemptError;
+use super::error::UpstreamError;
+use super::http1::Http1Pool;
+use super::http2::Http2Pool;
+use super::outbound::{Outbound, Pool};
+use super::request_body::RequestBody;
+use super::response_body::ResponseBody;
+use crate::config::UpstreamConfig;
+use crate::error::SetupError;
 
 const ATTEMPTS: usize = 3;
 /// What a stalled reader of one reply can hold in memory.
@@ -30,22 +37,9 @@ pub struct Channel {
 }
 
 struct Pools {
-    short: http2::Pool,
-    watch: http2::Pool,
-    alone: http1::Pool,
-}
-
-/// Why one attempt failed.
-pub enum Failure {
-    /// The connection was closing and the server did not process the request, so another may carry it.
-    Unprocessed(String),
-    Final(UpstreamError),
-}
-
-impl From<UpstreamError> for Failure {
-    fn from(error: UpstreamError) -> Self {
-        Self::Final(error)
-    }
+    short: Http2Pool,
+    watch: Http2Pool,
+    dedicated: Http1Pool,
 }
 
 impl Channel {
@@ -76,8 +70,8 @@ impl Channel {
             let Some(body) = request.body.restart() else { break };
             match self.attempt(&request, host, body).await {
                 Ok(response) => return Ok(response),
-                Err(Failure::Final(error)) => return Err(error),
-                Err(Failure::Unprocessed(why)) => cause = why,
+                Err(AttemptError::Final(error)) => return Err(error),
+                Err(AttemptError::Unprocessed(why)) => cause = why,
             }
         }
         Err(self.dialer.unreachable(&cause))
@@ -88,23 +82,26 @@ impl Channel {
         request: &Outbound,
         host: &Authority,
         body: RequestBody,
-    ) -> Result<Response<ResponseBody>, Failure> {
+    ) -> Result<Response<ResponseBody>, AttemptError> {
         let pools = self.pools.get_or(|| Pools {
-            short: http2::Pool::new(SHORT_WINDOW, self.ping_timeout),
-            watch: http2::Pool::new(WATCH_WINDOW, self.ping_timeout),
-            alone: http1::Pool::default(),
+            short: Http2Pool::new(SHORT_WINDOW, self.ping_timeout),
+            watch: Http2Pool::new(WATCH_WINDOW, self.ping_timeout),
+            dedicated: Http1Pool::default(),
         });
-        let shared = match request.lane {
-            Lane::Short => Some(&pools.short),
-            Lane::Watch => Some(&pools.watch),
-            Lane::Alone | Lane::Upgrade => None,
+        let shared = match request.pool {
+            Pool::Short => Some(&pools.short),
+            Pool::Watch => Some(&pools.watch),
+            Pool::Dedicated | Pool::Upgrade => None,
         };
         if let Some(pool) = shared.filter(|_| !self.lacks_http2.load(Ordering::Relaxed)) {
             match pool.acquire(&self.dialer).await? {
-                Some(slot) => return slot.send(request, host, body).await.inspect_err(|_| pool.retire_closing()),
+                Some(slot) => {
+                    let response = slot.send(request, host, body).await.inspect_err(|_| pool.retire_closing())?;
+                    return Ok(response.map(|(stream, _slot)| ResponseBody::Http2 { stream, _slot }));
+                }
                 None => self.lacks_http2.store(true, Ordering::Relaxed),
             }
         }
-        Box::pin(pools.alone.send(&self.dialer, request, host, body)).await
+        Box::pin(pools.dedicated.send(&self.dialer, request, host, body)).await
     }
 }

@@ -18,8 +18,8 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 use tower::ServiceExt;
 
-use super::{BoxError, UpstreamError};
-use crate::config::SetupError;
+use super::error::{BoxError, UpstreamError};
+use crate::error::SetupError;
 use crate::telemetry::log::describe;
 use crate::tls;
 

@@ -9,9 +9,11 @@ use http::{HeaderValue, Request, Response};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 
-use super::channel::Failure;
 use super::dial::{Dialer, Protocol};
-use super::{Lane, Outbound, RequestBody, ResponseBody, UpstreamError};
+use super::error::{AttemptError, UpstreamError};
+use super::outbound::{Outbound, Pool};
+use super::request_body::RequestBody;
+use super::response_body::ResponseBody;
 use crate::telemetry::log::describe;
 
 /// hyper's default of 100 is within reach of a user with many groups, or of a reply with many warnings.
@@ -23,21 +25,21 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_BUFFER: usize = 128 * 1024;
 
 #[derive(Default)]
-pub struct Pool {
+pub struct Http1Pool {
     idle: Arc<Mutex<Vec<Idle>>>,
 }
 
 /// A connection, and since when it has been idle.
 type Idle = (SendRequest<RequestBody>, Instant);
 
-impl Pool {
+impl Http1Pool {
     pub async fn send(
         &self,
         dialer: &Dialer,
         outbound: &Outbound,
         host: &Authority,
         body: RequestBody,
-    ) -> Result<Response<ResponseBody>, Failure> {
+    ) -> Result<Response<ResponseBody>, AttemptError> {
         let mut request = Request::new(body);
         *request.method_mut() = outbound.method.clone();
         *request.uri_mut() = outbound.path.clone().into();
@@ -45,13 +47,13 @@ impl Pool {
         let host = HeaderValue::from_str(host.as_str()).map_err(|_| dialer.unreachable("the Host is not valid"))?;
         request.headers_mut().insert(HOST, host);
 
-        let reusable = outbound.lane != Lane::Upgrade;
+        let reusable = outbound.pool != Pool::Upgrade;
         let mut sender = match reusable.then(|| self.take_idle()).flatten() {
             Some(sender) => sender,
             None => connect(dialer).await?,
         };
         let response = sender.try_send_request(request).await.map_err(|mut failure| match failure.take_message() {
-            Some(_) => Failure::Unprocessed(describe(failure.error())),
+            Some(_) => AttemptError::Unprocessed(describe(failure.error())),
             None => UpstreamError::Interrupted(describe(failure.error())).into(),
         })?;
         if reusable {

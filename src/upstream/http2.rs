@@ -18,10 +18,11 @@ use http_body::Body;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::channel::Failure;
 use super::dial::{CONNECT_TIMEOUT, Dialer, Protocol};
-use super::turns::InTurns;
-use super::{Outbound, RequestBody, ResponseBody, UpstreamError};
+use super::error::{AttemptError, UpstreamError};
+use super::outbound::Outbound;
+use super::request_body::RequestBody;
+use super::yielding_reader::YieldingReader;
 
 /// Used where the server allows more. It bounds what shares the fate of one connection.
 const MOST_STREAMS: u32 = 250;
@@ -33,7 +34,7 @@ const MAX_HEADER_SIZE: u32 = 1024 * 1024;
 /// Below the apiserver's 90 s, so that it is not the server that closes a connection as a request sets out.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Pool {
+pub struct Http2Pool {
     stream_window: u32,
     ping_timeout: Duration,
     connections: Mutex<Vec<Arc<Connection>>>,
@@ -56,7 +57,7 @@ pub struct Slot {
     upload: Option<AbortOnDropHandle<()>>,
 }
 
-impl Pool {
+impl Http2Pool {
     pub fn new(stream_window: u32, ping_timeout: Duration) -> Self {
         Self { stream_window, ping_timeout, connections: Mutex::default(), dialling: Default::default() }
     }
@@ -114,7 +115,7 @@ impl Pool {
                 .max_concurrent_reset_streams(4 * MOST_STREAMS as usize)
                 // Late frames for streams that clients gave up are no reason to end everyone else's.
                 .max_local_error_reset_streams(None)
-                .handshake(InTurns::new(stream))
+                .handshake(YieldingReader::new(stream))
                 .await?;
             let mut pings = io.ping_pong().ok_or(Reason::INTERNAL_ERROR)?;
             // The server's settings, and with them its stream limit, come before its first pong.
@@ -183,10 +184,10 @@ impl Slot {
         outbound: &Outbound,
         host: &Authority,
         body: RequestBody,
-    ) -> Result<Response<ResponseBody>, Failure> {
+    ) -> Result<Response<(h2::RecvStream, Self)>, AttemptError> {
         let reply = self.open(outbound, host, body)?;
         match reply.await {
-            Ok(response) => Ok(response.map(|stream| ResponseBody::Http2 { stream, _slot: self })),
+            Ok(response) => Ok(response.map(|stream| (stream, self))),
             Err(error) => {
                 // RFC 9113, 8.7: a stream that is refused, or is past a GOAWAY's last one, was not processed.
                 let unprocessed = error.is_remote()
@@ -205,7 +206,7 @@ impl Slot {
         outbound: &Outbound,
         host: &Authority,
         body: RequestBody,
-    ) -> Result<h2::client::ResponseFuture, Failure> {
+    ) -> Result<h2::client::ResponseFuture, AttemptError> {
         let uri = Uri::builder().scheme(Scheme::HTTPS).authority(host.clone()).path_and_query(outbound.path.clone());
         let mut request = Request::new(());
         *request.uri_mut() = uri.build().map_err(|error| UpstreamError::Unreachable(error.to_string()))?;
@@ -222,9 +223,9 @@ impl Slot {
         Ok(reply)
     }
 
-    fn unprocessed(&self, error: &h2::Error) -> Failure {
+    fn unprocessed(&self, error: &h2::Error) -> AttemptError {
         self.connection.retired.store(true, Relaxed);
-        Failure::Unprocessed(error.to_string())
+        AttemptError::Unprocessed(error.to_string())
     }
 }
 

@@ -11,9 +11,10 @@ use http::Uri;
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 
-use crate::config::{ACCOUNT_DIR, KubeSource, SetupError, UpstreamConfig};
-use crate::reload::Sources;
-use crate::text;
+use crate::config::{ACCOUNT_DIR, KubeSource, UpstreamConfig};
+use crate::error::SetupError;
+use crate::files::reload::Sources;
+use crate::files::text;
 use crate::tls::pem::{Pair, Pem};
 
 pub struct Access {

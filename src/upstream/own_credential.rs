@@ -18,9 +18,9 @@ use tower::util::BoxService;
 use tower::{BoxError, Layer, Service, ServiceExt};
 
 use super::kubeconfig::Access;
-use crate::config::SetupError;
-use crate::credentials::Token;
-use crate::reload::Sources;
+use crate::api::credentials::Token;
+use crate::error::SetupError;
+use crate::files::reload::Sources;
 use crate::tls;
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);

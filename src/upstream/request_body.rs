@@ -6,8 +6,10 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 
-use super::{BoxError, ClientBody};
+use super::client_body::ClientBody;
+use super::error::BoxError;
 
 /// Nearly every API object is smaller. A larger body's client is told to retry instead.
 const MOST_KEPT: usize = 64 * 1024;
@@ -15,17 +17,17 @@ const MOST_KEPT: usize = 64 * 1024;
 pub struct RequestBody {
     /// Goes out before anything more is read.
     first: Bytes,
-    rest: Option<(Arc<Mutex<Source>>, Turn)>,
+    rest: Option<(Arc<Mutex<Source>>, Attempt)>,
 }
 
 /// Only the latest reader of a source may read.
-type Turn = u8;
+type Attempt = u8;
 
 struct Source {
     client: ClientBody,
     /// All that has been read, until that is too much.
     kept: Option<BytesMut>,
-    turn: Turn,
+    attempt: Attempt,
 }
 
 impl RequestBody {
@@ -33,12 +35,32 @@ impl RequestBody {
         Self { first: bytes, rest: None }
     }
 
-    /// `first` is what was read of `client` already.
-    pub fn streaming(first: Bytes, client: ClientBody) -> Self {
+    pub fn streaming(client: ClientBody) -> Self {
+        let first = Bytes::new();
         if client.is_end_stream() {
             return Self::whole(first);
         }
-        Self { first, rest: Some((Arc::new(Mutex::new(Source { client, kept: Some(BytesMut::new()), turn: 0 })), 0)) }
+        Self {
+            first,
+            rest: Some((Arc::new(Mutex::new(Source { client, kept: Some(BytesMut::new()), attempt: 0 })), 0)),
+        }
+    }
+
+    /// Reads the whole body, unless it proves larger than `limit`. Either way it can still be sent.
+    pub async fn gather(&mut self, limit: usize) -> Result<Option<Bytes>, BoxError> {
+        let mut gathered = BytesMut::new();
+        while gathered.len() <= limit {
+            let Some(frame) = self.frame().await else {
+                *self = Self::whole(gathered.freeze());
+                return Ok(Some(self.first.clone()));
+            };
+            gathered.extend(frame?.into_data());
+        }
+        self.first = gathered.freeze();
+        if let Some((source, _)) = &self.rest {
+            lock(source).kept = Some(BytesMut::new());
+        }
+        Ok(None)
     }
 
     /// A reader of the whole body, which displaces any earlier one. None if too much has been read.
@@ -49,8 +71,8 @@ impl RequestBody {
             [] => self.first.clone(),
             kept => [&self.first, kept].concat().into(),
         };
-        source.turn += 1;
-        Some(Self { first, rest: Some((shared.clone(), source.turn)) })
+        source.attempt += 1;
+        Some(Self { first, rest: Some((shared.clone(), source.attempt)) })
     }
 }
 
@@ -62,9 +84,9 @@ impl Body for RequestBody {
         if !self.first.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.first)))));
         }
-        let Some((shared, turn)) = &self.rest else { return Poll::Ready(None) };
+        let Some((shared, attempt)) = &self.rest else { return Poll::Ready(None) };
         let mut source = lock(shared);
-        if source.turn != *turn {
+        if source.attempt != *attempt {
             return Poll::Ready(Some(Err("the request moved to another connection".into())));
         }
         let chunk = match ready!(Pin::new(&mut source.client).poll_frame(cx)) {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 
-use super::BoxError;
+use super::error::BoxError;
 use super::http2::Slot;
 
 pub enum ResponseBody {

@@ -9,13 +9,26 @@ use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::channel::Channel;
+use super::error::UpstreamError;
 use super::kubeconfig::Access;
 use super::own_credential::OwnCredential;
-use super::{Role, UpstreamError};
-use crate::config::{SetupError, UpstreamConfig};
-use crate::reload::Sources;
+use crate::config::{PairFiles, UpstreamConfig};
+use crate::error::SetupError;
+use crate::files::reload::Sources;
 use crate::telemetry::{CertificateRole, Meter};
-use crate::tls::{self, pem::Pair};
+use crate::tls;
+use crate::tls::pem::Pair;
+
+/// What the proxy is to the apiserver, which decides the credentials that it loads.
+#[derive(Clone)]
+pub enum Role {
+    FrontProxy(PairFiles),
+    Impersonator,
+    /// Loads no credential at all.
+    Relay,
+    /// Only makes calls of its own, as at the host.
+    Reviewer,
+}
 
 pub struct Transport {
     pub url: Uri,

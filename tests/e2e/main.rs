@@ -14,6 +14,7 @@ mod ingress;
 #[cfg(target_os = "linux")]
 mod inject;
 mod install;
+mod layout;
 mod limits;
 mod monitoring;
 #[cfg(target_os = "linux")]

@@ -1,13 +1,6 @@
 //! Times one way of giving a JSON list its links, and prints the bytes read per second.
 //!
-//! It is a program of its own so that a change to the product's rewriter rebuilds nothing else.
-
-#[path = "../../../src"]
-#[allow(dead_code, unused_imports, reason = "only the JSON rewriter is used")]
-mod product {
-    pub mod rewrite;
-    pub mod route;
-}
+//! It is a program of its own so that the load generator does not link the product.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -16,9 +9,7 @@ use std::{env, fs};
 use bytes::BytesMut;
 use http::Method;
 use serde_json::Value;
-
-use crate::product::rewrite::{self, Format, Links, Rewriter};
-use crate::product::route::{self, Route};
+use vestibule::internals::{Links, Rewriter, Route, Transform};
 
 /// A full TLS record.
 const CHUNK: usize = 16 << 10;
@@ -49,7 +40,7 @@ fn main() -> Result<(), lab::Error> {
 
 fn splice(list: &[u8], route: &Route, out: &mut BytesMut) -> Result<(), lab::Error> {
     let links = Links::for_route(route).ok_or("the path has no links")?.accepting(None);
-    let mut rewriter = Rewriter::new(Format::Json, links);
+    let mut rewriter = Rewriter::json(links);
     list.chunks(CHUNK).try_for_each(|chunk| rewriter.push(chunk, out))?;
     Ok(rewriter.finish(out)?)
 }

@@ -11,7 +11,6 @@ mod watches;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use clap::ValueEnum;
 use lab::{Http, soon};
 
 use crate::capture::Capture;
@@ -22,47 +21,10 @@ use crate::machine::CpuClock;
 use crate::options::Options;
 use crate::replay::Replay;
 use crate::report::Row;
+use crate::scenario::Scenario;
 use crate::workload::SMALL;
 
-/// In the order of the report.
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Scenario {
-    GetReplayH2,
-    GetReplayH1,
-    GetH2load,
-    GetRealH2,
-    GetRealH1,
-    ListReplayJson,
-    ListReplayProtobuf,
-    ListRealJson,
-    ListRealProtobuf,
-    Gzip,
-    Fanout,
-    IdleWatchesH2,
-    IdleWatchesH1,
-    IdleProcess,
-    Handshakes,
-    Tokens,
-    Rewriter,
-    ScaleLists,
-    ScaleWatches,
-    ScaleIndex,
-}
-
 impl Scenario {
-    pub fn name(self) -> String {
-        self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
-    }
-
-    pub fn needs_apiserver(self) -> bool {
-        matches!(self, Self::GetRealH2 | Self::GetRealH1 | Self::ListRealJson | Self::ListRealProtobuf)
-    }
-
-    pub fn has_peers(self) -> bool {
-        use Scenario::*;
-        !matches!(self, Gzip | Tokens | Rewriter | ScaleLists | ScaleWatches | ScaleIndex)
-    }
-
     pub async fn run(self, bench: &Bench) -> Vec<Row> {
         match self {
             Self::GetReplayH2 | Self::GetRealH2 => requests::small(bench, Http::V2).await,

@@ -68,7 +68,7 @@ fn zones(corefile: &str) -> impl Iterator<Item = &str> {
         .filter_map(|mut words| (words.next() == Some("kubernetes")).then_some(words))
         .flatten()
         .map(|zone| zone.trim_matches('.'))
-        .filter(|zone| crate::identity::is_dns_subdomain(zone) && !zone.ends_with(".arpa"))
+        .filter(|zone| crate::api::identity::is_dns_subdomain(zone) && !zone.ends_with(".arpa"))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use x509_parser::extensions::GeneralName;
 use super::finding::{Check, Finding, Findings};
 use super::probe::Side;
 use crate::config::{Authority, ClusterConfig, IdentityConfig, ServingConfig, UpstreamConfig};
-use crate::reload::Sources;
+use crate::files::reload::Sources;
 use crate::telemetry::Meter;
 use crate::tls::pem::Pem;
 use crate::tls::{self, Serving};

@@ -5,7 +5,8 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::config::SetupError;
+use crate::authn::diagnosis::Step;
+use crate::error::SetupError;
 
 /// How the rest of the program adds a cure to a message.
 const FIX_MARK: &str = ". Fix: ";
@@ -46,7 +47,7 @@ pub struct Finding {
     pub check: Check,
     /// Only a token's check has steps.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub step: Option<&'static str>,
+    pub step: Option<Step>,
     pub outcome: Outcome,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,7 +98,7 @@ impl Finding {
         Check::Settings.failure(error.problem, error.fix)
     }
 
-    pub fn at_step(self, step: &'static str) -> Self {
+    pub fn at_step(self, step: Step) -> Self {
         Self { step: Some(step), ..self }
     }
 }

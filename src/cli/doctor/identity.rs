@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::finding::{Check, Finding, Findings};
 use super::probe::{Probe, Sender};
+use crate::api::identity::{ANONYMOUS, Carrier, Identity, IdentityHeaders};
 use crate::config::IdentityConfig;
-use crate::identity::{ANONYMOUS, Carrier, Identity, IdentityHeaders};
 use crate::upstream::OnBehalfOf;
 
 const SELF_REVIEW: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";

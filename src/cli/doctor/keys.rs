@@ -2,7 +2,7 @@
 
 use super::finding::{Check, Finding, Findings};
 use crate::authn::diagnosis::Trust;
-use crate::cluster::Cluster;
+use crate::clusters::Cluster;
 use crate::config::Authentication;
 
 pub async fn check(cluster: &Cluster, findings: &mut Findings) -> Option<Trust> {

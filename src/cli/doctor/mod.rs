@@ -25,15 +25,11 @@ use self::finding::{Check, Finding, Findings, Outcome};
 use self::probe::{Probe, Side};
 use self::report::{Format, Report};
 use super::{Settings, files, variables};
+use crate::api::credentials::Token;
 use crate::authn::diagnosis::Trust;
-use crate::cluster::Cluster;
-use crate::config::file::with_keys;
-use crate::config::{
-    ClusterConfig, HostConfig, IdentityConfig, ServingConfig, SetupError, UpstreamConfig, certificate_name,
-};
-use crate::credentials::Token;
-use crate::fleet::configured_clusters;
-use crate::reload::Sources;
+use crate::clusters::{Cluster, source};
+use crate::config::{ClusterConfig, HostConfig, IdentityConfig, ServingConfig, UpstreamConfig, certificate_name};
+use crate::error::SetupError;
 use crate::upstream::{Role, Upstream};
 
 const CLUSTERS_AT_ONCE: usize = 8;
@@ -96,7 +92,7 @@ fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterCon
         findings.add(Check::Settings.warning(problem, fix));
     }
     process.check()?;
-    let mut clusters = configured_clusters(process, flags, &mut Sources::default())?;
+    let (mut clusters, _) = source::open(process, flags)?;
     let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
     let choose = format!("set --cluster to one of: {names}");
     if let Some(name) = &args.cluster {
@@ -131,11 +127,7 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
     let cluster = match Cluster::start(config, CancellationToken::new()) {
         Ok(cluster) => cluster,
         Err(error) => {
-            findings.add(Finding::unusable(if args.settings.process.config.is_some() {
-                with_keys(error)
-            } else {
-                error
-            }));
+            findings.add(Finding::unusable(error));
             return findings;
         }
     };
@@ -145,7 +137,7 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
     let reached = reach(&upstream, &cluster.config.upstream, &mut findings).await;
     let relays = cluster.config.identity == IdentityConfig::Passthrough;
     let trust = match &reached {
-        Some(chain) if !relays => examine_judging(&cluster, &upstream, chain, &mut findings).await,
+        Some(chain) if !relays => examine_authentication(&cluster, &upstream, chain, &mut findings).await,
         _ => None,
     };
     match &cluster.config.authentication.host {
@@ -158,14 +150,14 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
         if trust.is_some() || relays && reached.is_some() {
             token::explain(&cluster, &upstream, trust.as_ref(), token, largest, &mut findings).await;
         } else {
-            findings.add(Check::Token.skipped("no token can be judged until the failures above are cured"));
+            findings.add(Check::Token.skipped("no token can be validated until the failures above are cured"));
         }
     }
     findings
 }
 
-/// The links that only a proxy which judges callers has.
-async fn examine_judging(
+/// The links that only a proxy which authenticates callers has.
+async fn examine_authentication(
     cluster: &Cluster,
     upstream: &Probe,
     chain: &[CertificateDer<'_>],

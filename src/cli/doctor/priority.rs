@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::finding::{Check, Finding};
 use super::probe::{Probe, Side};
-use crate::cluster::Cluster;
+use crate::clusters::Cluster;
 use crate::config::IdentityConfig;
 use crate::upstream::{Role, Upstream};
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::finding::Check;
 use crate::telemetry::log::describe;
-use crate::upstream::{BoxError, Lane, OnBehalfOf, Outbound, RequestBody, Upstream};
+use crate::upstream::{BoxError, OnBehalfOf, Outbound, Pool, RequestBody, Upstream};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 8 << 20;
@@ -73,7 +73,7 @@ impl Probe {
         match sender {
             Sender::Caller(who) => {
                 let (path, body) = (PathAndQuery::from_static(path), RequestBody::whole(body));
-                let request = Outbound { method, host: None, path, headers, body, lane: Lane::Alone };
+                let request = Outbound { method, host: None, path, headers, body, pool: Pool::Dedicated };
                 Answer::read(self.upstream.send(request, who).await?).await
             }
             Sender::Proxy => {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::finding::Finding;
 use super::identity::OwnUser;
 use super::probe::{Probe, Sender, Side};
+use crate::api::identity::Identity;
 use crate::config::{ClusterConfig, IdentityConfig};
-use crate::identity::Identity;
 
 const ACCESS_REVIEW: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const RBAC: &str = "rbac.authorization.k8s.io";

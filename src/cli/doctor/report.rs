@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::finding::{Check, Finding, Findings, Outcome};
+use crate::api::credentials::{Token, redact};
 use crate::cli::{BAD_SETUP, console};
-use crate::config::SetupError;
-use crate::credentials::{Token, redact};
+use crate::error::SetupError;
 
 const FAILED: u8 = 1;
 const UNREACHABLE: u8 = 3;
@@ -110,7 +110,8 @@ impl Report {
                 Outcome::Warning => ("warn", AnsiColor::Yellow.on_default().bold()),
                 Outcome::Failure => ("FAIL", AnsiColor::Red.on_default().bold()),
             };
-            let name = finding.step.map_or_else(|| finding.check.to_string(), |step| format!("token {step}"));
+            let name =
+                finding.step.map_or_else(|| finding.check.to_string(), |step| format!("token {step:?}").to_lowercase());
             writeln!(out, "{style}{word:<4}{style:#}  {name:<19}  {}", harmless(&finding.message))?;
             if let Some(fix) = &finding.fix {
                 writeln!(out, "{:27}{BOLD}fix:{BOLD:#} {}", "", harmless(fix))?;

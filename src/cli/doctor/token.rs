@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::finding::{Check, Finding, Findings};
 use super::identity::{self, Seen};
 use super::probe::{Probe, Sender};
-use crate::authn::diagnosis::Trust;
-use crate::authn::{Admitted, Caller, Presented, Reason, Refusal};
-use crate::cluster::Cluster;
-use crate::credentials::Token;
-use crate::identity::ANONYMOUS;
+use crate::api::credentials::Token;
+use crate::api::identity::ANONYMOUS;
+use crate::authn::diagnosis::{Step, Trust};
+use crate::authn::{Admitted, Caller, CallerSource, Credentials, Reason, Refusal};
+use crate::clusters::Cluster;
 use crate::upstream::OnBehalfOf;
 
 const CHECK: Check = Check::Token;
@@ -32,16 +32,11 @@ pub async fn explain(
     findings.extend(passed.map(|(step, found)| CHECK.ok(found).at_step(step)));
 
     let started = Instant::now();
-    while !cluster.authenticator.is_ready() && started.elapsed() < START_TIMEOUT {
+    while !cluster.authenticators.is_ready() && started.elapsed() < START_TIMEOUT {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    let presented = Presented {
-        certificates: None,
-        token: Ok(Some(token.clone())),
-        client: Ipv4Addr::LOCALHOST.into(),
-        wants_public_path: false,
-    };
-    let verdict = match cluster.authenticator.authenticate(presented).await {
+    let credentials = Credentials::new(None, Ok(Some(token.clone())), Ipv4Addr::LOCALHOST.into());
+    let verdict = match cluster.authenticators.authenticate(credentials, false).await {
         Ok(Admitted::Identified(caller)) => {
             findings.add(last_test(&caller));
             forwarded(upstream, &caller).await
@@ -49,14 +44,18 @@ pub async fn explain(
         Ok(_) => passed_through(upstream, token).await,
         Err(refusal) => return findings.add(refused(refusal)),
     };
-    findings.add(verdict.unwrap_or_else(|cause| CHECK.unanswered(cause)).at_step("verdict"));
+    findings.add(verdict.unwrap_or_else(|cause| CHECK.unanswered(cause)).at_step(Step::Verdict));
 }
 
 fn last_test(caller: &Caller) -> Finding {
-    match caller.method {
-        "service_account" => CHECK.ok("its account, and its pod if it has one, still exist").at_step("existence"),
-        "host_review" => CHECK.ok("the host's TokenReview accepts it, and its user is allowed in").at_step("review"),
-        _ => CHECK.ok("the upstream's TokenReview accepts it").at_step("review"),
+    match caller.source {
+        CallerSource::ServiceAccount => {
+            CHECK.ok("its account, and its pod if it has one, still exist").at_step(Step::Existence)
+        }
+        CallerSource::HostReview => {
+            CHECK.ok("the host's TokenReview accepts it, and its user is allowed in").at_step(Step::Review)
+        }
+        _ => CHECK.ok("the upstream's TokenReview accepts it").at_step(Step::Review),
     }
 }
 
@@ -78,7 +77,7 @@ async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, Stri
         Seen::User { name, .. } if name != ANONYMOUS => CHECK.ok(format!("the upstream accepts it as {name:?}")),
         Seen::Almighty => CHECK.ok("the upstream accepts it"),
         _ => CHECK.failure(
-            "the upstream refuses it, and with --identity=passthrough it alone judges",
+            "the upstream refuses it, and with --identity=passthrough it alone decides",
             "its log says why; for the steps, run this with --identity=impersonate and an administrator's kubeconfig",
         ),
     })
@@ -87,20 +86,23 @@ async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, Stri
 fn refused(Refusal { reason, detail }: Refusal) -> Finding {
     const NEW_TOKEN: &str = "get a new token, for example with `kubectl create token`";
     let (step, fix) = match reason {
-        Reason::TokenTooLarge => ("form", "raise --max-token-size"),
-        Reason::Malformed => ("form", "copy the whole token again"),
-        Reason::Signature => ("signature", "copy the whole token again, or get a new one"),
-        Reason::UnknownKey => {
-            ("signature", "get a token of this cluster; one of the host needs --host-kubeconfig or --host-in-cluster")
+        Reason::TokenTooLarge => (Step::Form, "raise --max-token-size"),
+        Reason::Malformed => (Step::Form, "copy the whole token again"),
+        Reason::Signature => (Step::Signature, "copy the whole token again, or get a new one"),
+        Reason::UnknownKey => (
+            Step::Signature,
+            "get a token of this cluster; one of the host needs --host-kubeconfig or --host-in-cluster",
+        ),
+        Reason::Issuer => (Step::Issuer, NEW_TOKEN),
+        Reason::Audience => (Step::Audience, "get a token for one of those audiences"),
+        Reason::Expired | Reason::NotYetValid => (Step::Time, NEW_TOKEN),
+        Reason::AccountGone | Reason::PodGone => (Step::Existence, NEW_TOKEN),
+        Reason::Denied => (Step::Review, "get a new token from where this one came"),
+        Reason::HostNotAllowed => {
+            (Step::Review, "add the user to --host-allow-users, or a group to --host-allow-groups")
         }
-        Reason::Issuer => ("issuer", NEW_TOKEN),
-        Reason::Audience => ("audience", "get a token for one of those audiences"),
-        Reason::Expired | Reason::NotYetValid => ("time", NEW_TOKEN),
-        Reason::AccountGone | Reason::PodGone => ("existence", NEW_TOKEN),
-        Reason::Denied => ("review", "get a new token from where this one came"),
-        Reason::HostNotAllowed => ("review", "add the user to --host-allow-users, or a group to --host-allow-groups"),
-        Reason::UncarriableName => ("verdict", "rename the user or group"),
-        _ => ("verdict", "cure the failures above, and run this again"),
+        Reason::UncarriableName => (Step::Verdict, "rename the user or group"),
+        _ => (Step::Verdict, "cure the failures above, and run this again"),
     };
     let told = format!("callers get {} ({})", reason.code().as_u16(), reason.label());
     CHECK.failure(format!("{told}: {detail}"), fix).at_step(step)

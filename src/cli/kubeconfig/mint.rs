@@ -5,18 +5,19 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use kube::api::PostParams;
 use kube::core::Request;
 use serde_json::json;
 
 use super::KubeconfigArgs;
+use crate::api::identity::is_dns_subdomain;
 use crate::cli::console::tell;
-use crate::config::{ClusterConfig, ClusterOptions, SetupError};
-use crate::identity::is_dns_subdomain;
+use crate::config::{ClusterConfig, ClusterOptions};
+use crate::error::SetupError;
 use crate::telemetry::Meter;
-use crate::telemetry::log::describe;
-use crate::upstream::{Role, Upstream};
+use crate::upstream::{CallError, Role, Upstream};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -54,13 +55,11 @@ pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, S
         async { upstream.own_client().request::<TokenRequest>(request.map_err(kube::Error::BuildRequest)?).await };
 
     const UNREACHABLE: &str = "make `kubectl get --raw /version` work with that kubeconfig, or name another one";
-    let status = match tokio::time::timeout(TIMEOUT, minting).await {
+    let status = match tokio::time::timeout(TIMEOUT, minting.map_err(CallError::from)).await {
         Ok(Ok(minted)) => minted.status.filter(|status| !status.token.is_empty()),
-        // serde's message may quote the answer, and with it the token.
-        Ok(Err(kube::Error::SerdeError(_))) => None,
-        Ok(Err(kube::Error::Api(refusal))) => return Err(failed(&refusal.message, &fix(refusal.code, account))),
-        Ok(Err(kube::Error::Service(cause))) => return Err(failed(&describe(&*cause), UNREACHABLE)),
-        Ok(Err(other)) => return Err(failed(&describe(&other), UNREACHABLE)),
+        Ok(Err(CallError::UnexpectedAnswer)) => None,
+        Ok(Err(CallError::Status(refusal))) => return Err(failed(&refusal.message, &fix(refusal.code, account))),
+        Ok(Err(CallError::Unanswered(cause))) => return Err(failed(&cause, UNREACHABLE)),
         Err(_) => return Err(failed("it does not answer", UNREACHABLE)),
     };
     let status = status.ok_or_else(|| failed("its answer is no TokenRequest", "check the kubeconfig's server"))?;

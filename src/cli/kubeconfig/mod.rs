@@ -15,9 +15,10 @@ use serde_json::{Map, Value, json};
 use self::mint::Account;
 use super::console::{self, tell};
 use super::files::{self, Destination};
-use crate::config::{SetupError, units};
-use crate::reload::Sources;
-use crate::staged::PRIVATE;
+use crate::config::units;
+use crate::error::SetupError;
+use crate::files::reload::Sources;
+use crate::files::staged::PRIVATE;
 use crate::tls::pem::Pem;
 
 #[derive(Args)]

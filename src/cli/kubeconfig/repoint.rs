@@ -11,9 +11,9 @@ use serde_saphyr::Spanned;
 
 use crate::cli::console::tell;
 use crate::cli::files;
-use crate::config::SetupError;
-use crate::reload::Sources;
-use crate::text::without_closing_separators;
+use crate::error::SetupError;
+use crate::files::reload::Sources;
+use crate::files::text::without_closing_separators;
 use crate::upstream::kubeconfig::find_context;
 
 /// The parts of a kubeconfig that choose a cluster or may have to change, with their places in the text.

@@ -1,18 +1,9 @@
-//! The product's parsers, which do no I/O and so compile on their own, and what the fuzz targets share.
-
-#[path = "../../../src/credentials.rs"]
-pub mod credentials;
-#[path = "../../../src/rewrite/mod.rs"]
-pub mod rewrite;
-#[path = "../../../src/route.rs"]
-pub mod route;
+//! What the fuzz targets share.
 
 use bytes::BytesMut;
 use http::Method;
 use http::uri::PathAndQuery;
-
-use crate::rewrite::{Links, RewriteError, Rewriter};
-use crate::route::Route;
+use vestibule::internals::{CodecError, Links, Rewriter, Route, Transform};
 
 const REQUESTS: [(Method, &str); 4] = [
     (Method::GET, "/api/v1/pods"),
@@ -22,29 +13,29 @@ const REQUESTS: [(Method, &str); 4] = [
 ];
 
 /// One byte chooses the request, one the size of the chunks, and the rest is the reply.
-pub struct Case<'a> {
+pub struct Input<'a> {
     pub links: Links,
     pub body: &'a [u8],
     chunk_size: usize,
 }
 
-impl Case<'_> {
-    pub fn of(data: &[u8]) -> Option<Case<'_>> {
+impl Input<'_> {
+    pub fn of(data: &[u8]) -> Option<Input<'_>> {
         let [request, chunk_size, ref body @ ..] = *data else { return None };
         let (method, uri) = &REQUESTS[usize::from(request) % REQUESTS.len()];
         let links = Links::for_route(&Route::parse(method, &PathAndQuery::from_static(uri)).unwrap()).unwrap();
-        Some(Case { links, body, chunk_size: usize::from(chunk_size) + 1 })
+        Some(Input { links, body, chunk_size: usize::from(chunk_size) + 1 })
     }
 
     /// Like [`Self::rewrite_once`], and checks that a second pass changes nothing.
-    pub fn rewrite(&self, body: &[u8], rewriter: impl Fn(Links) -> Rewriter) -> Result<Vec<u8>, RewriteError> {
+    pub fn rewrite(&self, body: &[u8], rewriter: impl Fn(Links) -> Rewriter) -> Result<Vec<u8>, CodecError> {
         let output = self.rewrite_once(body, &rewriter)?;
         assert_eq!(self.rewrite_once(&output, &rewriter).as_ref(), Ok(&output), "a second pass changes the output");
         Ok(output)
     }
 
     /// Rewrites `body`, and checks that the chunks don't matter.
-    pub fn rewrite_once(&self, body: &[u8], rewriter: impl Fn(Links) -> Rewriter) -> Result<Vec<u8>, RewriteError> {
+    pub fn rewrite_once(&self, body: &[u8], rewriter: impl Fn(Links) -> Rewriter) -> Result<Vec<u8>, CodecError> {
         let run = |chunk_size| {
             let (mut rewriter, mut out) = (rewriter(self.links.clone()), BytesMut::new());
             body.chunks(chunk_size).try_for_each(|chunk| rewriter.push(chunk, &mut out))?;

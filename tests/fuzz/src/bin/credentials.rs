@@ -4,7 +4,7 @@
 use base64::Engine;
 use http::header::{AUTHORIZATION, CONNECTION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{HeaderMap, HeaderValue};
-use vestibule_fuzz::credentials::{BASE64_URL, is_websocket, take_token};
+use vestibule::internals::{BASE64_URL, is_websocket, take_token};
 
 const TOKEN_PROTOCOL: &[u8] = b"base64url.bearer.authorization.k8s.io.";
 

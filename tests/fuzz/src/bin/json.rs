@@ -2,15 +2,14 @@
 #![no_main]
 
 use serde_json::Value;
-use vestibule_fuzz::Case;
-use vestibule_fuzz::rewrite::priority::without_priority;
-use vestibule_fuzz::rewrite::{Format, Rewriter};
+use vestibule::internals::{Format, Rewriter, without_priority};
+use vestibule_fuzz::Input;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some(case) = Case::of(data) else { return };
-    let outcome = case.rewrite(case.body, |links| Rewriter::new(Format::Json, links));
-    let stripped = without_priority(Format::Json, case.body);
-    let Ok(mut input) = serde_json::from_slice::<Value>(case.body) else { return };
+    let Some(input) = Input::of(data) else { return };
+    let outcome = input.rewrite(input.body, Rewriter::json);
+    let stripped = without_priority(Format::Json, input.body);
+    let Ok(mut input) = serde_json::from_slice::<Value>(input.body) else { return };
 
     let output = serde_json::from_slice(&outcome.expect("valid JSON is refused")).expect("the output is not JSON");
     assert_eq!(without_links(output), without_links(input.clone()));

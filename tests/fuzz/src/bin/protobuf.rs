@@ -1,29 +1,32 @@
 //! Every length that is written is right, for any bytes as a body, as an object, as a watch, and as a pod.
 #![no_main]
 
-use vestibule_fuzz::Case;
-use vestibule_fuzz::rewrite::priority::{is_priority_refusal, without_priority};
-use vestibule_fuzz::rewrite::protobuf::{announced_len, relink};
-use vestibule_fuzz::rewrite::{EventBoundary, Format, Rewriter};
+use vestibule::internals::{
+    EventBoundary, Format, Rewriter, announced_len, is_priority_refusal, relink, without_priority,
+};
+use vestibule_fuzz::Input;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some(case) = Case::of(data) else { return };
+    let Some(input) = Input::of(data) else { return };
     // Mutation alone seldom gets nested lengths right, so the input is also tried inside each wrapper.
-    let (object, list) = (envelope("Pod", case.body), envelope("PodList", case.body));
+    let (object, list) = (envelope("Pod", input.body), envelope("PodList", input.body));
     assert_eq!(announced_len(&object), Ok(Some(object.len())));
-    for body in [case.body, &object, &list] {
-        check_body(&case, body);
+    for body in [input.body, &object, &list] {
+        check_body(&input, body);
     }
     let event = field(2, &field(1, &object));
-    for stream in [case.body, &[&(event.len() as u32).to_be_bytes()[..], &event].concat()] {
-        check_watch(&case, stream);
+    for stream in [input.body, &[&(event.len() as u32).to_be_bytes()[..], &event].concat()] {
+        check_watch(&input, stream);
     }
 });
 
-fn check_body(case: &Case, body: &[u8]) {
+fn check_body(input: &Input, body: &[u8]) {
     let _ = (announced_len(body), is_priority_refusal(Format::Protobuf, body));
-    if let Ok(output) = case.rewrite(body, |links| Rewriter::new(Format::Protobuf, links)) {
-        assert_eq!(relink(body.to_vec().into(), &case.links).unwrap().output_len(), output.len());
+    if let Ok(relinked) = relink(body.to_vec().into(), &input.links) {
+        let (announced, output) = (relinked.output_len(), relinked.collect::<Vec<_>>().concat());
+        assert_eq!(announced, output.len());
+        let again = relink(output.clone().into(), &input.links).unwrap();
+        assert_eq!(again.collect::<Vec<_>>().concat(), output, "a second pass changes the output");
     }
     if let Some(pod) = without_priority(Format::Protobuf, body) {
         assert!(pod.len() < body.len());
@@ -31,8 +34,8 @@ fn check_body(case: &Case, body: &[u8]) {
     }
 }
 
-fn check_watch(case: &Case, stream: &[u8]) {
-    let Ok(output) = case.rewrite(stream, |links| Rewriter::new(Format::ProtobufWatch, links)) else { return };
+fn check_watch(input: &Input, stream: &[u8]) {
+    let Ok(output) = input.rewrite(stream, Rewriter::protobuf_watch) else { return };
     for bytes in [stream, &output] {
         let mut boundary = EventBoundary::new(Some(Format::ProtobufWatch));
         boundary.advance(bytes);

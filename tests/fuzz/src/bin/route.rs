@@ -4,7 +4,7 @@
 use http::Method;
 use http::uri::PathAndQuery;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use vestibule_fuzz::route::{Route, RouteError};
+use vestibule::internals::{Route, RouteError};
 
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::DELETE, Method::PATCH, Method::OPTIONS];
 

@@ -1,18 +1,18 @@
 //! Any bytes as frames; and any text as a message, which must come out as it does without WebSocket.
 #![no_main]
 
-use vestibule_fuzz::Case;
-use vestibule_fuzz::rewrite::{Format, Rewriter};
+use vestibule::internals::Rewriter;
+use vestibule_fuzz::Input;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some(case) = Case::of(data) else { return };
-    let _ = case.rewrite(case.body, Rewriter::websocket);
+    let Some(input) = Input::of(data) else { return };
+    let _ = input.rewrite(input.body, Rewriter::websocket);
 
-    let (first, last) = case.body.split_at(case.body.len() / 2);
+    let (first, last) = input.body.split_at(input.body.len() / 2);
     let pong = frame(0x8a, b"");
     let fragments = [frame(0x01, first), pong.clone(), frame(0x80, last)].concat();
-    let plain = case.rewrite(case.body, |links| Rewriter::new(Format::Json, links));
-    assert_eq!(case.rewrite(&fragments, Rewriter::websocket), plain.map(|text| [pong, frame(0x81, &text)].concat()));
+    let plain = input.rewrite(input.body, Rewriter::json);
+    assert_eq!(input.rewrite(&fragments, Rewriter::websocket), plain.map(|text| [pong, frame(0x81, &text)].concat()));
 });
 
 fn frame(first: u8, payload: &[u8]) -> Vec<u8> {

@@ -1,0 +1,172 @@
+//! One cluster's authenticators, in the order in which they are asked.
+
+use std::sync::Arc;
+
+use super::apiserver::Apiserver;
+use super::authenticator::{Admitted, Authenticator, Credentials, Outcome, Revocation};
+use super::certificate::ClientCertificates;
+use super::impersonation::Impersonation;
+use super::passthrough::Passthrough;
+use super::refusal::{Reason, Refusal};
+use super::review::TokenReviews;
+use super::review::host::Host;
+use super::service_account::ServiceAccounts;
+use super::token::router::TokenRouter;
+use super::unauthenticated::UnauthenticatedLimit;
+use crate::api::identity::{Carrier, Identity};
+use crate::config::Authentication;
+use crate::error::SetupError;
+use crate::telemetry::Meter;
+
+/// Nothing that it learns is shared with another cluster.
+pub struct Authenticators {
+    chain: Vec<Box<dyn Authenticator>>,
+    /// None where the proxy does not know its callers.
+    impersonation: Option<Impersonation>,
+    anonymous_everywhere: bool,
+    anonymous_limit: UnauthenticatedLimit,
+    meter: Meter,
+}
+
+impl Authenticators {
+    pub fn validating(
+        config: &Authentication,
+        carrier: Carrier,
+        upstream: kube::Client,
+        host: Option<kube::Client>,
+        meter: Meter,
+    ) -> Result<Self, SetupError> {
+        let upstream = Apiserver::new("upstream", upstream, config.review_timeout, meter);
+        let host = host.map(|client| Apiserver::new("host", client, config.review_timeout, meter));
+
+        let mut chain = Vec::<Box<dyn Authenticator>>::new();
+        if let Some(path) = &config.client_ca_file {
+            chain.push(Box::new(ClientCertificates::start(path.clone(), carrier, meter)?));
+        }
+        let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.clone())?);
+        chain.push(Box::new(ServiceAccounts::start(config, carrier, upstream.clone(), router.clone())));
+        let host = host.zip(config.host.as_ref()).map(|(api, host)| Host::new(api, host, config));
+        chain.push(Box::new(TokenReviews::new(config, carrier, upstream.clone(), host, router)));
+
+        Ok(Self { impersonation: Some(Impersonation::new(upstream, config)), ..Self::new(chain, config, meter) })
+    }
+
+    pub fn passthrough(config: &Authentication, meter: Meter) -> Self {
+        Self::new(vec![Box::new(Passthrough::new(config))], config, meter)
+    }
+
+    fn new(chain: Vec<Box<dyn Authenticator>>, config: &Authentication, meter: Meter) -> Self {
+        let (anonymous_everywhere, anonymous_limit) = (config.anonymous, UnauthenticatedLimit::new(config));
+        Self { chain, impersonation: None, anonymous_everywhere, anonymous_limit, meter }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.chain.iter().all(|link| link.is_ready())
+    }
+
+    /// `is_public` says that the request needs no credential.
+    pub async fn authenticate(&self, credentials: Credentials<'_>, is_public: bool) -> Result<Admitted, Refusal> {
+        let mut cached = self.chain.iter().map(|link| link.cached(&credentials));
+        let admitted = match cached.find(|outcome| !matches!(outcome, Outcome::NotMine)) {
+            Some(Outcome::Accepted(admitted)) => Ok(admitted),
+            Some(Outcome::Refused(refusal)) => Err(refusal),
+            _ => Box::pin(self.ask_each_link(credentials, is_public)).await,
+        };
+        match &admitted {
+            Ok(Admitted::Anonymous { .. }) => self.meter.authentication("none", "accepted"),
+            Ok(Admitted::Identified(caller)) => self.meter.authentication(caller.source.label(), "accepted"),
+            Ok(Admitted::Forwarded(_)) => self.meter.authentication("passthrough", "accepted"),
+            Err(refusal) => self.meter.authentication(refusal.reason.method(), refusal.reason.label()),
+        }
+        admitted
+    }
+
+    async fn ask_each_link(&self, credentials: Credentials<'_>, is_public: bool) -> Result<Admitted, Refusal> {
+        for link in &self.chain {
+            match link.authenticate(&credentials).await {
+                Outcome::Accepted(admitted) => return Ok(admitted),
+                Outcome::Refused(refusal) => return Err(refusal),
+                Outcome::NotMine => {}
+            }
+        }
+        match credentials.token? {
+            // A token never falls back to anonymous.
+            Some(_) => Err(Reason::Denied.because("no authenticator takes the token")),
+            None if self.anonymous_everywhere || is_public => {
+                Ok(Admitted::Anonymous { _permit: self.anonymous_limit.acquire().await? })
+            }
+            None if credentials.certificates.is_some() => Err(Reason::NoCredential.because(
+                "the client sent a certificate and no token, but certificates count only with --client-ca-file, \
+                 and never with --identity=passthrough",
+            )),
+            None => Err(Reason::NoCredential.because(
+                "the request has no bearer token and no client certificate; \
+                 an ingress that terminates TLS drops client certificates, so use a token or TLS passthrough",
+            )),
+        }
+    }
+
+    /// Checks that `caller` may act as `target`, for when the upstream can't: it would check the proxy's rights.
+    pub async fn may_impersonate(&self, caller: &Identity, target: &Identity) -> Result<(), Refusal> {
+        match &self.impersonation {
+            Some(impersonation) => impersonation.authorize(caller, target).await,
+            None => Err(Reason::ImpersonationForbidden.because("the caller is not known")),
+        }
+    }
+
+    /// Resolves when the caller's pod or account is deleted. None if the proxy would not learn of that.
+    pub fn revocation(&self, admitted: &Admitted) -> Option<Revocation> {
+        let Admitted::Identified(caller) = admitted else { return None };
+        self.chain.iter().find_map(|link| link.revocation(caller))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+    use crate::api::credentials::Token;
+    use crate::config::{ClusterConfig, ClusterOptions};
+
+    /// Refuses with its reason, or has none and passes.
+    struct Link(Option<Reason>);
+
+    impl Authenticator for Link {
+        fn cached(&self, _: &Credentials) -> Outcome {
+            Outcome::NotMine
+        }
+
+        fn authenticate<'a>(&'a self, _: &'a Credentials) -> BoxFuture<'a, Outcome> {
+            Box::pin(async { self.0.map_or(Outcome::NotMine, |reason| Outcome::Refused(reason.because(""))) })
+        }
+    }
+
+    async fn refusal(
+        links: &[Option<Reason>],
+        token: Result<Option<Token>, Refusal>,
+        is_public: bool,
+    ) -> Option<Reason> {
+        let config = ClusterConfig::from_flags(&ClusterOptions::default()).unwrap().authentication;
+        let chain = links.iter().map(|reason| Box::new(Link(*reason)) as _).collect();
+        let credentials = Credentials::new(None, token, Ipv4Addr::LOCALHOST.into());
+        let admitted = Authenticators::new(chain, &config, Meter::PROCESS).authenticate(credentials, is_public).await;
+        admitted.err().map(|refusal| refusal.reason)
+    }
+
+    #[tokio::test]
+    async fn the_first_link_that_takes_a_credential_decides() {
+        let links = [None, Some(Reason::Expired), Some(Reason::Denied)];
+        assert_eq!(refusal(&links, Ok(Token::new(b"t").ok()), false).await, Some(Reason::Expired));
+    }
+
+    #[tokio::test]
+    async fn only_a_request_without_any_token_is_anonymous() {
+        assert_eq!(refusal(&[None], Ok(None), true).await, None);
+        assert_eq!(refusal(&[None], Ok(None), false).await, Some(Reason::NoCredential));
+        assert_eq!(refusal(&[None], Ok(Token::new(b"t").ok()), true).await, Some(Reason::Denied));
+        assert_eq!(refusal(&[None], Err(Reason::Malformed.because("")), true).await, Some(Reason::Malformed));
+    }
+}

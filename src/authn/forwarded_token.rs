@@ -1,0 +1,38 @@
+//! A token that goes on to the upstream as it came, and what the upstream's reply says about it.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use moka::sync::Cache;
+
+use super::token::digest::Digest;
+use super::unauthenticated::Permit;
+use crate::api::credentials::Token;
+use crate::api::identity::Identity;
+
+/// Tokens that the upstream accepted lately, with the identity that each claims.
+pub type AcceptedTokens = Cache<Digest, Option<Arc<Identity>>>;
+
+pub struct ForwardedToken {
+    pub token: Token,
+    pub(super) claimed: Option<Arc<Identity>>,
+    pub(super) digest: Digest,
+    pub(super) accepted: Arc<AcceptedTokens>,
+    /// Only a token that is not yet known needs one.
+    pub(super) permit: Option<Permit>,
+}
+
+impl ForwardedToken {
+    /// Whether it may share a connection, which the apiserver would close after a 401.
+    pub fn was_accepted(&self) -> bool {
+        self.permit.is_none()
+    }
+
+    pub fn observe(&self, status: StatusCode) {
+        if status == StatusCode::UNAUTHORIZED {
+            self.accepted.invalidate(&self.digest);
+        } else if !self.was_accepted() && (status.is_success() || status == StatusCode::NOT_FOUND) {
+            self.accepted.insert(self.digest, self.claimed.clone());
+        }
+    }
+}

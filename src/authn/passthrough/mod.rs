@@ -1,0 +1,69 @@
+//! Tokens that only the upstream validates. Nothing here lets anyone in.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use moka::sync::Cache;
+
+use super::authenticator::{Admitted, Authenticator, Credentials, Outcome};
+use super::forwarded_token::{AcceptedTokens, ForwardedToken};
+use super::token::claims::Claims;
+use super::token::jwt::Jwt;
+use super::token::router::BearerToken;
+use super::unauthenticated::{Permit, UnauthenticatedLimit};
+use crate::api::credentials::Token;
+use crate::api::identity::Identity;
+use crate::config::Authentication;
+
+const ACCEPTED_LIFETIME: Duration = Duration::from_secs(600);
+
+pub struct Passthrough {
+    accepted: Arc<AcceptedTokens>,
+    unknown_limit: UnauthenticatedLimit,
+}
+
+impl Passthrough {
+    pub fn new(config: &Authentication) -> Self {
+        Self {
+            accepted: Cache::builder().max_capacity(config.cache_size).time_to_live(ACCEPTED_LIFETIME).build().into(),
+            unknown_limit: UnauthenticatedLimit::new(config),
+        }
+    }
+
+    fn forward(&self, bearer: &BearerToken, claimed: Option<Arc<Identity>>, permit: Option<Permit>) -> Outcome {
+        let (token, digest, accepted) = (bearer.token.clone(), bearer.digest, self.accepted.clone());
+        Outcome::Accepted(Admitted::Forwarded(ForwardedToken { token, claimed, digest, accepted, permit }))
+    }
+}
+
+impl Authenticator for Passthrough {
+    fn cached(&self, credentials: &Credentials) -> Outcome {
+        let known = credentials.token().and_then(|bearer| Some((bearer, self.accepted.get(&bearer.digest)?)));
+        known.map_or(Outcome::NotMine, |(bearer, claimed)| self.forward(bearer, claimed, None))
+    }
+
+    fn authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Outcome> {
+        Box::pin(async {
+            let Some(bearer) = credentials.token() else { return Outcome::NotMine };
+            let permit = match self.unknown_limit.acquire().await {
+                Ok(permit) => permit,
+                Err(refusal) => return Outcome::Refused(refusal),
+            };
+            // The upstream may have accepted it for another request meanwhile.
+            match self.cached(credentials) {
+                Outcome::NotMine => self.forward(bearer, claimed_identity(&bearer.token).map(Arc::new), Some(permit)),
+                known => known,
+            }
+        })
+    }
+}
+
+fn claimed_identity(token: &Token) -> Option<Identity> {
+    let jwt = Jwt::parse(token)?;
+    if jwt.is_legacy() {
+        let claim = |name| jwt.text(&format!("kubernetes.io/serviceaccount/{name}"));
+        return Some(Identity::service_account(claim("namespace")?, claim("service-account.name")?));
+    }
+    Claims::read(&jwt).ok().map(|claims| claims.identity())
+}

@@ -1,0 +1,48 @@
+//! The fallback to the host cluster, whose users are let in under a prefix.
+
+use tracing::warn;
+
+use super::reviewer::{Priority, Reviewer};
+use crate::api::credentials::Token;
+use crate::api::identity::Identity;
+use crate::authn::apiserver::Apiserver;
+use crate::authn::refusal::{Reason, Refusal};
+use crate::config::{Authentication, HostConfig};
+
+pub struct Host {
+    reviewer: Reviewer,
+    config: HostConfig,
+}
+
+impl Host {
+    pub fn new(api: Apiserver, config: &HostConfig, authentication: &Authentication) -> Self {
+        if config.admits_everyone {
+            warn!(
+                cluster = api.meter.cluster(),
+                "every user and pod of the host cluster can authenticate here. \
+                 Fix: name those who belong with --host-allow-users or --host-allow-groups"
+            );
+        }
+        Self { reviewer: Reviewer::new(api, authentication), config: config.clone() }
+    }
+
+    pub async fn review(&self, token: &Token, priority: Priority) -> Result<Identity, Refusal> {
+        let HostConfig { audiences, allow_users, allow_groups, prefix, .. } = &self.config;
+        let user = self.reviewer.review(token, audiences, priority).await?;
+        let allowed = self.config.admits_everyone
+            || allow_users.contains(&user.username)
+            || user.groups.iter().any(|group| allow_groups.contains(group));
+        if !allowed {
+            return Err(Reason::HostNotAllowed.because(format!(
+                "the host's user {:?} is not in --host-allow-users, nor in a group of --host-allow-groups",
+                user.username
+            )));
+        }
+        // The uid and extras describe the host's objects, and would be mistaken for this cluster's.
+        Ok(Identity {
+            username: format!("{prefix}{}", user.username),
+            groups: user.groups.iter().map(|group| format!("{prefix}{group}")).collect(),
+            ..Identity::default()
+        })
+    }
+}

@@ -1,0 +1,208 @@
+//! The apiserver's rules for a bound service account token whose signature is good.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::clock::LEEWAY;
+use super::jwt::{DistinctKeys, Jwt};
+use super::keyring::Keyring;
+use crate::api::identity::{CREDENTIAL_ID, Identity, is_dns_subdomain};
+use crate::authn::binding::{Binding, Object};
+use crate::authn::refusal::{Reason, Refusal};
+
+#[derive(Deserialize)]
+pub struct Claims {
+    iss: Option<String>,
+    /// Must be text, though the identity does not come from it.
+    #[serde(rename = "sub")]
+    _sub: Option<String>,
+    #[serde(default = "no_audience")]
+    aud: Value,
+    exp: Option<f64>,
+    nbf: Option<f64>,
+    iat: Option<f64>,
+    jti: Option<String>,
+    #[serde(rename = "kubernetes.io")]
+    kubernetes: Kubernetes,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
+}
+
+#[derive(Deserialize)]
+struct Kubernetes {
+    namespace: String,
+    serviceaccount: Reference,
+    pod: Option<Reference>,
+    secret: Option<Reference>,
+    node: Option<Reference>,
+    #[serde(rename = "warnafter")]
+    _warn_after: Option<f64>,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    name: Option<String>,
+    uid: Option<String>,
+    #[serde(flatten)]
+    _rest: DistinctKeys,
+}
+
+fn no_audience() -> Value {
+    Value::Array(Vec::new())
+}
+
+impl Claims {
+    pub fn read(jwt: &Jwt) -> Result<Self, Refusal> {
+        serde_json::from_slice(&jwt.payload)
+            .map_err(|_| Reason::Malformed.because("its claims are not those of a service account token"))
+    }
+
+    pub fn check_issuer(&self, keyring: &Keyring) -> Result<(), Refusal> {
+        if self.iss.as_ref().is_some_and(|issuer| keyring.issuers.contains(issuer)) {
+            return Ok(());
+        }
+        Err(self.refuse(
+            Reason::Issuer,
+            &format!(
+                "has the issuer {:?}, not one of {:?}. Fix: list every issuer in --service-account-issuer",
+                self.iss.as_deref().unwrap_or_default(),
+                keyring.issuers
+            ),
+        ))
+    }
+
+    /// A token that names no audience counts as naming all.
+    pub fn check_audience(&self, keyring: &Keyring) -> Result<(), Refusal> {
+        let named = match &self.aud {
+            Value::String(one) => vec![one.clone()],
+            many => {
+                Vec::deserialize(many).map_err(|_| self.refuse(Reason::Malformed, "has an aud that is not text"))?
+            }
+        };
+        if !named.is_empty() && !named.iter().any(|audience| keyring.audiences.contains(audience)) {
+            let problem = format!(
+                "has the audiences {named:?}, none of {:?}. Fix: if it is meant for this cluster, set --cluster-domain \
+                 or --api-audiences",
+                keyring.audiences
+            );
+            return Err(self.refuse(Reason::Audience, &problem));
+        }
+        Ok(())
+    }
+
+    pub fn check_times(&self, now: i64) -> Result<(), Refusal> {
+        if now >= self.refused_from() {
+            let ago = now.saturating_sub(self.exp.unwrap_or_default() as i64);
+            return Err(self.refuse(Reason::Expired, &format!("expired {ago} s ago")));
+        }
+        match [self.nbf, self.iat].into_iter().flatten().map(|time| time as i64).max() {
+            Some(start) if start > now + LEEWAY => {
+                Err(self.refuse(Reason::NotYetValid, &format!("starts in {} s. Fix: check the clocks", start - now)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The first second in which the token counts as expired.
+    pub fn refused_from(&self) -> i64 {
+        self.exp.map_or(i64::MAX, |expiry| (expiry as i64).saturating_add(LEEWAY))
+    }
+
+    /// Whether it is bound to a Secret or a node, which only the upstream looks up.
+    pub fn needs_review(&self) -> bool {
+        let claims = &self.kubernetes;
+        claims.secret.is_some() || claims.node.is_some() && claims.pod.is_none()
+    }
+
+    pub fn binding(&self) -> Result<Binding, Refusal> {
+        let namespace = &self.kubernetes.namespace;
+        let object = |reference: &Reference| {
+            // The names go into a URL.
+            if !is_dns_subdomain(namespace) || !is_dns_subdomain(reference.name()) {
+                return Err(self.refuse(Reason::Malformed, "names an object that can't exist"));
+            }
+            Ok(Object::new(namespace, reference.name(), reference.uid()))
+        };
+        Ok(Binding::new(
+            object(&self.kubernetes.serviceaccount)?,
+            self.kubernetes.pod.as_ref().map(object).transpose()?,
+        ))
+    }
+
+    pub fn identity(&self) -> Identity {
+        let claims = &self.kubernetes;
+        let mut identity = Identity::service_account(&claims.namespace, claims.serviceaccount.name());
+        identity.uid = Some(claims.serviceaccount.uid().into());
+        let mut add = |key: &str, value: &str| {
+            if !value.is_empty() {
+                identity.extra.insert(format!("authentication.kubernetes.io/{key}"), vec![value.into()]);
+            }
+        };
+        if let Some(pod) = &claims.pod {
+            add("pod-name", pod.name());
+            add("pod-uid", pod.uid());
+        }
+        if let Some(node) = claims.node.as_ref().filter(|node| !node.name().is_empty()) {
+            add("node-name", node.name());
+            add("node-uid", node.uid());
+        }
+        if let Some(id) = self.jti.as_ref().filter(|id| !id.is_empty()) {
+            identity.extra.insert(CREDENTIAL_ID.into(), vec![format!("JTI={id}")]);
+        }
+        identity
+    }
+
+    fn refuse(&self, reason: Reason, problem: &str) -> Refusal {
+        let claims = &self.kubernetes;
+        reason.because(format!("the token of {}/{} {problem}", claims.namespace, claims.serviceaccount.name()))
+    }
+}
+
+impl Reference {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    fn uid(&self) -> &str {
+        self.uid.as_deref().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn claims(mut payload: Value, bound_to: Value) -> Claims {
+        payload["kubernetes.io"] = json!({"namespace": "ns", "serviceaccount": {"name": "app", "uid": "1"}});
+        payload["kubernetes.io"].as_object_mut().unwrap().extend(bound_to.as_object().unwrap().clone());
+        serde_json::from_value(payload).unwrap()
+    }
+
+    #[test]
+    fn a_minute_is_forgiven_at_either_end_of_a_tokens_life() {
+        let token = claims(json!({"nbf": 1000, "exp": 2000}), json!({}));
+        let reasons = [939, 940, 2059, 2060].map(|now| token.check_times(now).err().map(|refusal| refusal.reason));
+        assert_eq!(reasons, [Some(Reason::NotYetValid), None, None, Some(Reason::Expired)]);
+    }
+
+    #[test]
+    fn only_what_the_proxy_follows_is_checked_without_a_review() {
+        let object = json!({"name": "x", "uid": "2"});
+        for (bound_to, needs_review) in [
+            (json!({"pod": object, "node": object}), false),
+            (json!({"node": object}), true),
+            (json!({"pod": object, "secret": object}), true),
+        ] {
+            assert_eq!(claims(json!({}), bound_to.clone()).needs_review(), needs_review, "{bound_to}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_would_change_a_url_is_refused() {
+        assert!(claims(json!({}), json!({"pod": {"name": "../x", "uid": "2"}})).binding().is_err());
+    }
+}

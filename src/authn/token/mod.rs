@@ -1,0 +1,11 @@
+//! What the links for bearer tokens share: JWTs, signing keys, and the rule for where a token goes.
+
+pub mod claims;
+pub mod clock;
+pub mod digest;
+mod host_keys;
+pub mod jwt;
+pub mod key;
+pub mod keyring;
+pub mod router;
+pub mod routing;

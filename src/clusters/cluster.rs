@@ -1,0 +1,103 @@
+//! All that belongs to one upstream cluster: its connections, keys, caches and certificate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{info, warn};
+
+use crate::api::identity::Carrier;
+use crate::authn::Authenticators;
+use crate::compat::{self, Repair};
+use crate::config::file::with_keys;
+use crate::config::{ClusterConfig, IdentityConfig};
+use crate::error::SetupError;
+use crate::telemetry::Meter;
+use crate::tls::Serving;
+use crate::upstream::{OnBehalfOf, Outbound, Role, Upstream};
+
+const CONTACT_INTERVAL: Duration = Duration::from_millis(500);
+const CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Cluster {
+    pub config: ClusterConfig,
+    pub upstream: Arc<Upstream>,
+    pub authenticators: Authenticators,
+    pub repairs: Vec<Box<dyn Repair>>,
+    pub serving: Option<Serving>,
+    pub meter: Meter,
+    /// Ends the cluster's watches, at shutdown or when the clusters file replaces it.
+    pub retired: CancellationToken,
+    /// Only in passthrough mode, where nothing else calls the upstream before a client does.
+    first_contact: Option<AbortOnDropHandle<()>>,
+}
+
+impl Cluster {
+    /// Reads every file, and needs no apiserver to be up.
+    pub fn start(config: ClusterConfig, retired: CancellationToken) -> Result<Self, SetupError> {
+        let is_from_file = config.is_from_file;
+        Self::load(config, retired).map_err(|error| if is_from_file { with_keys(error) } else { error })
+    }
+
+    fn load(config: ClusterConfig, retired: CancellationToken) -> Result<Self, SetupError> {
+        let meter = Meter::new(&config.name);
+        let serving = config.serving.as_ref().map(|serving| Serving::start(serving, meter)).transpose()?;
+        let (role, carrier, identity) = match &config.identity {
+            IdentityConfig::FrontProxy(pair) => {
+                (Role::FrontProxy(pair.clone()), Some(Carrier::FrontProxy), "front-proxy")
+            }
+            IdentityConfig::Impersonate => (Role::Impersonator, Some(Carrier::Impersonation), "impersonate"),
+            IdentityConfig::Passthrough => (Role::Relay, None, "passthrough"),
+        };
+        let upstream = Upstream::start(&config.upstream, role, meter)?;
+        let settings = &config.authentication;
+        let host = settings.host.as_ref().map(|host| Upstream::start(&host.api, Role::Reviewer, meter)).transpose()?;
+        let authenticators = match carrier {
+            Some(carrier) => Authenticators::validating(
+                settings,
+                carrier,
+                upstream.own_client(),
+                host.map(|host| host.own_client()),
+                meter,
+            )?,
+            None => Authenticators::passthrough(settings, meter),
+        };
+        info!(cluster = meter.cluster(), upstream = %upstream.url(), identity, "forwarding");
+        let first_contact =
+            carrier.is_none().then(|| AbortOnDropHandle::new(tokio::spawn(reach(upstream.clone(), meter))));
+        Ok(Self {
+            repairs: compat::repairs(&config),
+            config,
+            upstream,
+            authenticators,
+            serving,
+            meter,
+            retired,
+            first_contact,
+        })
+    }
+
+    /// It stays true through later outages, when a 503 from the proxy tells clients more than a refused connection.
+    pub fn is_ready(&self) -> bool {
+        self.authenticators.is_ready() && self.first_contact.as_ref().is_none_or(AbortOnDropHandle::is_finished)
+    }
+}
+
+/// Returns once the upstream has given any answer.
+async fn reach(upstream: Arc<Upstream>, meter: Meter) {
+    let mut last_error = None;
+    loop {
+        let request = Outbound::get("/version");
+        let error = match tokio::time::timeout(CONTACT_TIMEOUT, upstream.send(request, OnBehalfOf::Nobody)).await {
+            Ok(Ok(_)) => return,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "no answer".into(),
+        };
+        if last_error.as_ref() != Some(&error) {
+            warn!(cluster = meter.cluster(), error, "waiting for the upstream");
+            last_error = Some(error);
+        }
+        tokio::time::sleep(CONTACT_INTERVAL).await;
+    }
+}

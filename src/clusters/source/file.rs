@@ -1,0 +1,19 @@
+//! The clusters file of `--config`, read again whenever it changes.
+
+use std::path::PathBuf;
+
+use futures_util::Stream;
+
+use crate::config::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig, file};
+use crate::error::SetupError;
+use crate::files::reload;
+
+pub fn open(
+    path: PathBuf,
+    process: &ProcessOptions,
+    flags: &ClusterOptions,
+) -> Result<(Vec<ClusterConfig>, impl Stream<Item = Result<Vec<ClusterConfig>, SetupError>> + use<>), SetupError> {
+    file::check_flags(flags)?;
+    let serving = ServingConfig::of_process(process, flags)?;
+    reload::watch(move |sources| file::parse(&path, &sources.read("--config", &path)?, &serving))
+}

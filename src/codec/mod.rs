@@ -1,0 +1,20 @@
+//! Framing and splicing of the formats that an apiserver speaks. Nothing here does I/O or knows of any repair.
+
+mod boundary;
+mod error;
+pub mod frames;
+pub mod gzip;
+pub mod json;
+pub mod protobuf;
+pub mod splice;
+#[cfg(test)]
+pub mod testing;
+mod transform;
+pub mod websocket;
+pub mod yaml;
+
+pub use self::boundary::EventBoundary;
+pub use self::error::{CodecError, check_held};
+#[cfg(test)]
+pub use self::error::{MAX_HELD_BYTES, MAX_NESTING};
+pub use self::transform::Transform;

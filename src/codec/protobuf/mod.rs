@@ -1,0 +1,4 @@
+//! Protobuf's wire format, and the envelope that Kubernetes puts around it.
+
+pub mod envelope;
+pub mod wire;

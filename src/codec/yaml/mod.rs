@@ -1,0 +1,3 @@
+//! YAML as the apiserver writes it.
+
+pub mod scalar;

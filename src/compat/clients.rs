@@ -1,0 +1,92 @@
+//! Which clients get a repair.
+
+use crate::api::identity::Identity;
+use crate::config::{ClientRule, LinkMode, LinkPolicy};
+
+/// Programs whose version is that of their client-go. Any other program's version says nothing about it.
+const COMPONENTS: [&str; 9] = [
+    "kubectl",
+    "kubelet",
+    "kubeadm",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+    "cloud-controller-manager",
+    "k3s",
+];
+const FIRST_MINOR_WITHOUT_LINKS: u32 = 20;
+
+impl LinkPolicy {
+    /// `always` beats `never`, since a needless link is harmless and a missing one is not.
+    pub fn wants_links(&self, user_agent: &str, identity: Option<&Identity>) -> bool {
+        let named_in = |rules: &[ClientRule]| rules.iter().any(|rule| rule.matches(user_agent, identity));
+        named_in(&self.always)
+            || !named_in(&self.never)
+                && match self.mode {
+                    LinkMode::Auto => !proves_modern(user_agent),
+                    LinkMode::Always => true,
+                    LinkMode::Never => false,
+                }
+    }
+}
+
+impl ClientRule {
+    pub fn matches(&self, user_agent: &str, identity: Option<&Identity>) -> bool {
+        match self {
+            Self::Agent(pattern) => glob(pattern, user_agent),
+            Self::User(pattern) => identity.is_some_and(|who| glob(pattern, &who.username)),
+            Self::Group(pattern) => identity.is_some_and(|who| who.groups.iter().any(|group| glob(pattern, group))),
+        }
+    }
+}
+
+fn proves_modern(user_agent: &str) -> bool {
+    let Some((program, rest)) = user_agent.split_once("/v1.") else { return false };
+    let minor = rest.split_once('.').and_then(|(minor, _)| minor.parse::<u32>().ok());
+    COMPONENTS.contains(&program.strip_suffix(".exe").unwrap_or(program))
+        && minor.is_some_and(|minor| minor >= FIRST_MINOR_WITHOUT_LINKS)
+}
+
+/// Whether all of `text` matches `pattern`, in which `*` stands for anything.
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((head, pattern)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let between = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+    between.and_then(|rest| middle.split('*').try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_kubernetes_components_with_a_recent_version_prove_to_be_modern() {
+        for (agent, modern) in [
+            ("kubectl/v1.34.3 (linux/amd64) kubernetes/df11db1", true),
+            ("kubectl.exe/v1.20.0 (windows/amd64) kubernetes/af46c47", true),
+            ("kube-scheduler/v1.31.1+k3s1 (linux/amd64) kubernetes/452dbbc/leader-election", true),
+            ("kubectl/v1.19.16 (linux/amd64) kubernetes/e37e4ab", false),
+            ("kubectl/v0.0.0 (linux/amd64) kubernetes/$Format", false),
+            ("my-operator/v1.25.0 (linux/amd64) kubernetes/$Format", false),
+            ("", false),
+        ] {
+            assert_eq!(proves_modern(agent), modern, "{agent}");
+        }
+    }
+
+    #[test]
+    fn patterns_match_the_whole_text() {
+        for (pattern, text, matches) in [
+            ("a", "a", true),
+            ("a", "ab", false),
+            ("*", "", true),
+            ("a*", "ab", true),
+            ("a*a", "a", false),
+            ("*b*c*", "abxcd", true),
+            ("*c*b*", "abxcd", false),
+        ] {
+            assert_eq!(glob(pattern, text), matches, "{pattern} {text}");
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What a repair is: a step between the proxy and the upstream that may change a request, repeat it, and wrap its reply.
+
+use std::net::IpAddr;
+
+use futures_util::future::BoxFuture;
+use http::Response;
+
+use crate::api::identity::Identity;
+use crate::api::route::Route;
+use crate::limits::{BudgetError, ProtobufBudget};
+use crate::telemetry::Meter;
+use crate::upstream::{BodyError, OnBehalfOf, Outbound, ReplyBody, Upstream, UpstreamError};
+
+pub trait Repair: Send + Sync {
+    /// Asked for every request, so it must be cheap.
+    fn applies(&self, call: &Call) -> bool;
+
+    /// Gets the reply from `next`, which may be asked any number of times.
+    fn run<'a>(&'a self, call: &'a Call, request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult>;
+}
+
+pub type RepairResult = Result<Response<ReplyBody>, RepairError>;
+
+/// What a client asks for, and who it is.
+pub struct Call<'a> {
+    /// As the client sent it, whatever a repair has made of the request since.
+    pub route: &'a Route,
+    /// For a passed-through token, only what the token claims.
+    pub identity: Option<&'a Identity>,
+    pub user_agent: &'a str,
+    pub client: IpAddr,
+    pub meter: Meter,
+    pub protobuf_budget: &'a ProtobufBudget,
+}
+
+/// The remaining repairs, and then the upstream. All that is sent through it is sent as the caller.
+#[derive(Clone, Copy)]
+pub struct Next<'a> {
+    pub repairs: &'a [Box<dyn Repair>],
+    pub call: &'a Call<'a>,
+    pub upstream: &'a Upstream,
+    pub who: OnBehalfOf<'a>,
+}
+
+impl Next<'_> {
+    pub async fn send(mut self, request: Outbound) -> RepairResult {
+        while let Some(repair) = self.repairs.split_off_first() {
+            if repair.applies(self.call) {
+                return repair.run(self.call, request, self).await;
+            }
+        }
+        Ok(self.upstream.send(request, self.who).await?)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RepairError {
+    #[error("the request's body broke off or took too long")]
+    RequestBody,
+    #[error(transparent)]
+    Upstream(#[from] UpstreamError),
+    #[error(transparent)]
+    ReplyBody(#[from] BodyError),
+    #[error(transparent)]
+    Budget(#[from] BudgetError),
+}

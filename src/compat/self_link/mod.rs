@@ -1,0 +1,157 @@
+//! `metadata.selfLink`, put back into replies for clients from before Kubernetes 1.20.
+
+mod buffered;
+mod json;
+mod links;
+pub mod protobuf;
+mod rewriter;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, VARY};
+use http::{HeaderValue, Response, StatusCode};
+use http_body::Body;
+use tracing::warn;
+
+use self::buffered::hold_and_relink;
+use self::buffered::{Buffered, SMALL_REPLY};
+pub use self::links::Links;
+pub use self::rewriter::Rewriter;
+use super::compression::{deflated, inflated};
+use super::repair::{Call, Next, Repair, RepairResult};
+use crate::api::media::{Format, accepts_gzip, rewritable_accept};
+use crate::config::LinkPolicy;
+use crate::telemetry::Meter;
+use crate::telemetry::log::has_room;
+use crate::upstream::{BatchedBody, BodyError, Flush, Outbound, ReplyBody};
+
+pub struct SelfLink {
+    policy: LinkPolicy,
+}
+
+impl SelfLink {
+    pub fn new(policy: LinkPolicy) -> Self {
+        Self { policy }
+    }
+}
+
+impl Repair for SelfLink {
+    fn applies(&self, call: &Call) -> bool {
+        self.policy.wants_links(call.user_agent, call.identity)
+    }
+
+    fn run<'a>(&'a self, call: &'a Call, mut request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult> {
+        Box::pin(async move {
+            let plan = Plan::new(call, &mut request);
+            let response = next.send(request).await?;
+            match plan {
+                Some(plan) if response.status().is_success() => plan.apply(call, response).await,
+                Some(plan) if response.status() == StatusCode::SWITCHING_PROTOCOLS && call.route.is_watch() => {
+                    call.meter.rewrite("websocket", "rewritten");
+                    Ok(response.map(|body| body.upgraded(Rewriter::websocket(plan.links))))
+                }
+                _ => Ok(response),
+            }
+        })
+    }
+}
+
+/// What must be remembered of a request to give its reply links.
+struct Plan {
+    links: Links,
+    wants_gzip: bool,
+    is_write: bool,
+}
+
+impl Plan {
+    /// Also makes the request ask for a reply that can be read.
+    fn new(call: &Call, request: &mut Outbound) -> Option<Self> {
+        let (links, headers) = (Links::for_route(call.route)?, &mut request.headers);
+        if let Some(accept) = headers.get(ACCEPT).and_then(rewritable_accept) {
+            headers.insert(ACCEPT, accept);
+        }
+        let wants_gzip = accepts_gzip(headers);
+        headers.remove(ACCEPT_ENCODING);
+        Some(Self { links: links.accepting(headers.get(ACCEPT)), wants_gzip, is_write: !request.method.is_safe() })
+    }
+
+    async fn apply(self, call: &Call<'_>, response: Response<ReplyBody>) -> RepairResult {
+        let (mut head, mut body) = response.into_parts();
+        let encoding = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity");
+        let readable = encoding.is_none_or(|encoding| encoding == "gzip") && !body.is_end_stream();
+        let Some(format) = head.headers.get(CONTENT_TYPE).and_then(Format::of).filter(|_| readable) else {
+            call.meter.rewrite("other", "unsupported");
+            return Ok(Response::from_parts(head, body));
+        };
+        if encoding.is_some() {
+            head.headers.remove(CONTENT_ENCODING);
+            body = inflated(body);
+        }
+        let length = head.headers.remove(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+
+        let (meter, label) = (call.meter, label(format));
+        let mut result = "rewritten";
+        let flush = if self.links.is_collection() { Flush::InBatches } else { Flush::AtOnce };
+        let streamed = |body, rewriter| {
+            let chunks = BatchedBody::new(body, Some(Box::new(rewriter)), flush);
+            ReplyBody::streamed(chunks.map_err(move |error| note_failure(meter, label, error)))
+        };
+        body = match format {
+            Format::Json => streamed(body, Rewriter::json(self.links)),
+            Format::Yaml => streamed(body, Rewriter::yaml(self.links)),
+            Format::ProtobufWatch => streamed(body, Rewriter::protobuf_watch(self.links)),
+            Format::Protobuf => match Box::pin(hold_and_relink(body, &self.links, call.protobuf_budget)).await {
+                Ok(Buffered::Relinked(body)) => body,
+                // The write has happened, and an error would make the client repeat it.
+                Ok(Buffered::OverBudget(body, _)) if self.is_write => {
+                    result = "over_budget";
+                    body
+                }
+                Ok(Buffered::OverBudget(_, error)) => {
+                    meter.rewrite(label, "over_budget");
+                    return Err(error.into());
+                }
+                Err(error) => return Err(note_failure(meter, label, error).into()),
+            },
+        };
+        meter.rewrite(label, result);
+
+        // Whether to compress depends on the size, and a small reply is cheapest to send in one piece.
+        if !call.route.is_watch() && (self.wants_gzip || length.is_some_and(|length| length <= SMALL_REPLY)) {
+            body = body.gather(SMALL_REPLY).await?;
+        }
+        match &body {
+            ReplyBody::Whole(bytes) => drop(head.headers.insert(CONTENT_LENGTH, bytes.len().into())),
+            _ if self.wants_gzip => {
+                head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+                if !head.headers.get_all(VARY).iter().any(|vary| vary == "Accept-Encoding") {
+                    head.headers.append(VARY, HeaderValue::from_static("Accept-Encoding"));
+                }
+                body = deflated(body);
+            }
+            _ => {}
+        }
+        Ok(Response::from_parts(head, body))
+    }
+}
+
+fn label(format: Format) -> &'static str {
+    match format {
+        Format::Json => "json",
+        Format::Yaml => "yaml",
+        Format::Protobuf | Format::ProtobufWatch => "protobuf",
+    }
+}
+
+fn note_failure(meter: Meter, format: &'static str, error: BodyError) -> BodyError {
+    if let BodyError::Codec(cause) = &error {
+        meter.rewrite(format, "failed");
+        if has_room(meter, "broken_reply") {
+            warn!(cluster = meter.cluster(), format, %cause, "aborted a reply that could not be given its links");
+        }
+    }
+    error
+}

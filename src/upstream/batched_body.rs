@@ -1,0 +1,75 @@
+//! Moves a body's chunks on: through a transform if there is one, and in batches if nobody waits for the first.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::Stream;
+use tokio::time::{Sleep, sleep};
+
+use super::reply_body::{BodyError, ReplyBody};
+use crate::codec::Transform;
+
+/// The apiserver sends a list 4 KiB at a time, and a write to the client for each would cost more than all the rest.
+const BATCH: usize = 112 * 1024;
+/// A batch ends with the chunk that fills it.
+const OVERSHOOT: usize = 16 * 1024;
+/// A slow list must still be seen to move, or its connection would be closed as idle.
+const LONGEST_HOLD: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flush {
+    AtOnce,
+    /// For lists, which are of no use to a client until they end.
+    InBatches,
+}
+
+pub struct BatchedBody {
+    /// None once it has ended.
+    body: Option<ReplyBody>,
+    transform: Option<Box<dyn Transform>>,
+    flush: Flush,
+    out: BytesMut,
+    deadline: Option<Pin<Box<Sleep>>>,
+}
+
+impl BatchedBody {
+    pub fn new(body: ReplyBody, transform: Option<Box<dyn Transform>>, flush: Flush) -> Self {
+        Self { body: Some(body), transform, flush, out: BytesMut::new(), deadline: None }
+    }
+}
+
+impl Stream for BatchedBody {
+    type Item = Result<Bytes, BodyError>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { body, transform, flush, out, deadline } = self.get_mut();
+        let enough = if *flush == Flush::InBatches { BATCH } else { 1 };
+        while let Some(source) = body.as_mut().filter(|_| out.len() < enough) {
+            let Poll::Ready(chunk) = source.poll_chunk(cx) else {
+                if out.is_empty() {
+                    return Poll::Pending;
+                }
+                ready!(deadline.get_or_insert_with(|| Box::pin(sleep(LONGEST_HOLD))).as_mut().poll(cx));
+                break;
+            };
+            let Some(chunk) = chunk.transpose()? else {
+                *body = None;
+                transform.as_mut().map_or(Ok(()), |transform| transform.finish(out))?;
+                break;
+            };
+            // A list that fits one chunk needs no room for a batch.
+            if *flush == Flush::InBatches && !out.is_empty() {
+                out.reserve(BATCH + OVERSHOOT - out.len());
+            }
+            match transform {
+                Some(transform) => transform.push(&chunk, out)?,
+                None => out.extend_from_slice(&chunk),
+            }
+        }
+        *deadline = None;
+        // Taken whole, so that an idle watch holds no buffer.
+        Poll::Ready((!out.is_empty()).then(|| Ok(std::mem::take(out).freeze())))
+    }
+}

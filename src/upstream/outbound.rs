@@ -1,0 +1,58 @@
+//! A request on its way to an apiserver.
+
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderMap, Method};
+
+use super::request_body::RequestBody;
+use crate::api::credentials::Token;
+use crate::api::identity::IdentityHeaders;
+
+/// Whom a request is sent as. There is no way to forward one under the proxy's credential alone.
+#[derive(Clone, Copy)]
+pub enum OnBehalfOf<'a> {
+    Nobody,
+    Bearer(&'a Token),
+    Identity(&'a IdentityHeaders),
+}
+
+/// The connections that a request may share.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pool {
+    /// HTTP/2, with other short requests.
+    Short,
+    /// HTTP/2, with other watches.
+    Watch,
+    /// HTTP/1.1, alone while it lasts: for what may make the apiserver close the connection, or may clog it.
+    Dedicated,
+    /// A new HTTP/1.1 connection that is never used again.
+    Upgrade,
+}
+
+pub struct Outbound {
+    pub method: Method,
+    /// The client's `Host`.
+    pub host: Option<Authority>,
+    pub path: PathAndQuery,
+    pub headers: HeaderMap,
+    pub body: RequestBody,
+    pub pool: Pool,
+}
+
+impl Outbound {
+    pub fn get(path: &'static str) -> Self {
+        let (path, body) = (PathAndQuery::from_static(path), RequestBody::whole(Default::default()));
+        Self { method: Method::GET, host: None, path, headers: HeaderMap::new(), body, pool: Pool::Dedicated }
+    }
+
+    pub fn with_body(&self, body: RequestBody) -> Self {
+        let Self { method, host, path, headers, pool, .. } = self;
+        Self {
+            method: method.clone(),
+            host: host.clone(),
+            path: path.clone(),
+            headers: headers.clone(),
+            body,
+            pool: *pool,
+        }
+    }
+}
