@@ -9,6 +9,7 @@ use rustls::pki_types::DnsName;
 
 use super::clients::LinkPolicy;
 use super::options::{ClusterOptions, IdentityMode};
+use super::pair::PairFiles;
 use super::serving::ServingConfig;
 use super::units::GoDuration;
 use crate::error::SetupError;
@@ -87,12 +88,6 @@ pub struct HostConfig {
     pub prefix: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct PairFiles {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-}
-
 impl ClusterConfig {
     /// The only cluster of a process that has no clusters file.
     pub fn from_flags(flags: &ClusterOptions) -> Result<Self, SetupError> {
@@ -143,22 +138,6 @@ impl ClusterConfig {
             repair_pod_priority: options.repair_pod_priority,
             is_from_file: false,
         })
-    }
-}
-
-impl PairFiles {
-    pub(super) fn both_or_neither(
-        (certificate_flag, certificate): (&str, &Option<PathBuf>),
-        (key_flag, key): (&str, &Option<PathBuf>),
-    ) -> Result<Option<Self>, SetupError> {
-        let lacking =
-            |given, missing| SetupError::new(format!("{given} is set without {missing}"), "set both, or neither");
-        match (certificate.clone(), key.clone()) {
-            (Some(certificate), Some(key)) => Ok(Some(Self { certificate, key })),
-            (None, None) => Ok(None),
-            (Some(_), None) => Err(lacking(certificate_flag, key_flag)),
-            (None, Some(_)) => Err(lacking(key_flag, certificate_flag)),
-        }
     }
 }
 

@@ -5,13 +5,15 @@ mod cluster;
 pub mod file;
 mod lists;
 mod options;
+mod pair;
 mod process;
 mod serving;
 pub mod units;
 
 pub use clients::{ClientRule, LinkMode, LinkPolicy};
-pub use cluster::{Authentication, ClusterConfig, HostConfig, IdentityConfig, KubeSource, PairFiles, UpstreamConfig};
+pub use cluster::{Authentication, ClusterConfig, HostConfig, IdentityConfig, KubeSource, UpstreamConfig};
 pub use options::ClusterOptions;
+pub use pair::PairFiles;
 pub use process::{Limits, ProcessOptions};
 pub use serving::{Authority, LOOPBACK_NAMES, ServingConfig, certificate_name};
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use rustls::pki_types::ServerName;
 
-use super::cluster::PairFiles;
 use super::options::ClusterOptions;
+use super::pair::PairFiles;
 use super::process::ProcessOptions;
 use crate::error::SetupError;
 
