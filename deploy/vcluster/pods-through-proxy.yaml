@@ -1,4 +1,4 @@
-# Values for vcluster's own chart, 0.20 or later, that send its pods to the proxy. See docs/vcluster.md.
+# Values for vcluster's own chart, 0.20 or later, that send its pods to the proxy. See docs/vcluster-pods.md.
 # Add: --set controlPlane.service.spec.selector.release=NAME
 controlPlane:
   service:
