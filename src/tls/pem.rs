@@ -82,7 +82,7 @@ impl Pair {
         let key = any_supported_type(&self.key.private_key()?).map_err(|_| {
             self.key.error("holds a key that is damaged or too weak", "use RSA of 2048 bits or more, ECDSA or Ed25519")
         })?;
-        // rustls's own comparison refuses X.509 v1, which is the peer's to judge.
+        // rustls's own comparison refuses X.509 v1, which is the peer's to check.
         let leaf = chain.first().and_then(|der| x509_parser::parse_x509_certificate(der).ok());
         if leaf.map(|(_, leaf)| leaf.tbs_certificate.subject_pki.raw) != key.public_key().as_deref() {
             let problem = format!("does not match the first certificate in {}", self.certificate.origin);

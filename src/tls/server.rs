@@ -26,7 +26,7 @@ pub fn server_config(certificates: Arc<dyn ResolvesServerCert>) -> Arc<ServerCon
 /// Asks for a client certificate and checks only that the client holds its key.
 ///
 /// Whether the certificate is trusted depends on the cluster that a request is for, and an untrusted one must leave
-/// room for a token. So that is judged for each request, by [`super::ClientCa`].
+/// room for a token. So that is checked for each request, by [`super::ClientCa`].
 #[derive(Debug)]
 struct ProofOfKey(WebPkiSupportedAlgorithms);
 

@@ -1,7 +1,7 @@
 //! Finds the end of an object or array without parsing it, 64 bytes at a time. Most of a reply passes through here.
 //!
 //! Each block becomes bit masks, one bit a byte, as in simdjson (Langdale and Lemire, 2019). Only strings and the
-//! balance of brackets are followed; judging the rest is left to the client.
+//! balance of brackets are followed; checking the rest is left to the client.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};

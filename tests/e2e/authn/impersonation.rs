@@ -1,4 +1,4 @@
-//! `kubectl --as`, which every identity mode must judge by the caller's own rights.
+//! `kubectl --as`, which every identity mode must authorize by the caller's own rights.
 
 use lab::{Client, Identity, virtual_cluster};
 use serde_json::{Value, json};

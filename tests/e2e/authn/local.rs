@@ -1,4 +1,4 @@
-//! Tokens that the proxy judges alone.
+//! Tokens that the proxy validates alone.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Tokens that the upstream's TokenReview judges.
+//! Tokens that the upstream's TokenReview validates.
 
 use futures_util::future::join_all;
 use lab::{Identity, claims_of, virtual_cluster, wait_until};

@@ -12,9 +12,9 @@ use super::{Doctor, old_cluster};
 async fn a_sound_setup_passes_in_every_mode_also_without_self_subject_review() {
     let (current, old, host) = tokio::join!(virtual_cluster(), old_cluster(), host_cluster());
     for api in [current, old] {
-        let judging = || Doctor::of(&api.admin).file("--client-ca-file", &api.cluster.ca.cert).host(&host.admin);
+        let doctor = || Doctor::of(&api.admin).file("--client-ca-file", &api.cluster.ca.cert).host(&host.admin);
         for (doctor, identity) in
-            [(judging(), "impersonate"), (judging().front_proxy(&api.cluster.front_proxy), "front proxy")]
+            [(doctor(), "impersonate"), (doctor().front_proxy(&api.cluster.front_proxy), "front proxy")]
         {
             let report = doctor.flag("--ignore=priority-class").ends_with(0).await;
             report.has("identity", "ok", identity).has("keys", "ok", lab::ISSUER).has("host-rbac", "ok", "");

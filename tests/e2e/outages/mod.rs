@@ -124,7 +124,7 @@ async fn a_host_that_hangs_or_is_down_costs_only_its_uncached_tokens() {
     assert_only_refused(&while_down).await;
 }
 
-/// New callers whom the proxy judges by a key, by a certificate, and by the upstream's review.
+/// New callers whom the proxy authenticates by a key, by a certificate, and by the upstream's review.
 async fn callers(proxy: &Proxy, api: &ApiServer) -> Vec<Client> {
     let (namespace, anonymous) = (api.namespace().await, proxy.client());
     api.service_account(&namespace, "app").await;

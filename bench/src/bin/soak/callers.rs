@@ -33,7 +33,7 @@ async fn keep_one_connection(world: &World) {
     let connection = caller.client(1).pinned().await;
     while caller.pause(25).await {
         let get = get_pod(world.as_local(&connection));
-        world.tally.judge("get, on one lasting connection", &caller.path(), get).await;
+        world.tally.count("get, on one lasting connection", &caller.path(), get).await;
     }
 }
 
@@ -47,13 +47,13 @@ impl Caller<'_> {
         let tally = &self.world.tally;
         for turn in 0.. {
             let client = self.world.as_local(&self.client(turn));
-            tally.judge("get", &self.path(), get_pod(client.clone())).await;
+            tally.count("get", &self.path(), get_pod(client.clone())).await;
             let list = async {
                 let list = expect(200, client.get(MAPS)).await?.json();
                 require(list["metadata"]["selfLink"] == MAPS, &list["metadata"])?;
                 list["items"].as_array().into_iter().flatten().try_for_each(|item| require_link(MAPS, item))
             };
-            tally.judge("list", &self.path(), list).await;
+            tally.count("list", &self.path(), list).await;
             if !self.pause(200).await {
                 return;
             }
@@ -64,10 +64,10 @@ impl Caller<'_> {
         let World { tally, host_token, certificate, .. } = self.world;
         for turn in 0.. {
             let client = self.client(turn);
-            tally.judge("local token", &self.path(), is(LOCAL_USER, self.world.as_local(&client))).await;
-            tally.judge("host token", &self.path_with_host(), is(HOST_USER, client.with_token(host_token))).await;
+            tally.count("local token", &self.path(), is(LOCAL_USER, self.world.as_local(&client))).await;
+            tally.count("host token", &self.path_with_host(), is(HOST_USER, client.with_token(host_token))).await;
             let client = client.with_certificate(&certificate.borrow());
-            tally.judge("client certificate", &self.path(), is(CERTIFICATE_USER, client)).await;
+            tally.count("client certificate", &self.path(), is(CERTIFICATE_USER, client)).await;
             if !self.pause(200).await {
                 return;
             }
@@ -87,7 +87,7 @@ impl Caller<'_> {
                 _ => ("bad token", Credential::Token(unique("junk"))),
             };
             let request = credential.on(&self.client(turn / 6)).get(PODS);
-            self.world.tally.judge(work, &self.path_with_host(), expect(401, request)).await;
+            self.world.tally.count(work, &self.path_with_host(), expect(401, request)).await;
             if !self.pause(1000).await {
                 return;
             }
@@ -106,14 +106,14 @@ impl Caller<'_> {
                 require(created["data"] == data, &created["metadata"])?;
                 require_link(MAPS, &created).map(|()| link(MAPS, &created))
             };
-            if let Some(path) = tally.judge("create", &self.path(), create).await {
+            if let Some(path) = tally.count("create", &self.path(), create).await {
                 acknowledged.push(serial);
                 kept.push_back(path);
             }
             if kept.len() > KEPT
                 && let Some(oldest) = kept.pop_front()
             {
-                tally.judge("delete", &self.path(), expect(200, client.delete(&oldest))).await;
+                tally.count("delete", &self.path(), expect(200, client.delete(&oldest))).await;
             }
         }
         acknowledged
@@ -130,7 +130,7 @@ impl Caller<'_> {
                 let is_whole = output.code == Some(0) && output.stdout.len() == input.len();
                 is_whole.then_some(()).ok_or(Fault::Unavailable(format!("the echo is short: {}", output.stderr)))
             };
-            self.world.tally.judge(work, &self.path(), echo).await;
+            self.world.tally.count(work, &self.path(), echo).await;
             if !self.pause(4000).await {
                 return;
             }

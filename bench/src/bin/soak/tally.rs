@@ -44,7 +44,7 @@ struct Counts {
 
 impl Tally {
     /// Runs `attempt`, which needs the servers that `outages` belong to.
-    pub async fn judge<T>(
+    pub async fn count<T>(
         &self,
         work: &'static str,
         outages: &[&Outage],
@@ -111,7 +111,7 @@ mod tests {
     async fn an_outage_excuses_only_unavailability_of_what_needs_that_server() {
         let (tally, away, present) = (Tally::default(), Outage::default(), Outage::default());
         let faults_after = async |outage: &Outage, fault| {
-            away.during(tally.judge::<()>("work", &[outage], async { Err(fault) })).await;
+            away.during(tally.count::<()>("work", &[outage], async { Err(fault) })).await;
             tally.faults.get()
         };
         assert_eq!(faults_after(&away, Fault::Unavailable("503".into())).await, 0);

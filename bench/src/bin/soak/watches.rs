@@ -108,7 +108,7 @@ impl Journal {
         loop {
             let client = world.as_local(&replica.proxy.client().with_http(watcher.http));
             let watching = self.watch(&client, watcher.seconds, &watcher.log, |object| require_link(MAPS, object));
-            if world.tally.judge("watch", &[&replica.outage, &world.upstream_outage], watching).await.is_none() {
+            if world.tally.count("watch", &[&replica.outage, &world.upstream_outage], watching).await.is_none() {
                 sleep(Duration::from_millis(500)).await;
             }
         }
