@@ -46,8 +46,9 @@ async fn run(options: Options) -> Result<(), lab::Error> {
     let out = options.out.clone().unwrap_or_else(|| bench::target_dir().join("bench"));
     fs::create_dir_all(&out).map_err(|error| format!("cannot create {}: {error}", out.display()))?;
     let binary = bench::vestibule(options.binary.as_deref())?;
+    let baseline = options.baseline.as_deref().map(|path| bench::vestibule(Some(path))).transpose()?;
     machine::raise_descriptor_limit()?;
-    let launcher = Launcher { binary, cores: Cores::claim()? };
+    let launcher = Launcher { binary, baseline, cores: Cores::claim()? };
     let started = Instant::now();
 
     let (capture, workload) = match Capture::cached().filter(|_| on_real.is_empty()) {

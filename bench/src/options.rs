@@ -25,6 +25,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub binary: Option<PathBuf>,
 
+    /// Also measure this vestibule, in the same rounds, to see what a change costs
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+
     /// How often each contender is measured. Many short rounds even out a machine whose speed drifts
     #[arg(long, value_name = "COUNT", default_value = "21")]
     rounds: NonZeroUsize,
@@ -53,7 +57,9 @@ impl Options {
     }
 
     pub fn includes(&self, kind: Kind) -> bool {
-        if self.contenders.is_empty() {
+        if kind == Kind::Baseline {
+            self.baseline.is_some()
+        } else if self.contenders.is_empty() {
             self.hold.is_none() || kind == Kind::Vestibule
         } else {
             self.contenders.contains(&kind)

@@ -18,6 +18,8 @@ use crate::workload::Workload;
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Kind {
     Vestibule,
+    /// The other vestibule, of --baseline
+    Baseline,
     Nginx,
     /// HAProxy with HTTP/1.1 to the upstream
     HaproxyH1,
@@ -28,7 +30,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const WITH_TLS: [Self; 4] = [Self::Vestibule, Self::Nginx, Self::HaproxyH1, Self::HaproxyH2];
+    pub const WITH_TLS: [Self; 5] = [Self::Vestibule, Self::Baseline, Self::Nginx, Self::HaproxyH1, Self::HaproxyH2];
 
     pub fn name(self) -> String {
         self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
@@ -59,14 +61,16 @@ impl Upstream {
 
 pub struct Launcher {
     pub binary: PathBuf,
+    pub baseline: Option<PathBuf>,
     pub cores: Cores,
 }
 
 impl Launcher {
     pub async fn start(&self, kind: Kind, upstream: &Upstream, tuning: Tuning) -> Contender {
         let running = match kind {
-            Kind::Vestibule => {
-                let builder = Proxy::builder_at(&self.binary, &upstream.cluster, upstream.port).flag("--workers=1");
+            Kind::Vestibule | Kind::Baseline => {
+                let binary = self.baseline.as_ref().filter(|_| kind == Kind::Baseline).unwrap_or(&self.binary);
+                let builder = Proxy::builder_at(binary, &upstream.cluster, upstream.port).flag("--workers=1");
                 let proxy = self.cores.on_contenders(|| builder.spawn());
                 proxy.ready().await;
                 Running::Vestibule(proxy)
@@ -104,7 +108,7 @@ pub fn version(kind: Kind) -> Option<String> {
     let (name, program) = match kind {
         Kind::Nginx => ("nginx", DebianProgram::Nginx),
         Kind::HaproxyH1 | Kind::HaproxyH2 => ("HAProxy", DebianProgram::HaProxy),
-        Kind::Vestibule | Kind::Kubectl => return None,
+        Kind::Vestibule | Kind::Baseline | Kind::Kubectl => return None,
     };
     let output = command(program.path()).arg("-v").output().ok()?;
     let text = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;

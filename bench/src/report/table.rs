@@ -14,7 +14,7 @@ impl Report {
         let parts = [
             format!("{}\n{}\n", self.conditions, LEGEND),
             table(&peers, self.comparisons().map(comparison)),
-            table(&alone, self.figures().map(figure)),
+            table(&alone, self.figures().map(figure).chain(self.comparisons().filter_map(against_baseline))),
         ];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
@@ -44,6 +44,12 @@ fn figure(row: &Figure) -> Vec<String> {
     let mut cells = vec![row.label.clone(), cell(row.unit, &row.measured), against.unwrap_or_default()];
     cells.extend(verdict(row.unit, row.target, median_if_any(&row.measured), reference));
     cells
+}
+
+fn against_baseline(row: &Comparison) -> Option<Vec<String>> {
+    let mut alone = Figure::new(&format!("{}: {}", row.work, row.measure), row.unit, Target::None).against("baseline");
+    (alone.measured, alone.reference) = (row.of(Kind::Vestibule), row.of(Kind::Baseline));
+    (!alone.reference.is_empty()).then(|| figure(&alone))
 }
 
 fn cell(unit: Unit, samples: &[f64]) -> String {

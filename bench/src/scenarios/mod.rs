@@ -156,7 +156,7 @@ impl Bench {
 /// vestibule must add the links and change nothing else. A peer must change nothing.
 fn is_faithful(contender: &Contender, call: &Call, reply: &[u8], original: &[u8]) -> bool {
     match contender.kind {
-        Kind::Vestibule => call.format.is_linked(reply, original, &call.path),
+        Kind::Vestibule | Kind::Baseline => call.format.is_linked(reply, original, &call.path),
         _ => reply == original,
     }
 }
