@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use crate::clusters::Clusters;
 use crate::config::{ClusterOptions, ProcessOptions};
 use crate::error::SetupError;
+use crate::limits::Budget;
 use crate::proxy::Proxy;
 use crate::server::{self, Admin, Server, Shutdown, Workers};
 use crate::tls;
@@ -21,17 +22,20 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
     }
     options.check()?;
     let shutdown = Shutdown::default();
-    let clusters = Arc::new(Clusters::start(&options, &flags, shutdown.draining.clone())?);
+    let budget = Budget::new(&options.limits);
+    tokio::spawn(budget.clone().follow_heap());
+    let clusters = Arc::new(Clusters::start(&options, &flags, budget.clone(), shutdown.draining.clone())?);
     let api_port = server::listen("--listen", options.listen)?;
     let admin_port = server::listen("--admin-listen", options.admin_listen)?;
     let (workers, mut signals) = (Workers::start(options.workers)?, Signals::new()?);
 
     let address = api_port.local_addr().unwrap_or(options.listen);
     announce(&clusters, address, admin_port.local_addr().unwrap_or(options.admin_listen));
-    tokio::spawn(Admin { clusters: clusters.clone(), leaving: shutdown.leaving.clone() }.run(admin_port));
+    tokio::spawn(Admin::new(clusters.clone(), budget.clone(), shutdown.leaving.clone()).run(admin_port));
     let server = Server {
         tls: tls::server_config(clusters.clone()).into(),
         proxy: Proxy::new(clusters, &options),
+        budget,
         limits: options.limits.clone(),
         shutdown: shutdown.clone(),
     };

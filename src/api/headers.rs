@@ -1,9 +1,11 @@
-//! The headers that concern one connection only, which no proxy passes on (RFC 9110, section 7.6.1).
+//! The headers that a proxy does not pass on.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use std::ops::{Deref, DerefMut};
+
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName};
 
-/// Also drops the headers that `Connection` names, and those that `also` picks.
+/// Drops those that concern one connection only (RFC 9110, section 7.6.1), and those that `also` picks.
 pub fn drop_hop_by_hop(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
     let is_hop_by_hop = |name: &HeaderName| {
         matches!(
@@ -30,4 +32,47 @@ pub fn drop_hop_by_hop(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bo
     for name in dropped {
         headers.remove(name);
     }
+}
+
+/// Headers that may go to an upstream. They can't be made without dropping those by which a client would pose as
+/// someone else to a server that trusts the proxy.
+#[derive(Clone, Default)]
+pub struct ForwardedHeaders(HeaderMap);
+
+impl From<HeaderMap> for ForwardedHeaders {
+    fn from(mut headers: HeaderMap) -> Self {
+        drop_hop_by_hop(&mut headers, |name| {
+            [AUTHORIZATION, EXPECT, UPGRADE].contains(name) || name.as_str().starts_with("x-remote-")
+        });
+        Self(headers)
+    }
+}
+
+impl ForwardedHeaders {
+    pub fn drop_impersonation(&mut self) {
+        let is_impersonation = |name: &&HeaderName| name.as_str().starts_with("impersonate-");
+        for name in self.0.keys().filter(is_impersonation).cloned().collect::<Vec<_>>() {
+            self.0.remove(name);
+        }
+    }
+}
+
+impl Deref for ForwardedHeaders {
+    type Target = HeaderMap;
+
+    fn deref(&self) -> &HeaderMap {
+        &self.0
+    }
+}
+
+impl DerefMut for ForwardedHeaders {
+    fn deref_mut(&mut self) -> &mut HeaderMap {
+        &mut self.0
+    }
+}
+
+/// An estimate of the memory that they take, in which a field costs far more than its text.
+pub fn footprint(headers: &HeaderMap) -> usize {
+    headers.values().map(|value| 128 + value.len()).sum::<usize>()
+        + headers.keys().map(|name| name.as_str().len()).sum::<usize>()
 }

@@ -63,7 +63,7 @@ pub fn run() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| hide_content(variables::name_the_source(error)).exit());
     let outcome = match cli.command {
         Command::Serve(settings) => {
-            telemetry::log::init(&settings.process.log);
+            let _log = telemetry::log::init(&settings.process.log);
             variables::misspelled().iter().for_each(|mistake| warn!("{mistake}"));
             block_on(app::serve(settings.process, settings.cluster)).map(|()| ExitCode::SUCCESS)
         }

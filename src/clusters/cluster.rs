@@ -1,4 +1,4 @@
-//! All that belongs to one upstream cluster: its connections, keys, caches and certificate.
+//! All that belongs to one upstream cluster: its connections, keys, caches and repairs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,14 +7,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
+use super::registration::Registration;
 use crate::api::identity::Carrier;
 use crate::authn::Authenticators;
 use crate::compat::{self, Repair};
-use crate::config::file::with_keys;
 use crate::config::{ClusterConfig, IdentityConfig};
 use crate::error::SetupError;
 use crate::telemetry::Meter;
-use crate::tls::Serving;
 use crate::upstream::{OnBehalfOf, Outbound, Role, Upstream};
 
 const CONTACT_INTERVAL: Duration = Duration::from_millis(500);
@@ -25,7 +24,7 @@ pub struct Cluster {
     pub upstream: Arc<Upstream>,
     pub authenticators: Authenticators,
     pub repairs: Vec<Box<dyn Repair>>,
-    pub serving: Option<Serving>,
+    pub registration: Registration,
     pub meter: Meter,
     /// Ends the cluster's watches, at shutdown or when the clusters file replaces it.
     pub retired: CancellationToken,
@@ -35,14 +34,16 @@ pub struct Cluster {
 
 impl Cluster {
     /// Reads every file, and needs no apiserver to be up.
-    pub fn start(config: ClusterConfig, retired: CancellationToken) -> Result<Self, SetupError> {
-        let is_from_file = config.is_from_file;
-        Self::load(config, retired).map_err(|error| if is_from_file { with_keys(error) } else { error })
+    pub fn start(
+        config: ClusterConfig,
+        registration: Registration,
+        retired: CancellationToken,
+    ) -> Result<Self, SetupError> {
+        Self::load(config.clone(), registration, retired).map_err(|error| config.reword(error))
     }
 
-    fn load(config: ClusterConfig, retired: CancellationToken) -> Result<Self, SetupError> {
-        let meter = Meter::new(&config.name);
-        let serving = config.serving.as_ref().map(|serving| Serving::start(serving, meter)).transpose()?;
+    fn load(config: ClusterConfig, registration: Registration, retired: CancellationToken) -> Result<Self, SetupError> {
+        let meter = registration.meter;
         let (role, carrier, identity) = match &config.identity {
             IdentityConfig::FrontProxy(pair) => {
                 (Role::FrontProxy(pair.clone()), Some(Carrier::FrontProxy), "front-proxy")
@@ -71,7 +72,7 @@ impl Cluster {
             config,
             upstream,
             authenticators,
-            serving,
+            registration,
             meter,
             retired,
             first_contact,

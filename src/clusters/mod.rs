@@ -3,7 +3,9 @@
 //! A [`source`] says which should exist, the reconciler starts and retires them, and the table picks one for a request.
 
 mod cluster;
+mod entry;
 mod reconciler;
+mod registration;
 pub mod source;
 mod table;
 
@@ -17,10 +19,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::cluster::Cluster;
+pub use self::entry::Entry;
 use self::reconciler::Reconciler;
+pub use self::registration::Registration;
 use self::table::ClusterTable;
 use crate::config::{ClusterOptions, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
+use crate::limits::Budget;
 use crate::telemetry::Meter;
 use crate::tls::Serving;
 
@@ -36,22 +41,23 @@ impl Clusters {
     pub fn start(
         process: &ProcessOptions,
         flags: &ClusterOptions,
+        budget: Arc<Budget>,
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
         let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
         let (first, updates) = source::open(process, flags)?;
-        let (table, mut reconciler) = (Arc::<ArcSwap<_>>::default(), Reconciler::new(draining));
-        table.store(reconciler.reconcile(first)?.into());
-        let following = tokio::spawn(reconciler.follow(updates, table.clone()));
-        Ok(Self { serving, table, _reconciler: AbortOnDropHandle::new(following) })
+        let mut reconciler = Reconciler::new(budget, draining);
+        reconciler.reconcile(first)?;
+        let table = reconciler.table.clone();
+        Ok(Self { serving, table, _reconciler: AbortOnDropHandle::new(tokio::spawn(reconciler.follow(updates))) })
     }
 
-    pub fn all(&self) -> Vec<Arc<Cluster>> {
+    pub fn all(&self) -> Vec<Arc<Entry>> {
         self.table.load().all.clone()
     }
 
     /// See [`ClusterTable::select`].
-    pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<Arc<Cluster>> {
+    pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<Arc<Entry>> {
         self.table.load().select(host, handshake_name, path).cloned()
     }
 }

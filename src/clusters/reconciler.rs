@@ -1,77 +1,92 @@
 //! Takes the process from one list of clusters to the next.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::StreamExt;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::cluster::Cluster;
+use super::entry::Entry;
+use super::registration::Registration;
 use super::source::Updates;
 use super::table::ClusterTable;
 use crate::config::ClusterConfig;
 use crate::error::SetupError;
-use crate::files::reload::{POLL_INTERVAL, ReloadLog};
+use crate::files::reload::ReloadLog;
+use crate::limits::Budget;
 use crate::telemetry::Meter;
 
+/// Each opens two connections, or four to an upstream without HTTP/2.
+const STARTING_AT_ONCE: usize = 16;
+
 pub struct Reconciler {
-    running: Vec<Arc<Cluster>>,
-    /// Also those of an attempt that failed further on, so that the next attempt need not start them again.
-    started: Vec<Arc<Cluster>>,
+    /// By name, each with the task that starts it.
+    entries: HashMap<String, (Arc<Entry>, Option<AbortOnDropHandle<()>>)>,
+    pub table: Arc<ArcSwap<ClusterTable>>,
+    budget: Arc<Budget>,
+    turns: Arc<Semaphore>,
     draining: CancellationToken,
 }
 
 impl Reconciler {
-    pub fn new(draining: CancellationToken) -> Self {
-        Self { running: Vec::new(), started: Vec::new(), draining }
+    pub fn new(budget: Arc<Budget>, draining: CancellationToken) -> Self {
+        let (entries, table) = Default::default();
+        Self { entries, table, budget, turns: Semaphore::new(STARTING_AT_ONCE).into(), draining }
     }
 
-    /// Keeps `table` in step with a source. A list that can't be started is tried again until the next one comes.
-    pub async fn follow(mut self, mut updates: Updates, table: Arc<ArcSwap<ClusterTable>>) {
-        let (mut log, mut failed) = (ReloadLog::new("clusters", Meter::PROCESS), None);
-        loop {
-            let update = tokio::select! {
-                Some(update) = updates.next() => update,
-                Some(wanted) = tokio::time::sleep(POLL_INTERVAL).map(|()| failed.clone()), if failed.is_some() => Ok(wanted),
-                else => return,
-            };
-            failed = update.as_ref().ok().cloned();
-            // Starting a cluster reads files, and may run a credential plugin.
+    /// Keeps the table in step with a source.
+    pub async fn follow(mut self, mut updates: Updates) {
+        let mut log = ReloadLog::new("clusters", Meter::PROCESS);
+        while let Some(update) = updates.next().await {
+            // A cluster's certificate is read or issued.
             let reconciling = move || (update.and_then(|wanted| self.reconcile(wanted)), self);
             let Ok((outcome, reconciler)) = tokio::task::spawn_blocking(reconciling).await else { return };
             self = reconciler;
-            failed.take_if(|_| outcome.is_ok());
-            log.note(outcome.map(|next| table.store(next.into())));
+            log.note(outcome);
         }
     }
 
-    /// Starts what is new or changed, and only if all of that works retires what it replaces. The rest is not disturbed.
-    pub fn reconcile(&mut self, wanted: Vec<ClusterConfig>) -> Result<ClusterTable, SetupError> {
-        let next = wanted.into_iter().map(|config| self.keep_or_start(config)).collect::<Result<Vec<_>, _>>()?;
-        for old in self.started.iter().filter(|old| !next.iter().any(|new| Arc::ptr_eq(old, new))) {
-            old.retired.cancel();
-            forget_unless_in(&next, old.meter);
+    /// Starts what is new or changed, retires what that replaces, and leaves the rest undisturbed. Only the cluster of
+    /// the flags can fail it, since a process that has no other could do nothing.
+    pub fn reconcile(&mut self, wanted: Vec<ClusterConfig>) -> Result<(), SetupError> {
+        let (mut old, mut replaced, mut all) = (std::mem::take(&mut self.entries), Vec::new(), Vec::new());
+        for config in wanted {
+            let (entry, task) = match old.remove(&config.name) {
+                Some(unchanged) if unchanged.0.config == config => unchanged,
+                Some((changed, _)) => {
+                    replaced.push(changed.retired.clone());
+                    self.start(config, changed.registration.clone())?
+                }
+                None => {
+                    let registration = Registration::new(&config.name, &self.budget);
+                    self.start(config, registration)?
+                }
+            };
+            all.push(entry.clone());
+            self.entries.insert(entry.config.name.clone(), (entry, task));
         }
-        (self.running, self.started) = (next.clone(), next.clone());
-        Ok(ClusterTable::new(next))
+        // First, so that a client whose watch ends finds the new cluster.
+        self.table.store(ClusterTable::new(all).into());
+        replaced.iter().for_each(CancellationToken::cancel);
+        for (removed, _) in old.into_values() {
+            removed.retired.cancel();
+            removed.registration.remove();
+        }
+        Ok(())
     }
 
-    fn keep_or_start(&mut self, config: ClusterConfig) -> Result<Arc<Cluster>, SetupError> {
-        if let Some(unchanged) = self.started.iter().find(|cluster| cluster.config == config) {
-            return Ok(unchanged.clone());
+    fn start(
+        &self,
+        config: ClusterConfig,
+        registration: Registration,
+    ) -> Result<(Arc<Entry>, Option<AbortOnDropHandle<()>>), SetupError> {
+        let entry = Entry::new(config, registration, self.draining.child_token());
+        if !entry.config.is_from_file {
+            return entry.start().map(|()| (entry, None));
         }
-        let (meter, is_from_file) = (Meter::new(&config.name), config.is_from_file);
-        let cluster = Arc::new(Cluster::start(config, self.draining.child_token()).map_err(|error| {
-            forget_unless_in(&self.running, meter);
-            if is_from_file { error.within(format_args!("cluster {:?}", meter.cluster())) } else { error }
-        })?);
-        self.started.push(cluster.clone());
-        Ok(cluster)
-    }
-}
-
-fn forget_unless_in(clusters: &[Arc<Cluster>], meter: Meter) {
-    if clusters.iter().all(|cluster| cluster.config.name != meter.cluster()) {
-        meter.forget();
+        Ok((entry.clone(), Some(AbortOnDropHandle::new(tokio::spawn(entry.keep_starting(self.turns.clone()))))))
     }
 }

@@ -1,13 +1,14 @@
 //! What a repair is: a step between the proxy and the upstream that may change a request, repeat it, and wrap its reply.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::Response;
 
 use crate::api::identity::Identity;
 use crate::api::route::Route;
-use crate::limits::{BudgetError, ProtobufBudget};
+use crate::limits::{BudgetError, Holder};
 use crate::telemetry::Meter;
 use crate::upstream::{BodyError, OnBehalfOf, Outbound, ReplyBody, Upstream, UpstreamError};
 
@@ -30,7 +31,8 @@ pub struct Call<'a> {
     pub user_agent: &'a str,
     pub client: IpAddr,
     pub meter: Meter,
-    pub protobuf_budget: &'a ProtobufBudget,
+    /// What a repair holds in memory is charged to this. Gathered request bodies and transforms are already.
+    pub holder: &'a Arc<Holder>,
 }
 
 /// The remaining repairs, and then the upstream. All that is sent through it is sent as the caller.
@@ -49,7 +51,7 @@ impl Next<'_> {
                 return repair.run(self.call, request, self).await;
             }
         }
-        Ok(self.upstream.send(request, self.who).await?)
+        Ok(self.upstream.forward(request, self.who, Some(self.call.holder)).await?)
     }
 }
 

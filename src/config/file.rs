@@ -58,8 +58,15 @@ pub fn parse(path: &Path, text: &str, serving: &ServingConfig) -> Result<Vec<Clu
     clusters(without_closing_separators(text), directory, serving).map_err(|error| error.within(path.display()))
 }
 
+impl ClusterConfig {
+    /// Makes an error about this cluster name its settings as the user wrote them.
+    pub fn reword(&self, error: SetupError) -> SetupError {
+        if self.is_from_file { with_keys(error) } else { error }
+    }
+}
+
 /// Rewords an error about a cluster of the file, so that it names keys where it named flags.
-pub fn with_keys(error: SetupError) -> SetupError {
+fn with_keys(error: SetupError) -> SetupError {
     let keys = keys_and_flags::<ClusterOptions>();
     let reword = |word: &str| {
         let (flag, rest) = word.split_at(word.find(|c: char| c != '-' && !c.is_alphabetic()).unwrap_or(word.len()));

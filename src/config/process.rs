@@ -12,6 +12,8 @@ use super::units::{duration, size, timeout};
 use crate::error::SetupError;
 use crate::telemetry::log::LogOptions;
 
+const MIB: usize = 1 << 20;
+
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Process")]
 pub struct ProcessOptions {
@@ -95,6 +97,10 @@ pub struct Limits {
     #[arg(long, value_name = "COUNT", default_value = "30000")]
     pub max_connections: NonZeroU32,
 
+    /// Most requests that wait for their reply, besides watches, logs and tunnels
+    #[arg(long, value_name = "COUNT", default_value = "10000")]
+    pub max_requests: NonZeroU32,
+
     /// Most open watches, logs and tunnels
     #[arg(long, value_name = "COUNT", default_value = "100000")]
     pub max_streams: NonZeroU32,
@@ -103,9 +109,24 @@ pub struct Limits {
     #[arg(long, value_name = "COUNT", default_value = "1000")]
     pub http2_max_streams_per_connection: NonZeroU32,
 
-    /// Memory for protobuf replies, which are held whole while they get their links
+    /// All that is held for clients and upstreams; set it to 3/4 of the container's limit [default: 384Mi]
+    #[arg(long, value_name = "SIZE", value_parser = memory_budget)]
+    memory_budget: Option<usize>,
+
+    /// The part of that for protobuf replies, which are held whole while they get their links
     #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = size)]
     pub protobuf_budget: usize,
+}
+
+impl Limits {
+    /// A larger `--protobuf-budget` raises the default with it, so that it is not silently without effect.
+    pub fn memory_budget(&self) -> usize {
+        self.memory_budget.unwrap_or(self.protobuf_budget.saturating_add(128 * MIB).max(384 * MIB))
+    }
+}
+
+fn memory_budget(text: &str) -> Result<usize, &'static str> {
+    Some(size(text)?).filter(|&bytes| bytes >= 16 * MIB).ok_or("write at least 16Mi, with its unit, such as 384Mi")
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

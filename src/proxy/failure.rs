@@ -1,15 +1,17 @@
 //! The one place where a failure becomes a `Status` for the client and a line for the log.
 
-use http::StatusCode;
+use http::{Method, Response, StatusCode};
 use tracing::{info, warn};
 
 use super::record::Record;
 use crate::api::status::Status;
 use crate::authn::{Reason, Refusal};
 use crate::compat::RepairError;
-use crate::limits::BudgetError;
+use crate::limits::{BudgetError, Resource};
 use crate::telemetry::log::{clip, has_room};
-use crate::upstream::{BodyError, UpstreamError};
+use crate::upstream::{BodyError, ReplyBody, UpstreamError};
+
+const SMALLER_LISTS: &str = "list in pages with limit=500, ask for JSON, or raise the budget";
 
 pub enum Failure {
     BadRequest(String),
@@ -17,7 +19,8 @@ pub enum Failure {
     HeadersTooLarge,
     NoCluster,
     Refused(Refusal),
-    TooManyStreams,
+    ClusterNotRunning(String),
+    Evicted,
     Upstream(UpstreamError),
     /// The upstream answered 401 to the proxy's own credential.
     ProxyNotAccepted,
@@ -26,9 +29,21 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn report(self, record: &Record) -> Status {
+    pub fn into_response(self, record: &Record) -> Response<ReplyBody> {
+        let mut response = self.report(record).into_response();
+        // Over HTTP/2 clients would take the body for a protocol error.
+        if record.method == Method::HEAD {
+            response.body_mut().clear();
+        }
+        response.map(ReplyBody::Whole)
+    }
+
+    fn report(self, record: &Record) -> Status {
+        if let Self::Budget(BudgetError::OverShare(resource)) = self {
+            record.meter.throttled(resource.label(), "refused");
+        }
         let is_about_credentials = matches!(self, Self::Refused(_));
-        let (reason, status, detail) = self.describe(record.method.is_safe());
+        let (reason, status, detail) = self.describe(record.method.is_safe() || !record.is_sent);
         if !is_about_credentials {
             record.meter.failure(reason);
         }
@@ -36,9 +51,9 @@ impl Failure {
             let (cluster, client, code) = (record.meter.cluster(), record.client, status.code.as_u16());
             let (agent, detail) = (record.user_agent(), detail.as_deref().unwrap_or(&status.message));
             if status.code.is_server_error() {
-                warn!(cluster, %client, agent, code, reason, detail = clip(detail), "request failed");
+                warn!(cluster, %client, user = record.user(), agent, code, reason, detail = clip(detail), "request failed");
             } else {
-                info!(cluster, %client, agent, code, reason, detail = clip(detail), "request refused");
+                info!(cluster, %client, user = record.user(), agent, code, reason, detail = clip(detail), "request refused");
             }
         }
         status
@@ -69,9 +84,17 @@ impl Failure {
                 let message = "no cluster has this server name or path prefix; check the kubeconfig's server";
                 ("no_cluster", status(StatusCode::NOT_FOUND, message), None)
             }
-            Self::TooManyStreams => {
-                let message = "as many watches, logs and tunnels are open as --max-streams allows; try again";
-                ("max_streams", status(StatusCode::TOO_MANY_REQUESTS, message), None)
+            Self::ClusterNotRunning(why) => {
+                ("cluster_not_running", status(StatusCode::SERVICE_UNAVAILABLE, &why), None)
+            }
+            Self::Evicted if !safe_to_repeat => {
+                let message =
+                    "--memory-budget is full, and this caller holds the most; the request may have taken effect";
+                ("memory_budget", status(StatusCode::BAD_GATEWAY, message), None)
+            }
+            Self::Evicted => {
+                let message = "--memory-budget is full, and this caller holds the most; try again";
+                ("memory_budget", status(StatusCode::TOO_MANY_REQUESTS, message), None)
             }
             Self::Upstream(UpstreamError::Unreachable(cause)) => {
                 let message = "the API server can't be reached; try again";
@@ -96,14 +119,20 @@ impl Failure {
                 let message = format!("the API server's reply can't be passed on: {problem}");
                 ("bad_reply", status(StatusCode::BAD_GATEWAY, &message), None)
             }
-            Self::Budget(error) => {
-                let (code, retry) = match error {
-                    BudgetError::Busy => (StatusCode::TOO_MANY_REQUESTS, "try again, "),
-                    BudgetError::TooSmall(_) => (StatusCode::INSUFFICIENT_STORAGE, ""),
+            Self::Budget(error @ (BudgetError::OverShare(resource) | BudgetError::TooLarge(resource, _))) => {
+                let (code, fix) = match (error, resource) {
+                    (BudgetError::TooLarge(..), _) => (StatusCode::INSUFFICIENT_STORAGE, SMALLER_LISTS.into()),
+                    _ if !safe_to_repeat => (StatusCode::BAD_GATEWAY, "the request may have taken effect".into()),
+                    (_, Resource::Protobuf) => (StatusCode::TOO_MANY_REQUESTS, format!("try again, {SMALLER_LISTS}")),
+                    _ => (StatusCode::TOO_MANY_REQUESTS, "try again".into()),
                 };
-                let message =
-                    format!("{error}; {retry}list in pages with limit=500, ask for JSON, or raise the budget");
-                ("protobuf_budget", status(code, &message), None)
+                let reason = match resource {
+                    Resource::Memory | Resource::Caches => "memory_budget",
+                    Resource::Protobuf => "protobuf_budget",
+                    Resource::Requests => "max_requests",
+                    Resource::Streams => "max_streams",
+                };
+                (reason, status(code, &format!("{error}; {fix}")), None)
             }
         }
     }
@@ -112,6 +141,12 @@ impl Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)
+    }
+}
+
+impl From<BudgetError> for Failure {
+    fn from(error: BudgetError) -> Self {
+        Self::Budget(error)
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::header::{EXPECT, LOCATION, UPGRADE};
+use http::header::LOCATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use ipnet::IpNet;
 
 use super::failure::Failure;
-use crate::api::headers::drop_hop_by_hop;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -36,9 +35,7 @@ pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> I
     client
 }
 
-/// Comes after the credential is taken and before the identity is added, so that `Connection` can name neither.
-pub fn clean_request(headers: &mut HeaderMap, peer_address: Option<&HeaderValue>) {
-    drop_hop_by_hop(headers, |name| name == EXPECT || name == UPGRADE || name.as_str().starts_with("x-remote-"));
+pub fn append_forwarded_for(headers: &mut HeaderMap, peer_address: Option<&HeaderValue>) {
     let Some(peer) = peer_address else { return };
     let mut hops: Vec<_> = headers.get_all(X_FORWARDED_FOR).iter().map(HeaderValue::as_bytes).collect();
     let chain = (!hops.is_empty()).then(|| {

@@ -1,10 +1,12 @@
 //! What a connection knows of its client.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use http::HeaderValue;
 
 use crate::authn::PeerCertificates;
+use crate::limits::Holder;
 
 /// The other end of a client connection.
 pub struct Peer {
@@ -12,12 +14,15 @@ pub struct Peer {
     pub(super) address_header: Option<HeaderValue>,
     pub(super) server_name: Option<String>,
     pub(super) certificates: Option<PeerCertificates>,
+    /// The connection, which counts for its address until a caller has been authenticated on it.
+    pub holder: Arc<Holder>,
 }
 
 impl Peer {
-    pub fn new(address: IpAddr, tls: &rustls::ServerConnection) -> Self {
+    pub fn new(address: IpAddr, tls: &rustls::ServerConnection, holder: Arc<Holder>) -> Self {
         Self {
             address,
+            holder,
             address_header: address.to_string().try_into().ok(),
             server_name: tls.server_name().map(String::from),
             certificates: tls.peer_certificates().map(|chain| PeerCertificates::new(chain.into())),

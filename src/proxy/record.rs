@@ -1,6 +1,7 @@
 //! What is noted about a request, for the metrics and the access log.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Instant;
 
 use http::header::USER_AGENT;
@@ -8,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Status
 use tracing::info;
 
 use crate::api::route::{Route, Verb};
-use crate::authn::Admitted;
+use crate::authn::{Admitted, Caller};
 use crate::telemetry::Meter;
 use crate::telemetry::log::{ACCESS, clip};
 
@@ -18,7 +19,10 @@ pub struct Record {
     pub meter: Meter,
     pub client: IpAddr,
     pub method: Method,
-    user_agent: Option<HeaderValue>,
+    /// Whether the upstream may have got the request.
+    pub is_sent: bool,
+    pub user_agent: Option<HeaderValue>,
+    caller: Option<Arc<Caller>>,
     verb: Verb,
     started: Instant,
     access: Option<Box<Access>>,
@@ -48,6 +52,8 @@ impl Record {
             client,
             method: request.method().clone(),
             user_agent: request.headers().get(USER_AGENT).cloned(),
+            is_sent: false,
+            caller: None,
             verb: Verb::Other,
             started: Instant::now(),
             access: access_log.then(|| Box::new(access())),
@@ -58,9 +64,8 @@ impl Record {
         text(self.user_agent.as_ref())
     }
 
-    /// Empty if there is none.
-    pub fn whole_user_agent(&self) -> &str {
-        self.user_agent.as_ref().and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or_default()
+    pub fn user(&self) -> Option<&str> {
+        self.caller.as_ref().map(|caller| clip(&caller.identity.username))
     }
 
     pub fn routed(&mut self, meter: Meter, route: &Route) {
@@ -71,6 +76,9 @@ impl Record {
     }
 
     pub fn admitted(&mut self, admitted: &Admitted) {
+        if let Admitted::Identified(caller) = admitted {
+            self.caller = Some(caller.clone());
+        }
         if let Some(access) = &mut self.access {
             access.user = admitted.identity().map(|identity| identity.username.clone());
             access.user_is_claimed = matches!(admitted, Admitted::Forwarded(_));

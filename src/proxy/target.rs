@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use http::Method;
-use http::header::{Entry, HOST};
+use http::header::{self, HOST};
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
 
 use super::failure::Failure;
 use super::peer::Peer;
 use crate::api::route::Route;
-use crate::clusters::{Cluster, Clusters};
+use crate::clusters::{Clusters, Entry};
 
 pub struct Target {
-    pub cluster: Arc<Cluster>,
+    pub entry: Arc<Entry>,
     pub host: Option<Authority>,
     /// As the client spelled it, less the cluster's prefix. `route` is made from exactly what is sent on.
     pub path: PathAndQuery,
@@ -27,9 +27,9 @@ impl Target {
         }
         let host = take_host(head)?;
         let full_path = head.uri.path();
-        let cluster = clusters.select(host.as_ref().map(Authority::host), peer.server_name.as_deref(), full_path);
-        let cluster = cluster.ok_or(Failure::NoCluster)?;
-        let path = match (cluster.config.path_prefix.as_str(), head.uri.path_and_query()) {
+        let entry = clusters.select(host.as_ref().map(Authority::host), peer.server_name.as_deref(), full_path);
+        let entry = entry.ok_or(Failure::NoCluster)?;
+        let path = match (entry.config.path_prefix.as_str(), head.uri.path_and_query()) {
             ("", Some(whole)) if whole.as_str().starts_with('/') => whole.clone(),
             (prefix, _) => {
                 let rest = full_path.strip_prefix(prefix).filter(|rest| !rest.is_empty()).unwrap_or("/");
@@ -38,7 +38,7 @@ impl Target {
             }
         };
         let route = Route::parse(&head.method, &path).map_err(|error| Failure::BadRequest(error.to_string()))?;
-        Ok(Self { cluster, host, path, route })
+        Ok(Self { entry, host, path, route })
     }
 }
 
@@ -46,9 +46,9 @@ impl Target {
 fn take_host(head: &mut Parts) -> Result<Option<Authority>, Failure> {
     let bad_host = || Failure::BadRequest("the Host header is repeated or is not a host and port".into());
     let header = match head.headers.entry(HOST) {
-        Entry::Occupied(values) if values.iter().count() > 1 => return Err(bad_host()),
-        Entry::Occupied(value) => Some(value.remove()).filter(|value| !value.is_empty()),
-        Entry::Vacant(_) => None,
+        header::Entry::Occupied(values) if values.iter().count() > 1 => return Err(bad_host()),
+        header::Entry::Occupied(value) => Some(value.remove()).filter(|value| !value.is_empty()),
+        header::Entry::Vacant(_) => None,
     };
     let host = match (head.uri.authority(), header) {
         (Some(authority), _) => authority.clone(),

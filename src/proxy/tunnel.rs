@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -21,9 +22,12 @@ use crate::api::credentials::is_upgrade;
 use crate::api::route::Route;
 use crate::codec::Transform;
 use crate::codec::websocket::MessageBoundary;
+use crate::limits::{Charged, Holder};
 use crate::upstream::ReplyBody;
 
 const CHUNK: usize = 16 * 1024;
+/// A chunk and a TLS buffer in each direction, and the upstream's connection.
+const BUFFERS: usize = 2 * (CHUNK + 64 * 1024) + 32 * 1024;
 /// Closing a socket with unread input resets it, which would lose what the client has not read yet.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -37,8 +41,9 @@ pub struct Upgrade {
 pub struct Tunnel {
     client: OnUpgrade,
     upstream: OnUpgrade,
-    transforms: Vec<Box<dyn Transform>>,
+    transforms: Vec<Charged>,
     stream: OpenStream,
+    holder: Arc<Holder>,
 }
 
 impl Upgrade {
@@ -67,15 +72,25 @@ pub fn open(
     upgrade: Option<Upgrade>,
     mut response: Response<ReplyBody>,
     stream: Option<OpenStream>,
+    holder: &Arc<Holder>,
 ) -> Result<(Response<ReplyBody>, Tunnel), Failure> {
     let (Some(upgrade), Some(stream)) = (upgrade, stream) else {
         return Err(Failure::BadReply("it switches protocols unasked".into()));
     };
     let transforms = match std::mem::replace(response.body_mut(), ReplyBody::Whole(Bytes::new())) {
-        ReplyBody::Upgraded(transforms) => transforms,
+        ReplyBody::Upgraded(transforms) => {
+            transforms.into_iter().map(|each| Charged::new(each, holder.charge(0))).collect()
+        }
         _ => Vec::new(),
     };
-    let tunnel = Tunnel { client: upgrade.client, upstream: hyper::upgrade::on(&mut response), transforms, stream };
+    holder.keep(BUFFERS);
+    let tunnel = Tunnel {
+        client: upgrade.client,
+        upstream: hyper::upgrade::on(&mut response),
+        transforms,
+        stream,
+        holder: holder.clone(),
+    };
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     Ok((response, tunnel))
 }
@@ -104,7 +119,7 @@ impl Tunnel {
         let receiving = async {
             match retirement {
                 Some(retirement) => {
-                    relay_watch(&mut from_upstream, &mut to_client, self.transforms, retirement).await?
+                    relay_watch(&mut from_upstream, &mut to_client, self.transforms, retirement, &self.holder).await?
                 }
                 None => {
                     let mut chunk = Vec::with_capacity(CHUNK);
@@ -135,7 +150,7 @@ impl Tunnel {
                 }
             }
         };
-        select(pin!(copying), poll_fn(|cx| self.stream.poll_revoked(cx))).await;
+        select(pin!(copying), poll_fn(|cx| self.stream.poll_ended(cx))).await;
     }
 }
 
@@ -143,8 +158,9 @@ impl Tunnel {
 async fn relay_watch(
     upstream: &mut (impl AsyncRead + Unpin),
     client: &mut (impl AsyncWrite + Unpin),
-    mut transforms: Vec<Box<dyn Transform>>,
+    mut transforms: Vec<Charged>,
     mut retirement: impl Future<Output = ()> + Unpin,
+    holder: &Arc<Holder>,
 ) -> io::Result<()> {
     let (mut chunk, mut boundary) = (Vec::with_capacity(CHUNK), MessageBoundary::default());
     loop {
@@ -163,6 +179,7 @@ async fn relay_watch(
             transformed = Some(out);
         }
         let bytes = transformed.as_deref().unwrap_or(&chunk);
+        let _unsent = holder.charge(bytes.len());
         boundary.advance(bytes);
         write(client, bytes).await?;
         if !has_more {

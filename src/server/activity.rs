@@ -36,6 +36,10 @@ impl Activity {
         self.reading.store(true, Relaxed);
     }
 
+    pub fn requests(&self) -> usize {
+        self.begun.load(Relaxed)
+    }
+
     pub fn is_unused(&self) -> bool {
         self.begun.load(Relaxed) == 0
     }

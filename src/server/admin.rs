@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
@@ -13,17 +14,24 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::listener::accept;
-use crate::clusters::Clusters;
-use crate::telemetry::metrics;
+use crate::clusters::{Clusters, Entry};
+use crate::limits::Budget;
+use crate::telemetry::{log, metrics};
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Admin {
-    pub clusters: Arc<Clusters>,
-    pub leaving: CancellationToken,
+    clusters: Arc<Clusters>,
+    budget: Arc<Budget>,
+    leaving: CancellationToken,
+    was_ready: AtomicBool,
 }
 
 impl Admin {
+    pub fn new(clusters: Arc<Clusters>, budget: Arc<Budget>, leaving: CancellationToken) -> Self {
+        Self { clusters, budget, leaving, was_ready: false.into() }
+    }
+
     pub async fn run(self, listener: TcpListener) {
         let admin = Arc::new(self);
         loop {
@@ -39,7 +47,7 @@ impl Admin {
         const TEXT: &str = "text/plain; charset=utf-8";
         let ((status, body), content_type) = match request.uri().path() {
             "/healthz" | "/livez" => ((StatusCode::OK, "ok\n".into()), TEXT),
-            "/metrics" => ((StatusCode::OK, metrics::render()), metrics::CONTENT_TYPE),
+            "/metrics" => ((StatusCode::OK, self.metrics()), metrics::CONTENT_TYPE),
             "/readyz" => (self.readiness(None), TEXT),
             path => match path.strip_prefix("/readyz/") {
                 Some(cluster) => (self.readiness(Some(cluster)), TEXT),
@@ -52,16 +60,31 @@ impl Admin {
         response
     }
 
-    /// One ready cluster is enough: one that is down must not take the proxy away from the others.
+    fn metrics(&self) -> String {
+        self.budget.report(self.clusters.all().iter().map(|entry| &*entry.registration.account));
+        metrics::render(log::dropped_lines())
+    }
+
     fn readiness(&self, only: Option<&str>) -> (StatusCode, String) {
-        let mut clusters = self.clusters.all();
-        clusters.retain(|cluster| only.is_none_or(|name| name == cluster.config.name));
-        let (status, text) = match clusters.iter().any(|cluster| cluster.is_ready()) {
-            _ if clusters.is_empty() => (StatusCode::NOT_FOUND, "no cluster has that name\n"),
-            _ if self.leaving.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the upstream; the log says why\n"),
-            true => (StatusCode::OK, "ok\n"),
+        let all = self.clusters.all();
+        let unready = match only.map(|name| all.iter().find(|entry| entry.config.name == name)) {
+            Some(None) => return (StatusCode::NOT_FOUND, "no cluster has that name\n".into()),
+            _ if self.leaving.is_cancelled() => Some("shutting down".into()),
+            Some(Some(entry)) => (!entry.is_ready()).then(|| entry.why_not_ready()),
+            None => self.first_unready(&all).map(Entry::why_not_ready),
         };
-        (status, text.into())
+        unready.map_or((StatusCode::OK, "ok\n".into()), |why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")))
+    }
+
+    /// A new replica is ready once it serves every healthy cluster. No cluster that is down, or is added later, may
+    /// take the proxy away from the others.
+    fn first_unready<'a>(&self, all: &'a [Arc<Entry>]) -> Option<&'a Entry> {
+        if self.was_ready.load(Relaxed) {
+            return None;
+        }
+        let unsettled = all.iter().find(|entry| !entry.is_settled());
+        let unready = unsettled.or(all.first().filter(|_| !all.iter().any(|entry| entry.is_ready())));
+        self.was_ready.store(unready.is_none(), Relaxed);
+        unready.map(|entry| &**entry)
     }
 }

@@ -2,8 +2,11 @@
 
 mod activity;
 mod admin;
-mod batched;
+mod chunk;
 mod connection;
+mod handshake;
+mod http1;
+mod http2;
 mod listener;
 mod workers;
 
@@ -22,6 +25,7 @@ use self::listener::accept;
 pub use self::listener::listen;
 pub use self::workers::Workers;
 use crate::config::Limits;
+use crate::limits::Budget;
 use crate::proxy::Proxy;
 use crate::telemetry::log::has_room;
 use crate::telemetry::{Meter, metrics};
@@ -41,6 +45,7 @@ pub struct Shutdown {
 pub struct Server {
     pub proxy: Proxy,
     pub tls: TlsAcceptor,
+    pub budget: Arc<Budget>,
     pub limits: Limits,
     pub shutdown: Shutdown,
 }
@@ -72,7 +77,7 @@ impl Server {
             let (Ok(slot), Ok(socket)) = (slot, socket.into_std()) else { continue };
             let (server, held) = (server.clone(), (slot, connections.token(), metrics::open_connection()));
             workers.spawn(async move {
-                connection::serve(server, socket, address.ip().to_canonical(), admission).await;
+                handshake::serve(server, socket, address.ip().to_canonical(), admission).await;
                 drop(held);
             });
         }

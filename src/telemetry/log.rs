@@ -4,11 +4,12 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU32;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use clap::{Args, ValueEnum};
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tracing::Level;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -20,6 +21,9 @@ pub const ACCESS: &str = "access";
 
 const LINES_PER_SECOND: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const BURST: NonZeroU32 = NonZeroU32::new(200).unwrap();
+const QUEUED_LINES: usize = 4096;
+
+static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Logs")]
@@ -43,16 +47,28 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn init(options: &LogOptions) {
+/// A thread of its own writes the lines, so that a log which nobody reads stalls no request. Dropping the guard flushes.
+pub fn init(options: &LogOptions) -> WorkerGuard {
     // Only our own lines, at every level: libraries log the headers and bodies that hold tokens.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level).with_target(ACCESS, Level::INFO);
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let queue = NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).lossy(true).thread_name("log");
+    let (writer, guard) = match options.log_format {
+        LogFormat::Text => queue.finish(io::stderr()),
+        LogFormat::Json => queue.finish(JsonLines),
+    };
+    DROPPED.get_or_init(|| writer.error_counter());
+    let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = match options.log_format {
         LogFormat::Text => lines.with_ansi(colour).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).with_writer(|| JsonLines).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(ours).init();
+    guard
+}
+
+pub fn dropped_lines() -> usize {
+    DROPPED.get().map_or(0, ErrorCounter::dropped_lines)
 }
 
 /// Standard error, with the characters escaped that JSON allows in a string but terminals and line splitters obey.

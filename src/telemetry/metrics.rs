@@ -1,6 +1,8 @@
 //! Prometheus metrics. Every label value is a constant, a status code or a cluster's name, so none grows with traffic.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -44,6 +46,12 @@ struct Metrics {
     certificate_expiry: Family<Labels<2>, Gauge>,
     failures: Family<Labels<2>, Counter>,
     reloads: Family<Labels<3>, Counter>,
+    throttled: Family<Labels<3>, Counter>,
+    start_failed: Family<Labels<1>, Gauge>,
+    memory: Family<Labels<1>, Gauge>,
+    budget_used: Family<Labels<1>, Gauge>,
+    budget_limit: Family<Labels<1>, Gauge>,
+    dropped_log_lines: Counter,
     open_connections: Gauge,
     registry: Registry,
 }
@@ -74,13 +82,20 @@ impl Metrics {
             certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When a certificate in use expires"),
             failures: add(r, "failures", "Requests and connections that the proxy itself refused or could not serve"),
             reloads: add(r, "reloads", "Changed files that were read again"),
+            throttled: add(r, "throttled", "Times that a caller was held back for the sake of the others"),
+            start_failed: add(r, "cluster_start_failed", "Whether a cluster answers 503 because it could not start"),
+            memory: add(r, "cluster_memory_bytes", "Memory that is charged to a cluster and its users"),
+            budget_used: add(r, "budget_used", "How much of a resource is in use"),
+            budget_limit: add(r, "budget_limit", "How much of a resource may be used"),
+            dropped_log_lines: add(r, "dropped_log_lines", "Lines that were dropped because the log was not read"),
             open_connections: add(r, "open_connections", "Open client connections"),
             registry,
         }
     }
 }
 
-pub fn render() -> String {
+pub fn render(dropped_log_lines: usize) -> String {
+    METRICS.dropped_log_lines.inner().store(dropped_log_lines as u64, Relaxed);
     let mut page = String::new();
     // Writing to a String does not fail.
     let _ = text::encode(&mut page, &METRICS.registry);
@@ -129,6 +144,8 @@ struct Series {
     authentications: SeriesCache<(Label, Label), Counter>,
     cache_lookups: SeriesCache<(Label, Label), Counter>,
     rewrites: SeriesCache<(Label, Label), Counter>,
+    /// One for each series that has been made. None once the cluster is forgotten.
+    removers: Mutex<Option<Vec<Remover>>>,
 }
 
 impl Series {
@@ -139,21 +156,27 @@ impl Series {
             authentications: SeriesCache::new(),
             cache_lookups: SeriesCache::new(),
             rewrites: SeriesCache::new(),
+            removers: Mutex::new(Some(Vec::new())),
         }
     }
 }
 
+type Remover = Box<dyn FnOnce() + Send>;
+
 static OF_NO_CLUSTER: Series = Series::new("");
+static METERS: Mutex<BTreeMap<Label, Meter>> = Mutex::new(BTreeMap::new());
 
 impl Meter {
     /// For what belongs to no cluster.
     pub const PROCESS: Self = Self(&OF_NO_CLUSTER);
 
     pub fn new(cluster: &str) -> Self {
-        // Each name is kept once for good, which makes a meter free to copy into every request.
-        static METERS: Mutex<BTreeMap<String, Meter>> = Mutex::new(BTreeMap::new());
-        let new = || Self(Box::leak(Box::new(Series::new(String::leak(cluster.into())))));
-        *METERS.lock().unwrap_or_else(PoisonError::into_inner).entry(cluster.into()).or_insert_with(new)
+        let mut meters = METERS.lock().unwrap_or_else(PoisonError::into_inner);
+        meters.get(cluster).copied().unwrap_or_else(|| {
+            // About a kilobyte for each cluster that ever starts, which makes a meter free to copy into every request.
+            let meter = Self(Box::leak(Box::new(Series::new(String::leak(cluster.into())))));
+            *meters.entry(meter.cluster()).or_insert(meter)
+        })
     }
 
     pub fn cluster(self) -> Label {
@@ -162,8 +185,8 @@ impl Meter {
 
     pub fn request(self, verb: Label, code: u16, latency: Duration) {
         let look_up = || {
-            let requests = METRICS.requests.get_or_create_owned(&RequestLabels { cluster: self.cluster(), verb, code });
-            (requests, METRICS.latency.get_or_create_owned(&[self.label(), ("verb", verb)]))
+            let requests = self.series(&METRICS.requests, RequestLabels { cluster: self.cluster(), verb, code });
+            (requests, self.series(&METRICS.latency, [self.label(), ("verb", verb)]))
         };
         // A pod behind the `proxy` subresource chooses its own codes, and must not make the cache long.
         let (requests, latencies) =
@@ -181,15 +204,15 @@ impl Meter {
     }
 
     pub fn review(self, reviewer: Label, result: Label) {
-        METRICS.reviews.get_or_create(&[self.label(), ("reviewer", reviewer), ("result", result)]).inc();
+        self.series(&METRICS.reviews, [self.label(), ("reviewer", reviewer), ("result", result)]).inc();
     }
 
     pub fn watch_up(self, resource: Label, up: bool) {
-        METRICS.watch_up.get_or_create(&[self.label(), ("resource", resource)]).set(up.into());
+        self.series(&METRICS.watch_up, [self.label(), ("resource", resource)]).set(up.into());
     }
 
     pub fn open_stream(self, kind: Label) -> Counted {
-        Counted::new(METRICS.open_streams.get_or_create(&[self.label(), ("kind", kind)]).clone())
+        Counted::new(self.series(&METRICS.open_streams, [self.label(), ("kind", kind)]))
     }
 
     pub fn rewrite(self, format: Label, result: Label) {
@@ -197,45 +220,75 @@ impl Meter {
     }
 
     pub fn pod_priority_repair(self) {
-        METRICS.repairs.get_or_create(&[self.label()]).inc();
+        self.series(&METRICS.repairs, [self.label()]).inc();
     }
 
     pub fn removed_api(self, release: Label) {
-        METRICS.removed_apis.get_or_create(&[self.label(), ("release", release)]).inc();
+        self.series(&METRICS.removed_apis, [self.label(), ("release", release)]).inc();
     }
 
     pub fn certificate_expiry(self, role: CertificateRole, unix_seconds: i64) {
         let role = CERTIFICATE_ROLES[role as usize];
-        METRICS.certificate_expiry.get_or_create(&[self.label(), ("certificate", role)]).set(unix_seconds);
+        self.series(&METRICS.certificate_expiry, [self.label(), ("certificate", role)]).set(unix_seconds);
     }
 
     pub fn failure(self, reason: Label) {
-        METRICS.failures.get_or_create(&[self.label(), ("reason", reason)]).inc();
+        self.series(&METRICS.failures, [self.label(), ("reason", reason)]).inc();
     }
 
     pub fn reload(self, what: Label, succeeded: bool) {
         let result = if succeeded { "ok" } else { "failed" };
-        METRICS.reloads.get_or_create(&[self.label(), ("what", what), ("result", result)]).inc();
+        self.series(&METRICS.reloads, [self.label(), ("what", what), ("result", result)]).inc();
     }
 
-    /// Drops the gauges that would raise alerts about a cluster that is gone.
+    pub fn started(self, succeeded: bool) {
+        self.series(&METRICS.start_failed, [self.label()]).set((!succeeded).into());
+    }
+
+    pub fn throttled(self, resource: Label, action: Label) {
+        self.series(&METRICS.throttled, [self.label(), ("resource", resource), ("action", action)]).inc();
+    }
+
+    pub fn memory(self, bytes: usize) {
+        self.series(&METRICS.memory, [self.label()]).set(bytes as i64);
+    }
+
+    pub fn budget(resource: Label, used: usize, limit: usize) {
+        METRICS.budget_used.get_or_create(&[("resource", resource)]).set(used as i64);
+        METRICS.budget_limit.get_or_create(&[("resource", resource)]).set(limit as i64);
+    }
+
+    /// Removes every series of a cluster that is gone. What this meter counts from now on goes nowhere.
     pub fn forget(self) {
-        for role in CERTIFICATE_ROLES {
-            METRICS.certificate_expiry.remove(&[self.label(), ("certificate", role)]);
+        METERS.lock().unwrap_or_else(PoisonError::into_inner).remove(self.cluster());
+        let removers = self.0.removers.lock().unwrap_or_else(PoisonError::into_inner).take();
+        removers.into_iter().flatten().for_each(|remove| remove());
+    }
+
+    fn series<L, M>(self, family: &'static Family<L, M>, labels: L) -> M
+    where
+        L: Clone + Eq + Hash + Send + Sync,
+        M: Clone + Send + Sync,
+    {
+        let mut removers = self.0.removers.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_new = family.get(&labels).is_none();
+        let metric = family.get_or_create_owned(&labels);
+        match &mut *removers {
+            Some(removers) if is_new => removers.push(Box::new(move || _ = family.remove(&labels))),
+            None if is_new => _ = family.remove(&labels),
+            _ => {}
         }
-        for resource in ["pods", "serviceaccounts"] {
-            METRICS.watch_up.remove(&[self.label(), ("resource", resource)]);
-        }
+        metric
     }
 
     fn count(
         self,
         cache: &SeriesCache<(Label, Label), Counter>,
-        family: &Family<Labels<3>, Counter>,
+        family: &'static Family<Labels<3>, Counter>,
         what: (Label, Label),
         result: Label,
     ) {
-        cache.get((what.1, result), || family.get_or_create_owned(&[self.label(), what, ("result", result)])).inc();
+        cache.get((what.1, result), || self.series(family, [self.label(), what, ("result", result)])).inc();
     }
 
     fn label(self) -> (Label, Label) {

@@ -1,6 +1,7 @@
 //! Moves a body's chunks on: through a transform if there is one, and in batches if nobody waits for the first.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -10,11 +11,13 @@ use tokio::time::{Sleep, sleep};
 
 use super::reply_body::{BodyError, ReplyBody};
 use crate::codec::Transform;
+use crate::limits::{Charge, Charged, Holder};
 
 /// The apiserver sends a list 4 KiB at a time, and a write to the client for each would cost more than all the rest.
 const BATCH: usize = 112 * 1024;
-/// A batch ends with the chunk that fills it.
-const OVERSHOOT: usize = 16 * 1024;
+/// A transform gets no more at once, since its output may be many times its input. A batch ends with the piece that
+/// fills it.
+const PIECE: usize = 16 * 1024;
 /// A slow list must still be seen to move, or its connection would be closed as idle.
 const LONGEST_HOLD: Duration = Duration::from_millis(100);
 
@@ -28,15 +31,27 @@ pub enum Flush {
 pub struct BatchedBody {
     /// None once it has ended.
     body: Option<ReplyBody>,
-    transform: Option<Box<dyn Transform>>,
+    transform: Option<Charged>,
+    /// What the transform has not been given yet.
+    input: Bytes,
+    charge: Charge,
     flush: Flush,
     out: BytesMut,
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
 impl BatchedBody {
-    pub fn new(body: ReplyBody, transform: Option<Box<dyn Transform>>, flush: Flush) -> Self {
-        Self { body: Some(body), transform, flush, out: BytesMut::new(), deadline: None }
+    pub fn new(body: ReplyBody, transform: Option<Box<dyn Transform>>, flush: Flush, holder: &Arc<Holder>) -> Self {
+        let transform = transform.map(|transform| Charged::new(transform, holder.charge(0)));
+        Self {
+            body: Some(body),
+            transform,
+            input: Bytes::new(),
+            charge: holder.charge(0),
+            flush,
+            out: BytesMut::new(),
+            deadline: None,
+        }
     }
 }
 
@@ -44,24 +59,30 @@ impl Stream for BatchedBody {
     type Item = Result<Bytes, BodyError>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { body, transform, flush, out, deadline } = self.get_mut();
+        let Self { body, transform, input, charge, flush, out, deadline } = self.get_mut();
         let enough = if *flush == Flush::InBatches { BATCH } else { 1 };
         while let Some(source) = body.as_mut().filter(|_| out.len() < enough) {
-            let Poll::Ready(chunk) = source.poll_chunk(cx) else {
+            let next =
+                if input.is_empty() { source.poll_chunk(cx) } else { Poll::Ready(Some(Ok(std::mem::take(input)))) };
+            let Poll::Ready(chunk) = next else {
+                charge.set(out.capacity());
                 if out.is_empty() {
                     return Poll::Pending;
                 }
                 ready!(deadline.get_or_insert_with(|| Box::pin(sleep(LONGEST_HOLD))).as_mut().poll(cx));
                 break;
             };
-            let Some(chunk) = chunk.transpose()? else {
+            let Some(mut chunk) = chunk.transpose()? else {
                 *body = None;
                 transform.as_mut().map_or(Ok(()), |transform| transform.finish(out))?;
                 break;
             };
+            if chunk.len() > PIECE {
+                *input = chunk.split_off(PIECE);
+            }
             // A list that fits one chunk needs no room for a batch.
             if *flush == Flush::InBatches && !out.is_empty() {
-                out.reserve(BATCH + OVERSHOOT - out.len());
+                out.reserve(BATCH + PIECE - out.len());
             }
             match transform {
                 Some(transform) => transform.push(&chunk, out)?,
@@ -69,6 +90,7 @@ impl Stream for BatchedBody {
             }
         }
         *deadline = None;
+        charge.set(input.len());
         // Taken whole, so that an idle watch holds no buffer.
         Poll::Ready((!out.is_empty()).then(|| Ok(std::mem::take(out).freeze())))
     }

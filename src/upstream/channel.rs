@@ -1,5 +1,6 @@
 //! The connections to an apiserver that present one client certificate, or none.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -9,36 +10,37 @@ use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
 use super::dial::Dialer;
-use super::error::AttemptError;
-use super::error::UpstreamError;
-use super::http1::Http1Pool;
+use super::error::{AttemptError, UpstreamError};
+use super::http1::{HTTP1_CONNECTION, Http1Pool};
 use super::http2::Http2Pool;
 use super::outbound::{Outbound, Pool};
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
 use crate::config::UpstreamConfig;
 use crate::error::SetupError;
+use crate::limits::Holder;
 
 const ATTEMPTS: usize = 3;
-/// What a stalled reader of one reply can hold in memory.
-const SHORT_WINDOW: u32 = 1024 * 1024;
-const WATCH_WINDOW: u32 = 128 * 1024;
+/// What a stalled reader of one reply can hold in memory, unless the window has grown.
+const SHORT_WINDOW: usize = 1024 * 1024;
+const WATCH_WINDOW: usize = 128 * 1024;
 
 pub struct Channel {
-    pub dialer: Dialer,
+    pub dialer: Arc<Dialer>,
     authority: Authority,
     /// The path in the server's URL, as Rancher's have.
     base_path: String,
     rewrite_host: bool,
     ping_timeout: Duration,
     lacks_http2: AtomicBool,
+    is_unreachable: AtomicBool,
     /// Each worker has its own connections, so a request never leaves the thread that accepted it.
     pools: ThreadLocal<Pools>,
 }
 
 struct Pools {
-    short: Http2Pool,
-    watch: Http2Pool,
+    short: Arc<Http2Pool>,
+    watch: Arc<Http2Pool>,
     dedicated: Http1Pool,
 }
 
@@ -47,19 +49,28 @@ impl Channel {
         let url = &settings.cluster_url;
         let authority = url.authority().filter(|authority| !authority.as_str().contains('@')).cloned();
         Ok(Self {
-            dialer: Dialer::new(settings, tls, config.ping_timeout)?,
+            dialer: Dialer::new(settings, tls, config.ping_timeout)?.into(),
             authority: authority
                 .ok_or_else(|| SetupError::new("its server URL holds a login", "write https://HOST:PORT"))?,
             base_path: url.path().trim_end_matches('/').into(),
             rewrite_host: config.rewrite_host,
             ping_timeout: config.ping_timeout,
             lacks_http2: AtomicBool::new(false),
+            is_unreachable: AtomicBool::new(false),
             pools: ThreadLocal::new(),
         })
     }
 
+    pub fn is_unreachable(&self) -> bool {
+        self.is_unreachable.load(Ordering::Relaxed)
+    }
+
     /// Tries again only if the server provably did not process the request, so no write is ever applied twice.
-    pub async fn send(&self, mut request: Outbound) -> Result<Response<ResponseBody>, UpstreamError> {
+    pub async fn send(
+        &self,
+        mut request: Outbound,
+        holder: Option<&Arc<Holder>>,
+    ) -> Result<Response<ResponseBody>, UpstreamError> {
         if !self.base_path.is_empty() {
             let path = format!("{}{}", self.base_path, request.path).try_into();
             request.path = path.map_err(|_| self.dialer.unreachable("the request's path is too long"))?;
@@ -68,7 +79,10 @@ impl Channel {
         let mut cause = String::new();
         for _ in 0..ATTEMPTS {
             let Some(body) = request.body.restart() else { break };
-            match self.attempt(&request, host, body).await {
+            let outcome = self.attempt(&request, host, body, holder).await;
+            self.is_unreachable
+                .store(matches!(outcome, Err(AttemptError::Final(UpstreamError::Unreachable(_)))), Ordering::Relaxed);
+            match outcome {
                 Ok(response) => return Ok(response),
                 Err(AttemptError::Final(error)) => return Err(error),
                 Err(AttemptError::Unprocessed(why)) => cause = why,
@@ -82,6 +96,7 @@ impl Channel {
         request: &Outbound,
         host: &Authority,
         body: RequestBody,
+        holder: Option<&Arc<Holder>>,
     ) -> Result<Response<ResponseBody>, AttemptError> {
         let pools = self.pools.get_or(|| Pools {
             short: Http2Pool::new(SHORT_WINDOW, self.ping_timeout),
@@ -97,11 +112,13 @@ impl Channel {
             match pool.acquire(&self.dialer).await? {
                 Some(slot) => {
                     let response = slot.send(request, host, body).await.inspect_err(|_| pool.retire_closing())?;
-                    return Ok(response.map(|(stream, _slot)| ResponseBody::Http2 { stream, _slot }));
+                    return Ok(ResponseBody::http2(response, holder));
                 }
                 None => self.lacks_http2.store(true, Ordering::Relaxed),
             }
         }
-        Box::pin(pools.dedicated.send(&self.dialer, request, host, body)).await
+        let connection = holder.map(|holder| holder.charge(HTTP1_CONNECTION));
+        let response = Box::pin(pools.dedicated.send(&self.dialer, request, host, body)).await?;
+        Ok(ResponseBody::http1(response, connection))
     }
 }

@@ -15,6 +15,7 @@ use crate::api::headers::drop_hop_by_hop;
 use crate::config::UpstreamConfig;
 use crate::error::SetupError;
 use crate::files::reload::Live;
+use crate::limits::Holder;
 use crate::telemetry::Meter;
 
 pub struct Upstream {
@@ -42,7 +43,22 @@ impl Upstream {
         self.transport.get().url.clone()
     }
 
-    pub async fn send(&self, mut request: Outbound, who: OnBehalfOf<'_>) -> Result<Response<ReplyBody>, UpstreamError> {
+    /// Whether the latest attempt to connect has failed.
+    pub fn is_unreachable(&self) -> bool {
+        self.transport.get().is_unreachable()
+    }
+
+    pub async fn send(&self, request: Outbound, who: OnBehalfOf<'_>) -> Result<Response<ReplyBody>, UpstreamError> {
+        self.forward(request, who, None).await
+    }
+
+    /// `holder` is charged for the connection and for what is unread of the reply.
+    pub async fn forward(
+        &self,
+        mut request: Outbound,
+        who: OnBehalfOf<'_>,
+        holder: Option<&Arc<Holder>>,
+    ) -> Result<Response<ReplyBody>, UpstreamError> {
         let transport = self.transport.share();
         let channel = match who {
             OnBehalfOf::Nobody => &transport.bare,
@@ -51,6 +67,10 @@ impl Upstream {
                 &transport.bare
             }
             OnBehalfOf::Identity(identity) => {
+                // Under the proxy's own credential these would be authorized against the proxy's rights.
+                if transport.front_proxy.is_none() {
+                    request.headers.drop_impersonation();
+                }
                 identity.write(&mut request.headers);
                 match &transport.front_proxy {
                     Some(channel) => channel,
@@ -58,7 +78,7 @@ impl Upstream {
                 }
             }
         };
-        let mut response = channel.send(request).await?;
+        let mut response = channel.send(request, holder).await?;
         // A 101 needs its `Upgrade`, which means nothing without `Connection`.
         let headers = response.headers_mut();
         let upgrade = headers.contains_key(CONNECTION).then(|| headers.remove(UPGRADE)).flatten();

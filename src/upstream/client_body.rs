@@ -1,57 +1,88 @@
 //! A client's request body, which is read to its end even if nobody wants it.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
+
+use super::error::BoxError;
+use crate::limits::Holder;
 
 /// More than the apiserver takes in one request.
 const MOST_DISCARDED: usize = 4 * 1024 * 1024;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Many HTTP/1.1 clients send the whole body before they read. If an early answer closed the connection, they would
-/// see a broken pipe instead of the answer.
 pub struct ClientBody {
     /// None once it has ended.
-    unread: Option<Incoming>,
-    blocks_connection: bool,
+    unread: Option<Source>,
+    pub(super) holder: Arc<Holder>,
+}
+
+enum Source {
+    Http1(Incoming),
+    /// With its `Content-Length`, less what has been read.
+    Http2(h2::RecvStream, Option<u64>),
 }
 
 impl ClientBody {
-    pub fn new(body: Incoming, version: Version) -> Self {
-        Self { unread: (!body.is_end_stream()).then_some(body), blocks_connection: version < Version::HTTP_2 }
+    pub fn http1(body: Incoming, holder: Arc<Holder>) -> Self {
+        Self { unread: (!body.is_end_stream()).then_some(Source::Http1(body)), holder }
+    }
+
+    pub fn http2(stream: h2::RecvStream, length: Option<u64>, holder: Arc<Holder>) -> Self {
+        Self { unread: (!stream.is_end_stream()).then_some(Source::Http2(stream, length)), holder }
     }
 }
 
 impl Body for ClientBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let frame = self.unread.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx));
-        if matches!(frame, Poll::Ready(None)) {
-            self.unread = None;
-        }
-        frame
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = match &mut self.unread {
+            None => None,
+            Some(Source::Http1(body)) => ready!(Pin::new(body).poll_frame(cx)).transpose()?,
+            Some(Source::Http2(stream, remaining)) => {
+                let chunk = ready!(stream.poll_data(cx)).transpose()?;
+                let len = chunk.as_ref().map_or(0, Bytes::len);
+                stream.flow_control().release_capacity(len)?;
+                *remaining = remaining.map(|remaining| remaining.saturating_sub(len as u64));
+                chunk.map(Frame::data)
+            }
+        };
+        self.unread.take_if(|_| frame.is_none());
+        Poll::Ready(frame.map(Ok))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.unread.as_ref().is_none_or(Body::is_end_stream)
+        match &self.unread {
+            None => true,
+            Some(Source::Http1(body)) => body.is_end_stream(),
+            Some(Source::Http2(stream, _)) => stream.is_end_stream(),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.unread.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
+        match &self.unread {
+            None => SizeHint::with_exact(0),
+            Some(Source::Http1(body)) => body.size_hint(),
+            Some(Source::Http2(_, remaining)) => remaining.map(SizeHint::with_exact).unwrap_or_default(),
+        }
     }
 }
 
+/// Many HTTP/1.1 clients send the whole body before they read. If an early answer closed the connection, they would
+/// see a broken pipe instead of the answer.
 impl Drop for ClientBody {
     fn drop(&mut self) {
-        if let Some(body) = self.unread.take().filter(|body| self.blocks_connection && !body.is_end_stream()) {
+        if let Some(Source::Http1(body)) = self.unread.take()
+            && !body.is_end_stream()
+        {
             let mut body = Limited::new(body, MOST_DISCARDED);
             tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {
                 while let Some(Ok(_)) = body.frame().await {}

@@ -86,7 +86,11 @@ impl Dialer {
 
     /// Returns the protocol that the server chose, which is HTTP/1.1 if it lacks the `wanted` one.
     pub async fn dial(&self, wanted: Protocol) -> Result<(Stream, Protocol), UpstreamError> {
-        match tokio::time::timeout(CONNECT_TIMEOUT, self.connect(wanted)).await {
+        self.dial_within(CONNECT_TIMEOUT, wanted).await
+    }
+
+    pub async fn dial_within(&self, limit: Duration, wanted: Protocol) -> Result<(Stream, Protocol), UpstreamError> {
+        match tokio::time::timeout(limit, self.connect(wanted)).await {
             Ok(connected) => connected.map_err(|cause| self.unreachable(&cause)),
             Err(_) => Err(self.unreachable("timed out")),
         }

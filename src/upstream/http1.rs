@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use http::header::HOST;
 use http::uri::Authority;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Request, Response};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 
@@ -13,7 +14,6 @@ use super::dial::{Dialer, Protocol};
 use super::error::{AttemptError, UpstreamError};
 use super::outbound::{Outbound, Pool};
 use super::request_body::RequestBody;
-use super::response_body::ResponseBody;
 use crate::telemetry::log::describe;
 
 /// hyper's default of 100 is within reach of a user with many groups, or of a reply with many warnings.
@@ -22,7 +22,9 @@ const MOST_IDLE: usize = 64;
 /// Nothing pings these connections, and the server closes them after a while. A new one is the safer bet.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds a reply's headers, and what a stalled reader of a log holds in memory.
-const READ_BUFFER: usize = 128 * 1024;
+pub const READ_BUFFER: usize = 128 * 1024;
+/// The buffers of a connection that carries little.
+pub const HTTP1_CONNECTION: usize = 32 * 1024;
 
 #[derive(Default)]
 pub struct Http1Pool {
@@ -39,11 +41,11 @@ impl Http1Pool {
         outbound: &Outbound,
         host: &Authority,
         body: RequestBody,
-    ) -> Result<Response<ResponseBody>, AttemptError> {
+    ) -> Result<Response<Incoming>, AttemptError> {
         let mut request = Request::new(body);
         *request.method_mut() = outbound.method.clone();
         *request.uri_mut() = outbound.path.clone().into();
-        *request.headers_mut() = outbound.headers.clone();
+        *request.headers_mut() = HeaderMap::clone(&outbound.headers);
         let host = HeaderValue::from_str(host.as_str()).map_err(|_| dialer.unreachable("the Host is not valid"))?;
         request.headers_mut().insert(HOST, host);
 
@@ -59,7 +61,7 @@ impl Http1Pool {
         if reusable {
             self.keep_when_done(sender);
         }
-        Ok(response.map(ResponseBody::Http1))
+        Ok(response)
     }
 
     fn take_idle(&self) -> Option<SendRequest<RequestBody>> {

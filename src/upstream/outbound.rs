@@ -1,10 +1,11 @@
 //! A request on its way to an apiserver.
 
+use http::Method;
 use http::uri::{Authority, PathAndQuery};
-use http::{HeaderMap, Method};
 
 use super::request_body::RequestBody;
 use crate::api::credentials::Token;
+use crate::api::headers::ForwardedHeaders;
 use crate::api::identity::IdentityHeaders;
 
 /// Whom a request is sent as. There is no way to forward one under the proxy's credential alone.
@@ -33,7 +34,7 @@ pub struct Outbound {
     /// The client's `Host`.
     pub host: Option<Authority>,
     pub path: PathAndQuery,
-    pub headers: HeaderMap,
+    pub headers: ForwardedHeaders,
     pub body: RequestBody,
     pub pool: Pool,
 }
@@ -41,7 +42,7 @@ pub struct Outbound {
 impl Outbound {
     pub fn get(path: &'static str) -> Self {
         let (path, body) = (PathAndQuery::from_static(path), RequestBody::whole(Default::default()));
-        Self { method: Method::GET, host: None, path, headers: HeaderMap::new(), body, pool: Pool::Dedicated }
+        Self { method: Method::GET, host: None, path, headers: Default::default(), body, pool: Pool::Dedicated }
     }
 
     pub fn with_body(&self, body: RequestBody) -> Self {

@@ -15,6 +15,7 @@ use super::outbound::{Outbound, Pool};
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
 use crate::api::credentials::redact;
+use crate::api::headers::ForwardedHeaders;
 use crate::telemetry::log::describe;
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("vestibule/", env!("CARGO_PKG_VERSION")));
@@ -58,16 +59,17 @@ async fn send(
     upstream: Arc<Upstream>,
     request: Request<Body>,
 ) -> Result<Response<Either<Limited<ResponseBody>, Full<Bytes>>>, BoxError> {
-    let (mut head, body) = request.into_parts();
+    let (head, body) = request.into_parts();
     let path = head.uri.path_and_query().cloned().ok_or("a request without a path")?;
     let is_watch = path.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
     let body = RequestBody::whole(body.collect().await?.to_bytes());
     let transport = upstream.transport.share();
-    let channel = transport.authorize(&mut head.headers).await?;
+    let mut headers = ForwardedHeaders::from(head.headers);
+    let channel = transport.authorize(&mut headers).await?;
     let pool = if is_watch { Pool::Watch } else { Pool::Short };
-    let authorization = head.headers.get(AUTHORIZATION).cloned();
-    let outbound = Outbound { method: head.method, host: None, path, headers: head.headers, body, pool };
-    let response = channel.send(outbound).await?.map(|body| Limited::new(body, LARGEST_REPLY));
+    let authorization = headers.get(AUTHORIZATION).cloned();
+    let outbound = Outbound { method: head.method, host: None, path, headers, body, pool };
+    let response = channel.send(outbound, None).await?.map(|body| Limited::new(body, LARGEST_REPLY));
     let Some(authorization) = authorization.filter(|_| !response.status().is_success()) else {
         return Ok(response.map(Either::Left));
     };

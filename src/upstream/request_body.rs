@@ -10,9 +10,12 @@ use http_body_util::BodyExt;
 
 use super::client_body::ClientBody;
 use super::error::BoxError;
+use crate::limits::Charge;
 
 /// Nearly every API object is smaller. A larger body's client is told to retry instead.
 const MOST_KEPT: usize = 64 * 1024;
+/// A buffer that grows by doubling, and the changed body that it is gathered for.
+const COPIES_OF_GATHERED: usize = 3;
 
 pub struct RequestBody {
     /// Goes out before anything more is read.
@@ -28,6 +31,15 @@ struct Source {
     /// All that has been read, until that is too much.
     kept: Option<BytesMut>,
     attempt: Attempt,
+}
+
+/// Bytes that are charged for as long as any slice of them lives.
+struct Gathered(BytesMut, #[expect(dead_code, reason = "it only has to be dropped")] Option<Charge>);
+
+impl AsRef<[u8]> for Gathered {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl RequestBody {
@@ -46,17 +58,21 @@ impl RequestBody {
         }
     }
 
-    /// Reads the whole body, unless it proves larger than `limit`. Either way it can still be sent.
+    /// Reads the whole body, unless it proves larger than `limit`. Either way it can still be sent. What is read is
+    /// charged to the request.
     pub async fn gather(&mut self, limit: usize) -> Result<Option<Bytes>, BoxError> {
         let mut gathered = BytesMut::new();
+        let mut charge = self.rest.as_ref().map(|(source, _)| lock(source).client.holder.charge(0));
         while gathered.len() <= limit {
             let Some(frame) = self.frame().await else {
-                *self = Self::whole(gathered.freeze());
+                *self = Self::whole(Bytes::from_owner(Gathered(gathered, charge)));
                 return Ok(Some(self.first.clone()));
             };
-            gathered.extend(frame?.into_data());
+            let chunk = frame?.into_data().unwrap_or_default();
+            gathered.extend_from_slice(&chunk);
+            charge.iter_mut().for_each(|charge| charge.set(COPIES_OF_GATHERED * gathered.len()));
         }
-        self.first = gathered.freeze();
+        self.first = Bytes::from_owner(Gathered(gathered, charge));
         if let Some((source, _)) = &self.rest {
             lock(source).kept = Some(BytesMut::new());
         }
@@ -94,7 +110,7 @@ impl Body for RequestBody {
             Some(Ok(frame)) => frame.into_data().ok(),
             Some(Err(error)) => {
                 source.kept = None;
-                return Poll::Ready(Some(Err(error.into())));
+                return Poll::Ready(Some(Err(error)));
             }
             None => None,
         };

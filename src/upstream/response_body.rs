@@ -1,28 +1,92 @@
 //! A reply's body as it arrives from the upstream. Dropping it frees its stream or connection.
+//!
+//! Nobody polls the body of a client that has stopped reading, so nobody would see its buffer fill. It is therefore
+//! charged for all that the upstream may send, whenever it is not known to be empty.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, Response};
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 
 use super::error::BoxError;
+use super::http1::{HTTP1_CONNECTION, READ_BUFFER};
 use super::http2::Slot;
+use crate::limits::{Charge, Holder};
 
-pub enum ResponseBody {
-    Http1(Incoming),
-    Http2 { stream: h2::RecvStream, _slot: Slot },
+/// A request's own charge covers a reply of this size.
+const NEGLIGIBLE: usize = 4096;
+/// What h2 needs for a frame besides its bytes, which matters for a watch with small events.
+const FRAME_OVERHEAD: usize = 288;
+
+pub struct ResponseBody {
+    source: Source,
+    /// At most.
+    remaining: usize,
+    charge: Option<Charge>,
 }
 
-impl Body for ResponseBody {
-    type Data = Bytes;
-    type Error = BoxError;
+enum Source {
+    Http1(Incoming),
+    Http2(h2::RecvStream, Slot),
+}
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match self.get_mut() {
+impl ResponseBody {
+    /// `connection` is the charge for the connection.
+    pub(super) fn http1(response: Response<Incoming>, connection: Option<Charge>) -> Response<Self> {
+        let remaining = length(response.headers());
+        response.map(|body| Self::new(Source::Http1(body), remaining, connection))
+    }
+
+    pub(super) fn http2(response: Response<(h2::RecvStream, Slot)>, holder: Option<&Arc<Holder>>) -> Response<Self> {
+        let remaining = length(response.headers());
+        let charge = holder.filter(|_| remaining > NEGLIGIBLE).map(|holder| holder.charge(0));
+        response.map(|(stream, slot)| Self::new(Source::Http2(stream, slot), remaining, charge))
+    }
+
+    fn new(source: Source, remaining: usize, charge: Option<Charge>) -> Self {
+        let mut body = Self { source, remaining, charge };
+        body.note_read(0);
+        body
+    }
+
+    fn note_read(&mut self, len: usize) {
+        self.remaining = self.remaining.saturating_sub(len);
+        let Some(charge) = &mut self.charge else { return };
+        charge.set(match &mut self.source {
+            Source::Http1(_) => HTTP1_CONNECTION + self.remaining.min(READ_BUFFER),
+            Source::Http2(stream, slot) => {
+                let unread = self.remaining.min(slot.note_read(len, stream));
+                unread + if (1..1024).contains(&len) { unread / len.max(64) * FRAME_OVERHEAD } else { 0 }
+            }
+        });
+    }
+
+    fn note_empty(&mut self) {
+        let Some(charge) = &mut self.charge else { return };
+        match &mut self.source {
+            Source::Http1(_) => charge.set(HTTP1_CONNECTION),
+            Source::Http2(_, slot) => {
+                charge.set(0);
+                slot.note_empty(charge.holder().budget());
+            }
+        }
+    }
+}
+
+fn length(headers: &HeaderMap) -> usize {
+    headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(usize::MAX)
+}
+
+impl Source {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match self {
             Self::Http1(body) => Pin::new(body).poll_frame(cx).map_err(Into::into),
-            Self::Http2 { stream, .. } => match ready!(stream.poll_data(cx)).transpose()? {
+            Self::Http2(stream, _) => match ready!(stream.poll_data(cx)).transpose()? {
                 Some(chunk) => {
                     stream.flow_control().release_capacity(chunk.len())?;
                     Poll::Ready(Some(Ok(Frame::data(chunk))))
@@ -31,11 +95,25 @@ impl Body for ResponseBody {
             },
         }
     }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let polled = self.source.poll_frame(cx);
+        match &polled {
+            Poll::Ready(Some(Ok(frame))) => self.note_read(frame.data_ref().map_or(0, Bytes::len)),
+            _ => self.note_empty(),
+        }
+        polled
+    }
 
     fn is_end_stream(&self) -> bool {
-        match self {
-            Self::Http1(body) => body.is_end_stream(),
-            Self::Http2 { stream, .. } => stream.is_end_stream(),
+        match &self.source {
+            Source::Http1(body) => body.is_end_stream(),
+            Source::Http2(stream, _) => stream.is_end_stream(),
         }
     }
 }

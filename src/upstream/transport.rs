@@ -80,6 +80,10 @@ impl Transport {
         })
     }
 
+    pub fn is_unreachable(&self) -> bool {
+        self.own.is_unreachable() || self.bare.is_unreachable()
+    }
+
     /// Adds the proxy's own token, and returns the channel that presents its own certificate.
     pub async fn authorize(&self, headers: &mut HeaderMap) -> Result<&Channel, UpstreamError> {
         if let Some(value) = self.credential.authorization().await.map_err(UpstreamError::Unreachable)? {

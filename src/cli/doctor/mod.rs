@@ -27,9 +27,11 @@ use self::report::{Format, Report};
 use super::{Settings, files, variables};
 use crate::api::credentials::Token;
 use crate::authn::diagnosis::Trust;
+use crate::clusters::Registration;
 use crate::clusters::{Cluster, source};
 use crate::config::{ClusterConfig, HostConfig, IdentityConfig, ServingConfig, UpstreamConfig, certificate_name};
 use crate::error::SetupError;
+use crate::limits::Budget;
 use crate::upstream::{Role, Upstream};
 
 const CLUSTERS_AT_ONCE: usize = 8;
@@ -124,7 +126,8 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
     if let Some(serving) = config.serving.take() {
         certificates::serving(&serving, names_in_use(&config, args), &mut findings);
     }
-    let cluster = match Cluster::start(config, CancellationToken::new()) {
+    let registration = Registration::new(&config.name, &Budget::new(&args.settings.process.limits));
+    let cluster = match Cluster::start(config, registration, CancellationToken::new()) {
         Ok(cluster) => cluster,
         Err(error) => {
             findings.add(Finding::unusable(error));

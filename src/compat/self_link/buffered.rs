@@ -1,17 +1,18 @@
 //! A protobuf reply states its length first, so it has to be held whole to get links.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::stream;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::links::Links;
 use super::protobuf::{self, Relinked};
 use crate::codec::CodecError;
 use crate::codec::protobuf::envelope::announced_len;
-use crate::limits::{BudgetError, ProtobufBudget};
+use crate::limits::{BudgetError, Charge, Holder, Resource};
 use crate::upstream::{BodyError, ReplyBody};
 
 /// The apiserver compresses replies that are larger.
@@ -27,12 +28,8 @@ pub enum Buffered {
     OverBudget(ReplyBody, BudgetError),
 }
 
-/// Small replies are outside the budget, so that large lists never hold up the rest.
-pub async fn hold_and_relink(
-    mut body: ReplyBody,
-    links: &Links,
-    budget: &ProtobufBudget,
-) -> Result<Buffered, BodyError> {
+/// Small replies are outside `--protobuf-budget`, so that large lists never hold up the rest.
+pub async fn hold_and_relink(mut body: ReplyBody, links: &Links, holder: &Arc<Holder>) -> Result<Buffered, BodyError> {
     let mut held = BytesMut::new();
     let length = loop {
         match announced_len(&held)? {
@@ -41,12 +38,12 @@ pub async fn hold_and_relink(
             None => held.extend_from_slice(&body.chunk().await?.ok_or(CodecError::Truncated)?),
         }
     };
-    let permit = match (length > SMALL_REPLY).then(|| budget.reserve(length)) {
-        Some(reserving) => match reserving.await {
-            Ok(permit) => Some(permit),
+    let charge = match length {
+        ..=SMALL_REPLY => holder.charge(length),
+        _ => match holder.reserve(Resource::Protobuf, length).await {
+            Ok(charge) => charge,
             Err(error) => return Ok(Buffered::OverBudget(body.after(held.freeze()), error)),
         },
-        None => None,
     };
     held.reserve((length + ENVELOPE).saturating_sub(held.len()));
     while let Some(chunk) = body.chunk().await? {
@@ -56,21 +53,22 @@ pub async fn hold_and_relink(
         held.extend_from_slice(&chunk);
     }
     let relinked = protobuf::relink(held.freeze(), links)?;
-    Ok(Buffered::Relinked(match permit {
-        Some(permit) => hand_out(relinked, permit),
-        None => ReplyBody::streamed(stream::iter(relinked.map(Ok))).gather(usize::MAX).await?,
+    // Links may be many times as long as the objects that get them.
+    Ok(Buffered::Relinked(match relinked.output_len() {
+        ..=SMALL_REPLY => ReplyBody::streamed(stream::iter(relinked.map(Ok))).gather(usize::MAX).await?,
+        _ => hand_out(relinked, charge),
     }))
 }
 
 /// A task owns the reply, because nobody polls the body of a client that has stopped reading.
-fn hand_out(relinked: Relinked, permit: OwnedSemaphorePermit) -> ReplyBody {
+fn hand_out(relinked: Relinked, charge: Charge) -> ReplyBody {
     let mut missing = relinked.output_len();
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::spawn(timeout(HOLD_LIMIT, async move {
         for chunk in relinked {
             sender.send(chunk).await.ok()?;
         }
-        drop(permit);
+        drop(charge);
         Some(())
     }));
     ReplyBody::streamed(stream::poll_fn(move |cx| {

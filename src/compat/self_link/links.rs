@@ -7,6 +7,9 @@ use crate::api::route::{Route, Verb};
 /// These serve measurements under paths that look like resources. What they return has no `ObjectMeta`.
 const GROUPS_WITHOUT_OBJECTS: [&str; 2] = ["custom.metrics.k8s.io", "external.metrics.k8s.io"];
 
+/// Far above any real one. Each item of a list gets a part of the path, so a longer one would multiply its size.
+const LONGEST_PATH: usize = 4096;
+
 /// The links for the reply to one request. They come from its path and each object's name, never from `kind`.
 #[derive(Clone, Debug)]
 pub struct Links {
@@ -20,6 +23,7 @@ impl Links {
         let resource = route.resource()?;
         let has_objects = !route.is_relayed()
             && !route.is_head()
+            && route.raw_path().len() <= LONGEST_PATH
             && route.verb() != Verb::Other
             && !GROUPS_WITHOUT_OBJECTS.contains(&resource.group);
         has_objects.then(|| Links { route: route.clone(), may_be_table: true })

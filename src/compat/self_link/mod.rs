@@ -88,7 +88,7 @@ impl Plan {
         };
         if encoding.is_some() {
             head.headers.remove(CONTENT_ENCODING);
-            body = inflated(body);
+            body = inflated(body, call.holder);
         }
         let length = head.headers.remove(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
 
@@ -96,14 +96,14 @@ impl Plan {
         let mut result = "rewritten";
         let flush = if self.links.is_collection() { Flush::InBatches } else { Flush::AtOnce };
         let streamed = |body, rewriter| {
-            let chunks = BatchedBody::new(body, Some(Box::new(rewriter)), flush);
+            let chunks = BatchedBody::new(body, Some(Box::new(rewriter)), flush, call.holder);
             ReplyBody::streamed(chunks.map_err(move |error| note_failure(meter, label, error)))
         };
         body = match format {
             Format::Json => streamed(body, Rewriter::json(self.links)),
             Format::Yaml => streamed(body, Rewriter::yaml(self.links)),
             Format::ProtobufWatch => streamed(body, Rewriter::protobuf_watch(self.links)),
-            Format::Protobuf => match Box::pin(hold_and_relink(body, &self.links, call.protobuf_budget)).await {
+            Format::Protobuf => match Box::pin(hold_and_relink(body, &self.links, call.holder)).await {
                 Ok(Buffered::Relinked(body)) => body,
                 // The write has happened, and an error would make the client repeat it.
                 Ok(Buffered::OverBudget(body, _)) if self.is_write => {
@@ -121,6 +121,8 @@ impl Plan {
 
         // Whether to compress depends on the size, and a small reply is cheapest to send in one piece.
         if !call.route.is_watch() && (self.wants_gzip || length.is_some_and(|length| length <= SMALL_REPLY)) {
+            // Gathering a longer one may take any time.
+            let _gathered = (length.is_none_or(|length| length > 4096)).then(|| call.holder.charge(2 * SMALL_REPLY));
             body = body.gather(SMALL_REPLY).await?;
         }
         match &body {
@@ -130,7 +132,7 @@ impl Plan {
                 if !head.headers.get_all(VARY).iter().any(|vary| vary == "Accept-Encoding") {
                     head.headers.append(VARY, HeaderValue::from_static("Accept-Encoding"));
                 }
-                body = deflated(body);
+                body = deflated(body, call.holder);
             }
             _ => {}
         }

@@ -49,11 +49,9 @@ async fn a_bad_edit_keeps_the_last_good_file_and_a_good_one_then_counts() {
     let mut watch = admin.get(&format!("{maps}?watch=true")).stream().await;
 
     let moved = entry("blue", blue, json!({"pathPrefix": "/moved"}));
-    let unreadable = entry("red", blue, json!({"pathPrefix": "/red", "clientCaFile": "absent.crt"}));
     for (edit, logged) in [
         (clusters_file(&[&moved]).replace("pathPrefix", "pathPrefx"), "unknown key"),
         (clusters_file(&[&moved]).replace("vestibule/v1", "vestibule/v9"), "is not known to this release"),
-        (clusters_file(&[&moved, &unreadable]), "absent.crt"),
         ("clusters: [".into(), "correct the YAML there"),
     ] {
         file.replace(&edit);

@@ -9,20 +9,32 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
+use super::header_blocks::HeaderBlocks;
+use crate::limits::Charge;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
 /// Also what a stalled connection can hold in memory here.
 const BATCH: usize = 128 * 1024;
+/// h2 decodes all that it can read before it hands over the first request, so it gets no more than this in one turn.
+const READ_PER_TURN: usize = 64 * 1024;
 
 #[derive(Clone)]
-pub struct Batched(Arc<Mutex<TlsStream<TcpStream>>>);
+pub struct Batched(Arc<Mutex<Shared>>);
+
+struct Shared {
+    tls: TlsStream<TcpStream>,
+    header_blocks: HeaderBlocks,
+    read_this_turn: usize,
+    /// For what rustls has encrypted and the socket does not take.
+    unsent: Charge,
+}
 
 impl Batched {
-    pub fn new(mut stream: TlsStream<TcpStream>) -> Self {
-        stream.get_mut().1.set_buffer_limit(Some(BATCH));
-        Self(Arc::new(Mutex::new(stream)))
+    pub fn new(mut tls: TlsStream<TcpStream>, header_blocks: HeaderBlocks, unsent: Charge) -> Self {
+        tls.get_mut().1.set_buffer_limit(Some(BATCH));
+        Self(Arc::new(Mutex::new(Shared { tls, header_blocks, read_this_turn: 0, unsent })))
     }
 
     /// Runs the connection that writes to this stream, and sends whenever it pauses. Ends early if the socket fails.
@@ -30,21 +42,33 @@ impl Batched {
         poll_fn(|cx| match connection.as_mut().poll(cx) {
             Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
             Poll::Pending => {
-                ready!(Pin::new(&mut *self.stream()).poll_flush(cx))?;
+                let mut shared = self.lock();
+                if std::mem::take(&mut shared.read_this_turn) >= READ_PER_TURN {
+                    cx.waker().wake_by_ref();
+                }
+                let flushed = Pin::new(&mut shared.tls).poll_flush(cx)?;
+                shared.unsent.set(if flushed.is_pending() { BATCH } else { 0 });
                 Poll::Pending
             }
         })
         .await
     }
 
-    fn stream(&self) -> MutexGuard<'_, TlsStream<TcpStream>> {
+    fn lock(&self) -> MutexGuard<'_, Shared> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl AsyncRead for Batched {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream()).poll_read(cx, buffer)
+        let (mut shared, before) = (self.lock(), buffer.filled().len());
+        if shared.read_this_turn >= READ_PER_TURN {
+            return Poll::Pending;
+        }
+        ready!(Pin::new(&mut shared.tls).poll_read(cx, buffer))?;
+        let read = &buffer.filled()[before..];
+        shared.read_this_turn += read.len();
+        Poll::Ready(shared.header_blocks.advance(read))
     }
 }
 
@@ -58,7 +82,7 @@ impl AsyncWrite for Batched {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let mut stream = self.stream();
+        let stream = &mut self.lock().tls;
         let taken = stream.get_mut().1.writer().write_vectored(slices)?;
         if taken > 0 {
             return Poll::Ready(Ok(taken));
@@ -76,6 +100,6 @@ impl AsyncWrite for Batched {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream()).poll_shutdown(cx)
+        Pin::new(&mut self.lock().tls).poll_shutdown(cx)
     }
 }

@@ -1,0 +1,31 @@
+//! What belongs to a cluster's name, and so outlasts a change of its settings.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::limits::{Account, Budget, Holder};
+use crate::telemetry::Meter;
+
+#[derive(Clone)]
+pub struct Registration {
+    pub meter: Meter,
+    pub account: Arc<Account>,
+    /// What the cluster's indexes and caches are charged to.
+    pub caches: Arc<Holder>,
+    /// Ends the cluster's logs and tunnels.
+    pub removed: CancellationToken,
+}
+
+impl Registration {
+    pub fn new(name: &str, budget: &Arc<Budget>) -> Self {
+        let meter = Meter::new(name);
+        let account = budget.cluster(meter);
+        Self { meter, caches: budget.caches(&account), account, removed: CancellationToken::new() }
+    }
+
+    pub fn remove(&self) {
+        self.removed.cancel();
+        self.meter.forget();
+    }
+}

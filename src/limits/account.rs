@@ -1,0 +1,111 @@
+//! Who uses how much, and the rule for a fair share.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use tokio::sync::Semaphore;
+
+use super::resource::Resource;
+use crate::telemetry::Meter;
+use crate::telemetry::log::clip;
+
+/// What is free counts this many times against the weighted sum of what an account and its parent use.
+const WEIGHT_OF_FREE: usize = 64;
+/// Requests of one account that may start in a turn of the event loop, when they have to take turns.
+const STARTS_PER_TURN: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    Process,
+    Cluster,
+    User,
+    Caches,
+    /// The parent of all addresses.
+    Unauthenticated,
+    Address,
+}
+
+impl Level {
+    /// Alone, a user gets 8/9 of a resource, a cluster's users together 64/65, its caches 1/3, an address 1/9, and all
+    /// addresses together 1/2.
+    fn weight(self) -> usize {
+        match self {
+            Self::Process => 0,
+            Self::Cluster => 1,
+            Self::User => 7,
+            Self::Caches => 127,
+            Self::Unauthenticated => 64,
+            Self::Address => 448,
+        }
+    }
+}
+
+pub struct Account {
+    pub(super) level: Level,
+    pub(super) name: Arc<str>,
+    pub(super) meter: Meter,
+    pub(super) parent: Option<Arc<Account>>,
+    used: [AtomicUsize; Resource::ALL.len()],
+    /// An account lives only as long as something is charged to it.
+    children: Mutex<HashMap<Arc<str>, Weak<Account>>>,
+    pub(super) turns: Semaphore,
+}
+
+impl Account {
+    pub(super) fn new(level: Level, name: Arc<str>, meter: Meter, parent: Option<Arc<Self>>) -> Arc<Self> {
+        let turns = Semaphore::new(STARTS_PER_TURN * if matches!(level, Level::User | Level::Address) { 1 } else { 2 });
+        Arc::new(Self { level, name, meter, parent, used: Default::default(), children: Mutex::default(), turns })
+    }
+
+    /// Of a cluster's account.
+    pub fn user(self: &Arc<Self>, name: &str) -> Arc<Self> {
+        self.child(Level::User, clip(name))
+    }
+
+    pub(super) fn child(self: &Arc<Self>, level: Level, name: &str) -> Arc<Self> {
+        let mut children = self.children();
+        children.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let child = Self::new(level, name.into(), self.meter, Some(self.clone()));
+            children.insert(child.name.clone(), Arc::downgrade(&child));
+            child
+        })
+    }
+
+    pub fn used(&self, resource: Resource) -> usize {
+        self.used[resource as usize].load(Relaxed)
+    }
+
+    /// Itself, and the accounts above it.
+    pub(super) fn ancestors(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |account| account.parent.as_deref())
+    }
+
+    /// `change` wraps around, so that it can be negative.
+    pub(super) fn add(&self, resource: Resource, change: usize) {
+        for account in self.ancestors() {
+            account.used[resource as usize].fetch_add(change, Relaxed);
+        }
+    }
+
+    /// A share is relative to what is `free`, so it is large while nobody else wants the resource, and something is
+    /// always left for the next caller (Choudhury and Hahne's dynamic thresholds, 1998).
+    pub(super) fn is_within_share(&self, resource: Resource, free: usize) -> bool {
+        let weighted = self.ancestors().map(|account| account.used(resource).saturating_mul(account.level.weight()));
+        weighted.fold(0, usize::saturating_add) <= free.saturating_mul(WEIGHT_OF_FREE)
+    }
+
+    fn children(&self) -> MutexGuard<'_, HashMap<Arc<str>, Weak<Self>>> {
+        self.children.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        let Some(mut siblings) = self.parent.as_ref().map(|parent| parent.children()) else { return };
+        // A namesake may have taken its place already.
+        if siblings.get(&self.name).is_some_and(|listed| listed.strong_count() == 0) {
+            siblings.remove(&self.name);
+        }
+    }
+}

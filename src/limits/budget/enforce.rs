@@ -1,0 +1,176 @@
+//! What happens when callers compete: the heaviest is evicted, waits for room, or has to take turns.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::{Budget, Charge, Holder, lock};
+use crate::limits::account::{Account, Level};
+use crate::limits::eviction::{Candidate, choose};
+use crate::limits::heap;
+use crate::limits::resource::{BudgetError, Resource};
+use crate::telemetry::Meter;
+use crate::telemetry::log::has_room;
+
+/// Eviction begins when less than this part of the memory is free, so that light callers still find room.
+const LEAST_FREE: usize = 32;
+/// It goes on until this part is free, since each eviction has to look at every holder.
+const FREE_AFTER_EVICTION: usize = 8;
+/// After an eviction that found too little to evict.
+const EVICTION_PAUSE: Duration = Duration::from_millis(20);
+/// The unauthenticated are evicted as if they held this many times as much.
+const UNAUTHENTICATED_WEIGHT: usize = 4;
+
+const RESERVE_WAIT: Duration = Duration::from_secs(2);
+const RESERVE_POLL: Duration = Duration::from_millis(10);
+const POLLS_BETWEEN_EVICTIONS: usize = 25;
+
+/// An account with more holders than this takes turns, for this many requests after another account's.
+const MANY_HOLDERS: usize = 32;
+const CONTENDED_FOR: usize = 20_000;
+
+impl Budget {
+    /// Compares the charges with the allocator's own count, so that memory which no charge covers still has a limit.
+    pub async fn follow_heap(self: Arc<Self>) {
+        let limit = self.limit(Resource::Memory);
+        loop {
+            let is_busy = self.used(Resource::Memory) > limit / 8 || self.process.used(Resource::Streams) > 0;
+            sleep(Duration::from_millis(if is_busy { 100 } else { 1000 })).await;
+            let unaccounted = heap::allocated().saturating_sub(self.process.used(Resource::Memory));
+            // What very many clusters need for themselves must not lock all clients out.
+            self.unaccounted.store(unaccounted.min(limit / 4 * 3), Relaxed);
+            self.evict_if_full();
+        }
+    }
+
+    /// Sets the gauges, for a scrape.
+    pub fn report<'a>(&'a self, clusters: impl Iterator<Item = &'a Account>) {
+        for resource in Resource::ALL {
+            Meter::budget(resource.label(), self.used(resource), self.limit(resource));
+        }
+        for account in clusters.chain([&*self.unauthenticated]) {
+            account.meter.memory(account.used(Resource::Memory));
+        }
+    }
+
+    pub(super) fn evict_if_full(&self) {
+        let limit = self.limit(Resource::Memory);
+        if self.free(Resource::Memory) < limit / LEAST_FREE {
+            self.evict(Resource::Memory, limit / FREE_AFTER_EVICTION, None);
+        }
+    }
+
+    /// Evicts until `wanted` is free, but nobody who is lighter than `waiting` would be with it.
+    fn evict(&self, resource: Resource, wanted: usize, waiting: Option<&Account>) {
+        let Ok(mut not_before) = self.evicting.try_lock() else { return };
+        if waiting.is_none() && Instant::now() < *not_before {
+            return;
+        }
+        // Upgraded outside the lock, since dropping a holder takes it.
+        let listed = self.holders.iter().flat_map(|list| lock(list).iter().map(|(_, h)| h.clone()).collect::<Vec<_>>());
+        let (mut holders, mut candidates) = (Vec::new(), Vec::new());
+        let mut excess = (self.used(resource) + wanted).saturating_sub(self.limit(resource));
+        for holder in listed.filter_map(|holder| Weak::upgrade(&holder)) {
+            let (account, used) = lock(&holder.state).clone();
+            match used[resource as usize] {
+                0 => {}
+                amount if holder.is_evicted.load(Relaxed) => excess = excess.saturating_sub(amount),
+                amount => {
+                    candidates.push(Candidate { sequence: holder.sequence, ..candidate(&account, amount) });
+                    holders.push((holder, account));
+                }
+            }
+        }
+        candidates.extend(waiting.map(|account| Candidate { is_wanted: true, ..candidate(account, wanted) }));
+        let chosen = choose(&candidates, excess);
+        let freed: usize = chosen.iter().map(|&index| candidates[index].amount).sum();
+        *not_before = Instant::now() + if freed < wanted / 2 { EVICTION_PAUSE } else { Duration::ZERO };
+        for (place, index) in chosen.into_iter().enumerate() {
+            let (holder, account) = &holders[index];
+            holder.is_evicted.store(true, Relaxed);
+            holder.waker.wake();
+            account.note(resource.label(), "evicted");
+            if place == 0 && has_room(account.meter, "evicted") {
+                let (cluster, caller, resource) = (account.meter.cluster(), &*account.name, resource.label());
+                warn!(cluster, caller, resource, "the budget is full, so the heaviest caller's requests are cut");
+            }
+        }
+    }
+}
+
+fn candidate(account: &Account, amount: usize) -> Candidate {
+    Candidate {
+        cluster: account.parent.as_ref().map_or(0, |parent| Arc::as_ptr(parent).addr()),
+        caller: std::ptr::from_ref(account).addr(),
+        amount,
+        weight: if account.level == Level::Address { UNAUTHENTICATED_WEIGHT } else { 1 },
+        sequence: 0,
+        is_wanted: false,
+    }
+}
+
+impl Account {
+    /// Counts that this caller was held back.
+    pub fn note(&self, resource: &'static str, action: &'static str) {
+        self.meter.throttled(resource, action);
+    }
+}
+
+impl Holder {
+    /// For many bytes that are not in use yet. It waits a little for room, and heavier callers have to make it.
+    pub async fn reserve(self: &Arc<Self>, resource: Resource, bytes: usize) -> Result<Charge, BudgetError> {
+        // Clear of the point at which the reservation itself would be evicted.
+        let margin = 2 * self.budget.limit(Resource::Memory) / LEAST_FREE;
+        let needs = || {
+            resource
+                .counted_in()
+                .map(|part| (part, bytes.saturating_add(margin * usize::from(part == Resource::Memory))))
+        };
+        if let Some((part, _)) = needs().find(|(part, amount)| *amount > self.budget.limit(*part)) {
+            return Err(BudgetError::TooLarge(part, bytes));
+        }
+        let (started, mut polls) = (Instant::now(), 0);
+        loop {
+            let Some((part, amount)) = needs().find(|(part, amount)| self.check(*part, *amount).is_err()) else {
+                return self.try_charge(resource, bytes);
+            };
+            if started.elapsed() > RESERVE_WAIT {
+                return Err(BudgetError::OverShare(part));
+            }
+            let account = self.account();
+            if polls % POLLS_BETWEEN_EVICTIONS == 0 && self.budget.used(part) > 2 * account.used(part) + amount {
+                self.budget.evict(part, amount, Some(&account));
+            }
+            polls += 1;
+            sleep(RESERVE_POLL).await;
+        }
+    }
+
+    /// Whether a new request has to [take its turn](Self::take_turn): its caller is busy, and has company.
+    pub fn must_take_turns(&self) -> bool {
+        let (caller, holders) = {
+            let (account, _) = &*lock(&self.state);
+            (Arc::as_ptr(account).addr(), Arc::strong_count(account))
+        };
+        let Budget { last_caller, contended_for, .. } = &*self.budget;
+        let left =
+            if last_caller.swap(caller, Relaxed) == caller { contended_for.load(Relaxed) } else { CONTENDED_FOR };
+        contended_for.store(left.saturating_sub(1), Relaxed);
+        left > 0 && holders > MANY_HOLDERS
+    }
+
+    /// Lets only a few of an account's requests start in each turn of the event loop. A turn then stays short, and
+    /// that is all that another caller's request has to wait.
+    pub async fn take_turn(&self) {
+        let account = self.account();
+        if account.turns.available_permits() == 0 {
+            account.note("cpu", "delayed");
+        }
+        let _own = account.turns.acquire().await;
+        let _parents = account.parent.as_ref().unwrap_or(&account).turns.acquire().await;
+        tokio::task::yield_now().await;
+    }
+}

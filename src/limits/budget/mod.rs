@@ -1,0 +1,248 @@
+//! The limits of the process, and the holders that use them up.
+
+mod enforce;
+#[cfg(test)]
+mod tests;
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use futures_util::task::AtomicWaker;
+use slab::Slab;
+use thread_local::ThreadLocal;
+
+use super::account::{Account, Level};
+use super::resource::{Amounts, BudgetError, Resource};
+use crate::config::Limits;
+use crate::telemetry::Meter;
+
+pub struct Budget {
+    limits: Amounts,
+    process: Arc<Account>,
+    unauthenticated: Arc<Account>,
+    /// All that can be evicted. A list for each thread, so that no request waits for a lock.
+    holders: ThreadLocal<Arc<Holders>>,
+    sequence: AtomicUsize,
+    /// What the allocator has handed out beyond all charges, which are estimates.
+    unaccounted: AtomicUsize,
+    /// Held during an eviction. It is the earliest time for the next.
+    evicting: Mutex<Instant>,
+    /// The address of the account whose request came last, and for how many more requests callers take turns.
+    last_caller: AtomicUsize,
+    contended_for: AtomicUsize,
+}
+
+type Holders = Mutex<Slab<Weak<Holder>>>;
+
+/// A connection, a request, or a cluster's caches.
+pub struct Holder {
+    budget: Arc<Budget>,
+    state: Mutex<(Arc<Account>, Amounts)>,
+    listed: Option<(Arc<Holders>, usize)>,
+    sequence: usize,
+    is_evicted: AtomicBool,
+    waker: AtomicWaker,
+}
+
+/// Counts until it is dropped.
+pub struct Charge {
+    holder: Arc<Holder>,
+    resource: Resource,
+    amount: usize,
+}
+
+impl Budget {
+    pub fn new(limits: &Limits) -> Arc<Self> {
+        let (memory, protobuf) = (limits.memory_budget(), limits.protobuf_budget);
+        let [requests, streams] = [limits.max_requests, limits.max_streams].map(|count| count.get() as usize);
+        Self::with_limits([memory, protobuf, memory / 2, requests, streams])
+    }
+
+    fn with_limits(limits: Amounts) -> Arc<Self> {
+        let process = Account::new(Level::Process, "".into(), Meter::PROCESS, None);
+        Arc::new(Self {
+            limits,
+            unauthenticated: Account::new(Level::Unauthenticated, "".into(), Meter::PROCESS, Some(process.clone())),
+            process,
+            holders: ThreadLocal::new(),
+            sequence: 0.into(),
+            unaccounted: 0.into(),
+            evicting: Mutex::new(Instant::now()),
+            last_caller: 0.into(),
+            contended_for: 0.into(),
+        })
+    }
+
+    pub fn cluster(&self, meter: Meter) -> Arc<Account> {
+        Account::new(Level::Cluster, meter.cluster().into(), meter, Some(self.process.clone()))
+    }
+
+    /// For a client that is not authenticated, or not yet. An IPv6 client has a whole /64 to choose from.
+    pub fn address(&self, address: IpAddr) -> Arc<Account> {
+        let address = match address {
+            IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
+            address => address,
+        };
+        self.unauthenticated.child(Level::Address, &address.to_string())
+    }
+
+    /// For a connection or a request, which must end when it is [evicted](Holder::poll_evicted).
+    pub fn holder(self: &Arc<Self>, account: Arc<Account>) -> Arc<Holder> {
+        let holders = self.holders.get_or_default();
+        Arc::new_cyclic(|holder| {
+            self.new_holder(account, Some((holders.clone(), lock(holders).insert(holder.clone()))))
+        })
+    }
+
+    /// For a cluster's indexes and caches, which ask for [`Resource::Caches`] and do without if they are refused.
+    pub fn caches(self: &Arc<Self>, cluster: &Arc<Account>) -> Arc<Holder> {
+        Arc::new(self.new_holder(Account::new(Level::Caches, "".into(), cluster.meter, Some(cluster.clone())), None))
+    }
+
+    fn new_holder(self: &Arc<Self>, account: Arc<Account>, listed: Option<(Arc<Holders>, usize)>) -> Holder {
+        Holder {
+            budget: self.clone(),
+            state: Mutex::new((account, Amounts::default())),
+            listed,
+            sequence: self.sequence.fetch_add(1, Relaxed),
+            is_evicted: false.into(),
+            waker: AtomicWaker::new(),
+        }
+    }
+
+    pub fn limit(&self, resource: Resource) -> usize {
+        self.limits[resource as usize]
+    }
+
+    pub fn used(&self, resource: Resource) -> usize {
+        self.process.used(resource) + if resource == Resource::Memory { self.unaccounted.load(Relaxed) } else { 0 }
+    }
+
+    pub fn free(&self, resource: Resource) -> usize {
+        self.limit(resource).saturating_sub(self.used(resource))
+    }
+}
+
+impl Holder {
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    pub fn account(&self) -> Arc<Account> {
+        lock(&self.state).0.clone()
+    }
+
+    /// Takes its charges along, as when a client has been authenticated.
+    pub fn move_to(&self, account: &Arc<Account>) {
+        let (old, used) = &mut *lock(&self.state);
+        if !Arc::ptr_eq(old, account) {
+            for (resource, amount) in Resource::ALL.into_iter().zip(*used).filter(|(_, amount)| *amount > 0) {
+                old.add(resource, amount.wrapping_neg());
+                account.add(resource, amount);
+            }
+            *old = account.clone();
+        }
+    }
+
+    /// For memory that is in use already, so it can't be refused.
+    pub fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+        let mut charge = Charge { holder: self.clone(), resource: Resource::Memory, amount: 0 };
+        charge.set(bytes);
+        charge
+    }
+
+    /// Like [`Self::charge`], for as long as the holder lives.
+    pub fn keep(&self, bytes: usize) {
+        self.resize(Resource::Memory, 0, bytes);
+    }
+
+    pub fn try_charge(self: &Arc<Self>, resource: Resource, amount: usize) -> Result<Charge, BudgetError> {
+        let mut charge = Charge { holder: self.clone(), resource, amount: 0 };
+        charge.try_set(amount).map(|()| charge)
+    }
+
+    /// Whether `amount` more fits the budget, and the caller is within its share.
+    pub fn check(&self, resource: Resource, amount: usize) -> Result<(), BudgetError> {
+        let free = self.budget.free(resource);
+        let fits = amount.max(1) <= free && lock(&self.state).0.is_within_share(resource, free);
+        if fits { Ok(()) } else { Err(BudgetError::OverShare(resource)) }
+    }
+
+    pub fn is_evicted(&self) -> bool {
+        self.is_evicted.load(Relaxed)
+    }
+
+    /// Only the task that polled last is woken.
+    pub fn poll_evicted(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.waker.register(cx.waker());
+        if self.is_evicted.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub async fn evicted(&self) {
+        std::future::poll_fn(|cx| self.poll_evicted(cx)).await
+    }
+
+    fn resize(&self, resource: Resource, from: usize, to: usize) {
+        if from == to {
+            return;
+        }
+        let change = to.wrapping_sub(from);
+        {
+            let (account, used) = &mut *lock(&self.state);
+            for resource in resource.counted_in() {
+                used[resource as usize] = used[resource as usize].wrapping_add(change);
+                account.add(resource, change);
+            }
+        }
+        if to > from {
+            self.budget.evict_if_full();
+        }
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        let (account, used) = &*lock(&self.state);
+        account.add(Resource::Memory, used[Resource::Memory as usize].wrapping_neg());
+        if let Some((holders, key)) = &self.listed {
+            lock(holders).try_remove(*key);
+        }
+    }
+}
+
+impl Charge {
+    pub fn holder(&self) -> &Arc<Holder> {
+        &self.holder
+    }
+
+    pub fn amount(&self) -> usize {
+        self.amount
+    }
+
+    pub fn set(&mut self, amount: usize) {
+        self.holder.resize(self.resource, self.amount, amount);
+        self.amount = amount;
+    }
+
+    /// Less is always granted.
+    pub fn try_set(&mut self, amount: usize) -> Result<(), BudgetError> {
+        if amount > self.amount {
+            self.holder.check(self.resource, amount - self.amount)?;
+        }
+        self.set(amount);
+        Ok(())
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

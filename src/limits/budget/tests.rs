@@ -1,0 +1,67 @@
+use std::net::Ipv4Addr;
+
+use super::*;
+
+const LIMIT: usize = 9000;
+
+fn setup() -> (Arc<Budget>, Arc<Account>, Arc<Account>) {
+    let budget = Budget::with_limits([1_000_000, LIMIT, LIMIT, LIMIT, LIMIT]);
+    let [blue, green] = ["blue", "green"].map(|name| budget.cluster(Meter::new(name)));
+    (budget, blue, green)
+}
+
+/// As many streams as the account is granted.
+fn fill(budget: &Arc<Budget>, account: Arc<Account>) -> Vec<Charge> {
+    let holder = budget.holder(account);
+    std::iter::from_fn(|| holder.try_charge(Resource::Streams, 1).ok()).collect()
+}
+
+#[test]
+fn a_caller_gets_most_of_what_nobody_else_wants_but_never_all() {
+    let (budget, blue, green) = setup();
+    let first = fill(&budget, blue.user("a"));
+    assert_eq!(first.len(), LIMIT * 8 / 9 + 1);
+    let others: Vec<_> = (0..100).map(|user| fill(&budget, blue.user(&user.to_string()))).collect();
+    assert!(others[0].len() > LIMIT / 100 && others[99].is_empty());
+    assert!(fill(&budget, green.user("a")).len() > LIMIT / 100);
+}
+
+#[test]
+fn an_address_gets_a_small_share() {
+    let (budget, ..) = setup();
+    assert_eq!(fill(&budget, budget.address(Ipv4Addr::LOCALHOST.into())).len(), LIMIT / 9 + 1);
+    let [a, b] = ["2001:db8::1", "2001:db8::2"].map(|address| budget.address(address.parse().unwrap()));
+    assert!(Arc::ptr_eq(&a, &b));
+}
+
+#[test]
+fn charges_follow_their_holder_and_end_with_it() {
+    let (budget, blue, _) = setup();
+    let holder = budget.holder(budget.address(Ipv4Addr::LOCALHOST.into()));
+    holder.keep(10);
+    let charge = holder.try_charge(Resource::Protobuf, 5).unwrap();
+    holder.move_to(&blue.user("a"));
+    assert_eq!((blue.used(Resource::Memory), budget.unauthenticated.used(Resource::Memory)), (15, 0));
+    drop((holder, charge));
+    assert_eq!(Resource::ALL.map(|resource| budget.used(resource)), Amounts::default());
+}
+
+#[test]
+fn growth_past_the_budget_evicts_the_heaviest_and_not_who_grew_last() {
+    let (budget, blue, green) = setup();
+    let heavy: Vec<_> = (0..9).map(|_| budget.holder(blue.user("a")).charge(100_000)).collect();
+    let light = budget.holder(green.user("a")).charge(70_000);
+    let is_evicted = |charge: &Charge| charge.holder.is_evicted.load(Relaxed);
+    assert_eq!((heavy.iter().filter(|charge| is_evicted(charge)).count(), is_evicted(&light)), (1, false));
+}
+
+#[tokio::test]
+async fn a_heavier_caller_has_to_make_room_for_a_reservation() {
+    let (budget, blue, green) = setup();
+    let stalled = budget.holder(blue.user("a")).reserve(Resource::Protobuf, LIMIT).await.unwrap();
+    tokio::spawn(async move { stalled.holder().evicted().await });
+    let light = budget.holder(green.user("a"));
+    assert!(light.reserve(Resource::Protobuf, 100).await.is_ok());
+    let too_large = light.reserve(Resource::Protobuf, LIMIT + 1).await.err();
+    assert_eq!(too_large, Some(BudgetError::TooLarge(Resource::Protobuf, LIMIT + 1)));
+}

@@ -1,0 +1,82 @@
+//! Chooses whom to evict: the largest holder of the heaviest caller in the heaviest cluster, and so on.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+pub struct Candidate {
+    /// Any number that is the same for all holders of a cluster. The unauthenticated count as one more cluster.
+    pub cluster: usize,
+    pub caller: usize,
+    pub amount: usize,
+    /// How many times the amount counts when clusters are compared.
+    pub weight: usize,
+    /// Of equal holders, the one with the lowest goes first.
+    pub sequence: usize,
+    /// Stands for what a caller is waiting for. Once that caller is the heaviest, nobody else has to give way.
+    pub is_wanted: bool,
+}
+
+/// The indexes of the candidates to evict so as to free `excess`.
+pub fn choose(candidates: &[Candidate], mut excess: usize) -> Vec<usize> {
+    let mut grouped = HashMap::<_, HashMap<_, Vec<_>>>::new();
+    for (index, candidate) in candidates.iter().enumerate() {
+        let holder = (candidate.is_wanted, candidate.amount, Reverse(candidate.sequence), index);
+        grouped.entry(candidate.cluster).or_default().entry(candidate.caller).or_default().push(holder);
+    }
+    // Heaps of totals, each with an index into the heaps one level down.
+    let (mut clusters, mut callers, mut holders) = (BinaryHeap::new(), Vec::new(), Vec::new());
+    for cluster in grouped.into_values() {
+        let (mut its_callers, mut weighted) = (BinaryHeap::new(), 0);
+        for caller in cluster.into_values() {
+            weighted += caller.iter().map(|holder| holder.1 * candidates[holder.3].weight).sum::<usize>();
+            its_callers.push((caller.iter().map(|holder| holder.1).sum::<usize>(), holders.len()));
+            holders.push(BinaryHeap::from(caller));
+        }
+        clusters.push((weighted, callers.len()));
+        callers.push(its_callers);
+    }
+
+    let mut chosen = Vec::new();
+    while excess > 0
+        && let Some((cluster_total @ 1.., cluster)) = clusters.pop()
+        && let Some((caller_total, caller)) = callers[cluster].pop()
+        && let Some((false, amount, _, index)) = holders[caller].pop()
+    {
+        chosen.push(index);
+        excess = excess.saturating_sub(amount);
+        callers[cluster].push((caller_total - amount, caller));
+        clusters.push((cluster_total - amount * candidates[index].weight, cluster));
+    }
+    chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn held(holders: &[(usize, usize, usize)]) -> Vec<Candidate> {
+        let candidate = |(sequence, &(cluster, caller, amount))| Candidate {
+            cluster,
+            caller,
+            amount,
+            weight: 1,
+            sequence,
+            is_wanted: false,
+        };
+        holders.iter().enumerate().map(candidate).collect()
+    }
+
+    #[test]
+    fn many_small_holders_outweigh_anothers_large_one() {
+        let candidates = held(&[(1, 1, 50), (2, 2, 30), (2, 3, 20), (2, 3, 20), (2, 3, 20)]);
+        assert_eq!(choose(&candidates, 30), [2, 3]);
+        assert_eq!(choose(&candidates, usize::MAX).len(), 5);
+    }
+
+    #[test]
+    fn only_those_who_are_heavier_give_way_to_a_caller_who_waits() {
+        let mut candidates = held(&[(1, 1, 40), (1, 1, 40), (2, 2, 50)]);
+        candidates[2].is_wanted = true;
+        assert_eq!(choose(&candidates, 80), [0]);
+    }
+}

@@ -1,0 +1,131 @@
+//! The second half of a request: once it is let in, through the repairs to the upstream, and back.
+
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, Response, StatusCode};
+use http_body::Body;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::failure::Failure;
+use super::streams::{OpenStream, unless_ended};
+use super::tunnel::{self, Tunnel, Upgrade};
+use super::{headers, shares};
+use crate::api::identity::IdentityHeaders;
+use crate::api::route::{Route, Verb};
+use crate::authn::Admitted;
+use crate::clusters::Cluster;
+use crate::compat::{Call, Next};
+use crate::limits::{Charge, Holder};
+use crate::upstream::{BatchedBody, Flush, OnBehalfOf, Outbound, ReplyBody};
+
+/// How long, and how much of its reply, a request goes on for after its client has left.
+const ABANDONED_FOR: Duration = Duration::from_secs(2);
+const ABANDONED_REPLY: usize = 16 * 1024;
+
+pub type Reply = (Response<ReplyBody>, ReplyKind);
+
+/// What follows a response's headers.
+pub enum ReplyKind {
+    /// A body that ends by itself.
+    Body,
+    /// A body that may be quiet for any time.
+    Stream,
+    /// What the connection becomes after a 101.
+    Tunnel(Box<Tunnel>),
+}
+
+pub struct Exchange {
+    pub cluster: Arc<Cluster>,
+    pub route: Route,
+    pub admitted: Admitted,
+    pub impersonated: Option<IdentityHeaders>,
+    pub user_agent: Option<HeaderValue>,
+    pub client: IpAddr,
+    pub holder: Arc<Holder>,
+    pub stream: Option<OpenStream>,
+    pub upgrade: Option<Upgrade>,
+    pub in_flight: Charge,
+}
+
+impl Exchange {
+    pub async fn run(mut self, request: Outbound) -> Result<Reply, Failure> {
+        let (cluster, route, admitted, holder) = (&self.cluster, &self.route, &self.admitted, &self.holder);
+        let who = match admitted {
+            Admitted::Anonymous { .. } => OnBehalfOf::Nobody,
+            Admitted::Forwarded(forwarded) => OnBehalfOf::Bearer(&forwarded.token),
+            Admitted::Identified(caller) => OnBehalfOf::Identity(self.impersonated.as_ref().unwrap_or(&caller.headers)),
+        };
+        let user_agent =
+            self.user_agent.as_ref().and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or_default();
+        let call = Call {
+            route,
+            identity: admitted.identity(),
+            user_agent,
+            client: self.client,
+            meter: cluster.meter,
+            holder,
+        };
+        let next = Next { repairs: &cluster.repairs, call: &call, upstream: &cluster.upstream, who };
+        let mut response = unless_ended(&mut self.stream, pin!(next.send(request))).await??;
+        drop(self.in_flight);
+
+        if let Admitted::Forwarded(token) = admitted {
+            token.observe(response.status());
+            if !token.was_accepted() && self.stream.is_some() && !response.status().is_client_error() {
+                shares::once_accepted(cluster, admitted).inspect(|user| holder.move_to(user));
+            }
+        }
+        headers::prefix_redirect(response.headers_mut(), &cluster.config.path_prefix);
+        match (response.status(), response.body()) {
+            (StatusCode::SWITCHING_PROTOCOLS, _) => {
+                let (response, tunnel) = tunnel::open(self.upgrade, response, self.stream, holder)?;
+                return Ok((response, ReplyKind::Tunnel(Box::new(tunnel))));
+            }
+            (StatusCode::UNAUTHORIZED, _) if matches!(who, OnBehalfOf::Identity(_)) && !route.is_relayed() => {
+                Box::pin(check_proxy_is_accepted(cluster, who)).await?;
+            }
+            (StatusCode::OK, ReplyBody::Relayed(list)) if route.verb() == Verb::List && !list.is_end_stream() => {
+                response =
+                    response.map(|body| ReplyBody::streamed(BatchedBody::new(body, None, Flush::InBatches, holder)));
+            }
+            _ => {}
+        }
+        Ok(match self.stream {
+            Some(stream) => (stream.carry(response), ReplyKind::Stream),
+            None => (response, ReplyKind::Body),
+        })
+    }
+
+    /// For a request on an HTTP/1.1 connection of its own, which cancelling would close. It goes on for a moment after
+    /// its client has left, and keeps its place in every limit, so that a flood of such requests opens few connections.
+    pub async fn run_to_its_end(self, request: Outbound) -> Result<Reply, Failure> {
+        let (mut sender, receiver) = oneshot::channel();
+        tokio::spawn(async move {
+            let abandoned = async {
+                sender.closed().await;
+                sleep(ABANDONED_FOR).await;
+            };
+            let reply = tokio::select! {
+                reply = self.run(request) => reply,
+                () = abandoned => return,
+            };
+            if let Err(Ok((unwanted, _))) = sender.send(reply) {
+                let _ = timeout(ABANDONED_FOR, unwanted.into_body().gather(ABANDONED_REPLY)).await;
+            }
+        });
+        receiver.await.map_err(|_| Failure::BadReply("the request was cancelled".into()))?
+    }
+}
+
+/// The caller's credential never leaves the proxy, so a 401 is about ours, unless it comes from an aggregated API or
+/// a webhook. Every apiserver serves `/api` itself, which tells the two apart.
+async fn check_proxy_is_accepted(cluster: &Cluster, who: OnBehalfOf<'_>) -> Result<(), Failure> {
+    match cluster.upstream.send(Outbound::get("/api"), who).await {
+        Ok(response) if response.status() != StatusCode::UNAUTHORIZED => Ok(()),
+        _ => Err(Failure::ProxyNotAccepted),
+    }
+}

@@ -1,0 +1,81 @@
+//! A connection's life: the TLS handshake, HTTP, and the tunnel that it may become.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tracing::{debug, info};
+
+use super::connection::{Admission, Connection, Stream};
+use super::{Server, http1, http2};
+use crate::limits::Holder;
+use crate::proxy::Peer;
+use crate::telemetry::Meter;
+use crate::telemetry::log::{describe, has_room};
+
+/// Finds clients that vanished, and keeps load balancers from dropping quiet watches.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(15));
+/// The most that rustls holds of a client's handshake.
+const HANDSHAKE_MEMORY: usize = 64 * 1024;
+/// The buffers and state of a connection that is doing nothing.
+const CONNECTION_MEMORY: usize = 24 * 1024;
+
+pub async fn serve(server: Arc<Server>, socket: std::net::TcpStream, address: IpAddr, admission: Admission) {
+    let holder = server.budget.holder(server.budget.address(address));
+    holder.keep(CONNECTION_MEMORY);
+    // Biased, so that a request can still be told why its connection ends.
+    tokio::select! {
+        biased;
+        () = serve_until_closed(server, socket, address, admission, &holder) => {}
+        () = holder.evicted() => {}
+    }
+}
+
+async fn serve_until_closed(
+    server: Arc<Server>,
+    socket: std::net::TcpStream,
+    address: IpAddr,
+    admission: Admission,
+    holder: &Arc<Holder>,
+) {
+    // Each phase is boxed, so that an idle connection holds the memory of only the one that it is in.
+    let stream = match Box::pin(handshake(&server, socket, holder)).await {
+        Ok(stream) => stream,
+        Err(error) => return note_failed_handshake(address, &error),
+    };
+    let tls = stream.get_ref().1;
+    let (peer, is_http2) = (Peer::new(address, tls, holder.clone()), tls.alpn_protocol() == Some(b"h2"));
+    let connection = Arc::new(Connection { server, peer, admission, activity: Arc::default() });
+    let served =
+        if is_http2 { http2::serve(connection, stream).boxed() } else { http1::serve(connection, stream).boxed() };
+    match served.await {
+        Ok(Some(tunnel)) => Box::pin(tunnel.run()).await,
+        Ok(None) => {}
+        Err(error) => debug!(client = %address, error = describe(&*error), "a connection ended with an error"),
+    }
+}
+
+async fn handshake(server: &Server, socket: std::net::TcpStream, holder: &Arc<Holder>) -> io::Result<Stream> {
+    let _charge = holder.charge(HANDSHAKE_MEMORY);
+    socket.set_nodelay(true)?;
+    SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)?;
+    let accepting = server.tls.accept(TcpStream::from_std(socket)?);
+    Ok(Box::new(timeout(server.limits.handshake_timeout, accepting).await??))
+}
+
+fn note_failed_handshake(client: IpAddr, error: &io::Error) {
+    // A load balancer's probe connects and leaves.
+    if !matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::TimedOut) {
+        return;
+    }
+    Meter::PROCESS.failure("handshake");
+    if has_room(Meter::PROCESS, "handshake") {
+        info!(%client, error = error.to_string(), "a TLS handshake failed; does the client use https and trust our CA?");
+    }
+}

@@ -1,0 +1,70 @@
+//! HTTP/1.1, by hyper. A connection has one request at a time, so the two are one holder.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use http::header::CONNECTION;
+use http::{HeaderValue, Request};
+use http_body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio_util::io::InspectReader;
+
+use super::chunk::Chunk;
+use super::connection::{Admission, Connection, REPLY_MEMORY, SEND_BUFFER, Stream, footprint};
+use crate::proxy::{ReplyKind, Tunnel};
+use crate::upstream::{BoxError, ClientBody, MOST_HEADERS};
+
+/// Returns the tunnel that the connection has become, if it has.
+pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option<Box<Tunnel>>, BoxError> {
+    let (activity, mut buffer) = (connection.activity.clone(), connection.peer.holder.charge(0));
+    let (mut head_len, mut requests) = (0, 0);
+    // hyper keeps the buffer that it needed for the longest head.
+    let io = InspectReader::new(stream, move |bytes| {
+        activity.note_bytes();
+        if activity.is_idle() {
+            if std::mem::replace(&mut requests, activity.requests()) != requests {
+                head_len = 0;
+            }
+            head_len += bytes.len();
+            buffer.set(buffer.amount().max(2 * head_len));
+        }
+    });
+    let tunnel = Arc::new(Mutex::new(None));
+    let service = service_fn(|request: Request<Incoming>| {
+        let (connection, tunnel, busy) = (connection.clone(), tunnel.clone(), connection.activity.begin_request());
+        // Boxed, so that a watch does not keep the memory that it took to open it.
+        Box::pin(async move {
+            let holder = connection.peer.holder.clone();
+            let mut charge =
+                holder.charge(footprint(request.headers(), request.uri(), request.body().size_hint().exact()));
+            let request = request.map(|body| ClientBody::http1(body, holder.clone()));
+            let (mut response, kind) = connection.respond(request, &holder).await;
+            charge.set(REPLY_MEMORY);
+
+            let is_stream = matches!(kind, ReplyKind::Stream);
+            if let ReplyKind::Tunnel(upgraded) = kind {
+                *tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some(upgraded);
+            } else if connection.admission == Admission::Refused
+                || connection.server.shutdown.leaving.is_cancelled()
+                || holder.is_evicted()
+            {
+                // HTTP/1.1 has no GOAWAY, and closing an idle connection later could cross the next request.
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            let charged = move |frame: http_body::Frame<_>| frame.map_data(|bytes| Chunk::new(bytes, charge.holder()));
+            Ok::<_, Infallible>(response.map(|body| busy.sending(body, is_stream).map_frame(charged)))
+        })
+    });
+    let http = Builder::new()
+        .header_read_timeout(None)
+        .max_headers(MOST_HEADERS)
+        .max_buf_size(connection.hard_header_limit().max(SEND_BUFFER))
+        .serve_connection(TokioIo::new(io), service);
+    connection.drive(pin!(http.with_upgrades()), |http| http.graceful_shutdown()).await?;
+    Ok(tunnel.lock().unwrap_or_else(PoisonError::into_inner).take())
+}

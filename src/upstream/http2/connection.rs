@@ -1,0 +1,148 @@
+//! One HTTP/2 connection to an apiserver, from its handshake until it is dead or idle.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use h2::client::SendRequest;
+use h2::{Ping, PingPong, Reason};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::window::{self, Window};
+use crate::limits::{Budget, Resource};
+use crate::upstream::dial::{Dialer, Protocol};
+use crate::upstream::error::UpstreamError;
+use crate::upstream::yielding_reader::YieldingReader;
+
+/// Used where the server allows more. It bounds what shares the fate of one connection.
+const MOST_STREAMS: usize = 250;
+/// h2 closes a connection whose unread frames fall this far short of 256 bytes each, and a watch event is one frame.
+/// It lets every watch fill its window with frames of 64 bytes, which no event is below.
+const OVERHEAD_OF_SMALL_FRAMES: usize = MOST_STREAMS * 128 * 1024 / 64 * (256 - 64);
+const MAX_FRAME_SIZE: u32 = 256 * 1024;
+const MAX_HEADER_SIZE: u32 = 256 * 1024;
+/// What one upload can hold in memory if the upstream is slow.
+const SEND_BUFFER: usize = 128 * 1024;
+/// As in client-go. An apiserver that has just started is slow, and giving up on it would waste its work.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Below the apiserver's 90 s, so that it is not the server that closes a connection as a request sets out.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Connection {
+    pub sender: SendRequest<Bytes>,
+    pub window: Arc<Window>,
+    pub streams: AtomicUsize,
+    stream_limit: AtomicUsize,
+    /// Halved at each ping.
+    pub opened_lately: AtomicUsize,
+    /// Takes no more requests.
+    pub retired: AtomicBool,
+}
+
+impl Connection {
+    /// None if the server does not speak HTTP/2.
+    pub async fn open(
+        dialer: &Dialer,
+        window: usize,
+        ping_timeout: Duration,
+    ) -> Result<Option<Arc<Self>>, UpstreamError> {
+        let (stream, Protocol::Http2) = dialer.dial_within(HANDSHAKE_TIMEOUT, Protocol::Http2).await? else {
+            return Ok(None);
+        };
+        let handshake = async {
+            let (sender, mut io) = h2::client::Builder::new()
+                .enable_push(false)
+                .initial_window_size(window as u32)
+                // Covers every stream's window, so that stalled readers can't starve the others.
+                .initial_connection_window_size((window::LARGEST * MOST_STREAMS) as u32)
+                .data_frame_budget(OVERHEAD_OF_SMALL_FRAMES)
+                .max_frame_size(MAX_FRAME_SIZE)
+                .max_header_list_size(MAX_HEADER_SIZE)
+                .max_send_buffer_size(SEND_BUFFER)
+                .max_concurrent_reset_streams(4 * MOST_STREAMS)
+                // Late frames for streams that clients gave up are no reason to end everyone else's.
+                .max_local_error_reset_streams(None)
+                .handshake(YieldingReader::new(stream))
+                .await?;
+            let mut pings = io.ping_pong().ok_or(Reason::INTERNAL_ERROR)?;
+            // The server's settings, and with them its stream limit, come before its first pong.
+            tokio::select! {
+                pong = pings.ping(Ping::opaque()) => pong?,
+                ended = &mut io => return Err(ended.err().unwrap_or(Reason::CANCEL.into())),
+            };
+            Ok::<_, h2::Error>((sender, Box::new(io), pings))
+        };
+        let (sender, mut io, pings) = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
+            Ok(done) => done.map_err(|error| dialer.unreachable(&format!("HTTP/2 handshake: {error}")))?,
+            Err(_) => return Err(dialer.unreachable("the HTTP/2 handshake timed out")),
+        };
+        let window = Arc::new(Window::new(window));
+        let connection = Arc::new(Self {
+            stream_limit: stream_limit(&sender).into(),
+            sender,
+            window: window.clone(),
+            streams: 0.into(),
+            opened_lately: 0.into(),
+            retired: false.into(),
+        });
+        // The task holds no strong reference: h2 closes the connection once the pool and every slot have let go.
+        let weak = Arc::downgrade(&connection);
+        tokio::spawn(async move {
+            let mut watchdog =
+                pin!(AbortOnDropHandle::new(tokio::spawn(until_dead_or_idle(weak.clone(), pings, ping_timeout))));
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = &mut io => break,
+                    _ = &mut watchdog => break,
+                    // This fails while the last size is unconfirmed, and a reader that still wants more asks again.
+                    size = window.next_size() => if io.set_initial_window_size(size as u32).is_ok() {
+                        window.set(size);
+                    },
+                }
+            }
+            if let Some(connection) = weak.upgrade() {
+                connection.retired.store(true, Relaxed);
+            }
+        });
+        Ok(Some(connection))
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.streams.load(Relaxed) < self.stream_limit.load(Relaxed)
+    }
+
+    /// It is new streams that have much to read: lists, and the first events of watches.
+    pub fn grow_window(&self, budget: &Budget) {
+        self.window
+            .grow(self.opened_lately.load(Relaxed).min(self.streams.load(Relaxed)), budget.free(Resource::Memory));
+    }
+}
+
+fn stream_limit(sender: &SendRequest<Bytes>) -> usize {
+    sender.current_max_send_streams().min(MOST_STREAMS)
+}
+
+async fn until_dead_or_idle(connection: Weak<Connection>, mut pings: PingPong, ping_timeout: Duration) {
+    let mut last_use = Instant::now();
+    loop {
+        sleep(ping_timeout / 2).await;
+        if let Some(connection) = connection.upgrade() {
+            connection.stream_limit.store(stream_limit(&connection.sender), Relaxed);
+            let opened = connection.opened_lately.load(Relaxed);
+            connection.opened_lately.store(opened.min(MOST_STREAMS) / 2, Relaxed);
+            if opened > 0 || connection.streams.load(Relaxed) > 0 {
+                last_use = Instant::now();
+            } else if connection.retired.fetch_or(last_use.elapsed() > IDLE_TIMEOUT, Relaxed) {
+                // A whole round after retiring, no request can still be on its way in.
+                return;
+            }
+        }
+        if !matches!(timeout(ping_timeout, pings.ping(Ping::opaque())).await, Ok(Ok(_))) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One stream of an HTTP/2 connection: its request, and how its reply is being read.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use h2::{Reason, RecvStream, SendStream};
+use http::uri::{Authority, Scheme};
+use http::{HeaderMap, Request, Response, Uri, Version};
+use http_body::Body;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::Connection;
+use crate::limits::Budget;
+use crate::upstream::error::{AttemptError, UpstreamError};
+use crate::upstream::outbound::Outbound;
+use crate::upstream::request_body::RequestBody;
+
+/// A reader that takes half a window in this time is held up by the window, or soon will be.
+const FAST: Duration = Duration::from_secs(1);
+
+/// Held until the reply's body is dropped.
+pub struct Slot {
+    connection: Arc<Connection>,
+    upload: Option<AbortOnDropHandle<()>>,
+    may_have_unread: bool,
+    /// Bytes that have been read, and since when.
+    read: Option<(usize, Instant)>,
+}
+
+impl Slot {
+    pub(super) fn new(connection: &Arc<Connection>) -> Self {
+        connection.streams.fetch_add(1, Relaxed);
+        connection.opened_lately.fetch_add(1, Relaxed);
+        Self { connection: connection.clone(), upload: None, may_have_unread: false, read: None }
+    }
+
+    /// Returns how many bytes may pile up if the reader stops here.
+    pub fn note_read(&mut self, len: usize, stream: &mut RecvStream) -> usize {
+        self.set_may_have_unread(true);
+        self.read.get_or_insert_with(|| (0, Instant::now())).0 += len;
+        let window = self.connection.window.size();
+        // What came under a larger window is still there after it has shrunk.
+        if self.connection.window.has_grown() { window.max(stream.flow_control().used_capacity()) } else { window }
+    }
+
+    /// The reader has taken all that has come.
+    pub fn note_empty(&mut self, budget: &Budget) {
+        self.set_may_have_unread(false);
+        let window = self.connection.window.size();
+        if self.read.take_if(|(bytes, _)| *bytes >= window / 2).is_some_and(|(_, since)| since.elapsed() < FAST) {
+            self.connection.grow_window(budget);
+        }
+    }
+
+    fn set_may_have_unread(&mut self, now: bool) {
+        match (std::mem::replace(&mut self.may_have_unread, now), now) {
+            (false, true) => _ = self.connection.window.unread_streams.fetch_add(1, Relaxed),
+            (true, false) => _ = self.connection.window.unread_streams.fetch_sub(1, Relaxed),
+            _ => {}
+        }
+    }
+
+    pub async fn send(
+        mut self,
+        outbound: &Outbound,
+        host: &Authority,
+        body: RequestBody,
+    ) -> Result<Response<(RecvStream, Self)>, AttemptError> {
+        let reply = self.open(outbound, host, body)?;
+        match reply.await {
+            Ok(response) => Ok(response.map(|stream| (stream, self))),
+            Err(error) => {
+                // RFC 9113, 8.7: a stream that is refused, or is past a GOAWAY's last one, was not processed.
+                let unprocessed = error.is_remote()
+                    && error.reason()
+                        == Some(if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM });
+                if unprocessed {
+                    return Err(self.unprocessed(&error));
+                }
+                Err(UpstreamError::Interrupted(error.to_string()).into())
+            }
+        }
+    }
+
+    fn open(
+        &mut self,
+        outbound: &Outbound,
+        host: &Authority,
+        body: RequestBody,
+    ) -> Result<h2::client::ResponseFuture, AttemptError> {
+        let uri = Uri::builder().scheme(Scheme::HTTPS).authority(host.clone()).path_and_query(outbound.path.clone());
+        let mut request = Request::new(());
+        *request.uri_mut() = uri.build().map_err(|error| UpstreamError::Unreachable(error.to_string()))?;
+        *request.method_mut() = outbound.method.clone();
+        *request.version_mut() = Version::HTTP_2;
+        *request.headers_mut() = HeaderMap::clone(&outbound.headers);
+
+        let bodiless = body.is_end_stream();
+        let opened = self.connection.sender.clone().send_request(request, bodiless);
+        let (reply, stream) = opened.map_err(|error| self.unprocessed(&error))?;
+        if !bodiless {
+            self.upload = Some(AbortOnDropHandle::new(tokio::spawn(upload(body, stream))));
+        }
+        Ok(reply)
+    }
+
+    fn unprocessed(&self, error: &h2::Error) -> AttemptError {
+        self.connection.retired.store(true, Relaxed);
+        AttemptError::Unprocessed(error.to_string())
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.set_may_have_unread(false);
+        self.connection.streams.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Reads no further into the client's body than the server has room for.
+async fn upload(mut body: RequestBody, mut stream: SendStream<Bytes>) {
+    let sent = poll_fn(|cx| {
+        loop {
+            stream.reserve_capacity(1);
+            while stream.capacity() == 0 {
+                ready!(stream.poll_capacity(cx)).ok_or(Reason::CANCEL)??;
+            }
+            let (chunk, last) = match ready!(Pin::new(&mut body).poll_frame(cx)) {
+                Some(Ok(frame)) => (frame.into_data().unwrap_or_default(), body.is_end_stream()),
+                Some(Err(_)) => return Poll::Ready(Err(h2::Error::from(Reason::CANCEL))),
+                None => (Bytes::new(), true),
+            };
+            stream.send_data(chunk, last)?;
+            if last {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    });
+    if sent.await.is_err() {
+        // A body that broke off must not look complete.
+        stream.send_reset(Reason::CANCEL);
+    }
+}
