@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use rustls::pki_types::CertificateDer;
 
 use super::certificates;
@@ -9,6 +10,7 @@ use super::finding::{Check, Findings};
 use super::probe::Probe;
 use crate::authn::diagnosis::Trust;
 
+const COREDNS: &str = "/api/v1/namespaces/kube-system/configmaps/coredns";
 const SERVICE: &str = "kubernetes.default.svc";
 const USUAL_DOMAIN: &str = "cluster.local";
 /// vcluster's pod tokens name these too, whatever the domain.
@@ -51,8 +53,9 @@ pub async fn check(upstream: &Probe, trust: &Trust, certificate: Option<&Certifi
 async fn domains(upstream: &Probe, certificate: Option<&CertificateDer<'_>>) -> BTreeSet<String> {
     let names = certificate.map(certificates::names).unwrap_or_default();
     let certified = names.iter().filter_map(|name| name.strip_prefix(SERVICE)?.strip_prefix('.'));
-    let coredns = upstream.read("/api/v1/namespaces/kube-system/configmaps/coredns").await.unwrap_or_default();
-    let served = zones(coredns["data"]["Corefile"].as_str().unwrap_or_default());
+    let coredns: ConfigMap = upstream.read(COREDNS).await.unwrap_or_default();
+    let corefile = coredns.data.as_ref().and_then(|data| data.get("Corefile"));
+    let served = corefile.into_iter().flat_map(|corefile| zones(corefile));
     let mut domains: BTreeSet<_> = certified.chain(served).map(String::from).collect();
     // vcluster serves it beside a custom one, but mints no tokens for it.
     if domains.len() > 1 {

@@ -81,8 +81,8 @@ impl Check {
     }
 
     /// A call that the check needs was not answered.
-    pub fn unanswered(self, cause: impl Into<String>) -> Finding {
-        self.failure(cause, "check the API server's health, and run this again")
+    pub fn unanswered(self, cause: impl fmt::Display) -> Finding {
+        self.failure(cause.to_string(), "check the API server's health, and run this again")
     }
 }
 

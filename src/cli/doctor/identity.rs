@@ -1,10 +1,12 @@
 //! Whom an apiserver takes the proxy for, and whom it takes the proxy's callers for.
 
+use http::StatusCode;
+use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::finding::{Check, Finding, Findings};
-use super::probe::{Probe, Sender};
+use super::probe::{Answer, Probe, ProbeError, Sender, Side};
 use crate::api::identity::{ANONYMOUS, Carrier, Identity, IdentityHeaders};
 use crate::config::IdentityConfig;
 use crate::upstream::OnBehalfOf;
@@ -59,7 +61,7 @@ pub async fn carried(upstream: &Probe, mode: &IdentityConfig, own: &OwnUser) -> 
     outcome.unwrap_or_else(|cause| Check::Identity.unanswered(cause))
 }
 
-async fn as_front_proxy(upstream: &Probe) -> Result<Finding, String> {
+async fn as_front_proxy(upstream: &Probe) -> Result<Finding, ProbeError> {
     const FIX: &str = "use a pair of the upstream's --requestheader-client-ca-file with a name in its \
                        --requestheader-allowed-names, such as vcluster's front-proxy-client.crt, or use \
                        --identity=impersonate";
@@ -98,7 +100,7 @@ async fn as_front_proxy(upstream: &Probe) -> Result<Finding, String> {
     })
 }
 
-async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Finding, String> {
+async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Finding, ProbeError> {
     let check = Check::Identity;
     Ok(match forward(upstream, Carrier::Impersonation, TEST_GROUP).await? {
         Seen::User { name, .. } if name == TEST_USER => check.ok("the upstream lets the proxy impersonate its callers"),
@@ -113,30 +115,36 @@ async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Fi
     })
 }
 
-async fn forward(upstream: &Probe, carrier: Carrier, group: &str) -> Result<Seen, String> {
+async fn forward(upstream: &Probe, carrier: Carrier, group: &str) -> Result<Seen, ProbeError> {
     let user = Identity { username: TEST_USER.into(), groups: vec![group.into()], ..Identity::default() };
-    let headers = IdentityHeaders::new(&user.authenticated(), carrier).map_err(|error| error.to_string())?;
+    let headers =
+        IdentityHeaders::new(&user.authenticated(), carrier).map_err(|error| ProbeError::Failed(error.into()))?;
     whoami(upstream, Sender::Caller(OnBehalfOf::Identity(&headers))).await
 }
 
 /// Before Kubernetes 1.28 there is no SelfSubjectReview, but every refusal names the user.
-pub async fn whoami(api: &Probe, sender: Sender<'_>) -> Result<Seen, String> {
-    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-    for (path, body) in [(SELF_REVIEW, Some(review)), (NOTHING, None), (NOTHING, Some(json!({})))] {
-        let answer = api.ask(sender, path, body).await?;
-        let user = &answer.body["status"]["userInfo"];
-        match (answer.code, user["username"].as_str(), refused_user(answer.message())) {
-            (200 | 201, Some(name), _) => {
-                let groups = Vec::deserialize(&user["groups"]).unwrap_or_default();
-                return Ok(Seen::User { name: name.into(), groups: Some(groups) });
-            }
-            (401, ..) => return Ok(Seen::Unauthorized),
-            (403, _, Some(name)) => return Ok(Seen::User { name, groups: None }),
-            (404, ..) => {}
-            _ => return Err(format!("the {} does not say who calls: it answered {answer}", api.side)),
-        }
+pub async fn whoami(api: &Probe, sender: Sender<'_>) -> Result<Seen, ProbeError> {
+    if let Some(seen) = seen_in(api.post(sender, SELF_REVIEW, &SelfSubjectReview::default()).await?, api.side)? {
+        return Ok(seen);
     }
-    Ok(Seen::Almighty)
+    if let Some(seen) = seen_in(api.get(sender, NOTHING).await?, api.side)? {
+        return Ok(seen);
+    }
+    Ok(seen_in(api.post(sender, NOTHING, &json!({})).await?, api.side)?.unwrap_or(Seen::Almighty))
+}
+
+/// None for a 404, which names nobody.
+fn seen_in(answer: Answer, side: Side) -> Result<Option<Seen>, ProbeError> {
+    let user = answer.parse().ok().and_then(|review: SelfSubjectReview| review.status?.user_info);
+    Ok(Some(match (answer.code, user, refused_user(&answer.message())) {
+        (StatusCode::OK | StatusCode::CREATED, Some(UserInfo { username: Some(name), groups, .. }), _) => {
+            Seen::User { name, groups: Some(groups.unwrap_or_default()) }
+        }
+        (StatusCode::UNAUTHORIZED, ..) => Seen::Unauthorized,
+        (StatusCode::FORBIDDEN, _, Some(name)) => Seen::User { name, groups: None },
+        (StatusCode::NOT_FOUND, ..) => return Ok(None),
+        _ => return Err(ProbeError::NoUser(side, answer)),
+    }))
 }
 
 /// From `... is forbidden: User "name" cannot ...`.

@@ -18,21 +18,22 @@ use std::process::ExitCode;
 
 use clap::Args;
 use futures_util::{StreamExt, stream};
+use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio_util::sync::CancellationToken;
 
 use self::finding::{Check, Finding, Findings, Outcome};
-use self::probe::{Probe, Side};
+use self::probe::{Probe, Sender, Side};
 use self::report::{Format, Report};
 use super::{Settings, files, variables};
 use crate::api::credentials::Token;
 use crate::authn::diagnosis::Trust;
-use crate::clusters::Registration;
-use crate::clusters::{Cluster, source};
+use crate::clusters::{Cluster, Registration, source};
 use crate::config::{ClusterConfig, HostConfig, IdentityConfig, ServingConfig, UpstreamConfig, certificate_name};
 use crate::error::SetupError;
 use crate::limits::Budget;
-use crate::upstream::{Role, Upstream};
+use crate::upstream::{OnBehalfOf, Role, Upstream};
 
 const CLUSTERS_AT_ONCE: usize = 8;
 const OWN_FLAGS: Option<&str> = None;
@@ -199,13 +200,17 @@ async fn reach(api: &Probe, config: &UpstreamConfig, findings: &mut Findings) ->
     let (check, url) = (api.side.reachability(), api.upstream.url());
     let place = if config.url.is_some() { "--upstream-url" } else { "the kubeconfig's server" };
     let fix = format!("check {place}, that the API server runs, and that no network policy is in the way");
-    let finding = match api.version().await {
-        Ok(answer) if answer.code == 200 && answer.body["gitVersion"].is_string() => {
-            check.ok(format!("{url} is Kubernetes {}", answer.body["gitVersion"].as_str().unwrap_or_default()))
-        }
-        Ok(answer) if matches!(answer.code, 401 | 403) => check.ok(format!("{url} answers, and wants a credential")),
-        Ok(answer) => check.failure(format!("{url} answers /version unlike an API server: {answer}"), fix),
-        Err(cause) => check.failure(cause, fix),
+    let finding = match api.get(Sender::Caller(OnBehalfOf::Nobody), "/version").await {
+        Ok(answer) => match (answer.code, answer.parse()) {
+            (StatusCode::OK, Ok(Info { git_version, .. })) if !git_version.is_empty() => {
+                check.ok(format!("{url} is Kubernetes {git_version}"))
+            }
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                check.ok(format!("{url} answers, and wants a credential"))
+            }
+            _ => check.failure(format!("{url} answers /version unlike an API server: {answer}"), fix),
+        },
+        Err(cause) => check.failure(cause.to_string(), fix),
     };
     let answers = finding.outcome == Outcome::Ok;
     findings.add(finding);

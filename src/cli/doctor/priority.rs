@@ -2,11 +2,11 @@
 //!
 //! The syncer drops a pod's class but keeps its `preemptionPolicy`, which must then equal that of the host's default.
 
+use k8s_openapi::List;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
-use serde::Deserialize;
 
 use super::finding::{Check, Finding};
-use super::probe::{Probe, Side};
+use super::probe::{Probe, ProbeError, Side};
 use crate::clusters::Cluster;
 use crate::config::IdentityConfig;
 use crate::upstream::{Role, Upstream};
@@ -64,7 +64,7 @@ pub async fn without_host(cluster: &Cluster) -> Finding {
     }
     let listed = match Upstream::start(&cluster.config.upstream, Role::Reviewer, cluster.meter) {
         Ok(upstream) => classes(&Probe::new(Side::Upstream, upstream)).await,
-        Err(error) => Err(error.problem),
+        Err(error) => Err(ProbeError::Failed(error.problem.into())),
     };
     match listed.map(|classes| default_of(classes)?.refuses_ordinary_pods()) {
         Ok(Some(problem)) => {
@@ -92,14 +92,13 @@ fn default_of(classes: Vec<Class>) -> Option<Class> {
     classes.into_iter().filter(|class| class.is_default).min_by_key(|class| class.value)
 }
 
-async fn classes(api: &Probe) -> Result<Vec<Class>, String> {
-    let list = api.read("/apis/scheduling.k8s.io/v1/priorityclasses").await?;
-    let items = Vec::<PriorityClass>::deserialize(&list["items"]).map_err(|error| error.to_string())?;
+async fn classes(api: &Probe) -> Result<Vec<Class>, ProbeError> {
+    let list: List<PriorityClass> = api.read("/apis/scheduling.k8s.io/v1/priorityclasses").await?;
     let class = |item: PriorityClass| Class {
         name: item.metadata.name.unwrap_or_default(),
         value: item.value,
         policy: item.preemption_policy.unwrap_or_else(|| USUAL_POLICY.into()),
         is_default: item.global_default.unwrap_or_default(),
     };
-    Ok(items.into_iter().map(class).collect())
+    Ok(list.items.into_iter().map(class).collect())
 }

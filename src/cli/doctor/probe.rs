@@ -7,9 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Method, Request, Response};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::finding::Check;
 use crate::telemetry::log::describe;
@@ -23,7 +25,7 @@ pub struct Probe {
     pub upstream: Arc<Upstream>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Upstream,
     Host,
@@ -35,10 +37,27 @@ pub enum Sender<'a> {
     Caller(OnBehalfOf<'a>),
 }
 
+#[derive(Debug)]
 pub struct Answer {
-    pub code: u16,
-    /// Null if it is not JSON.
-    pub body: Value,
+    pub code: StatusCode,
+    body: Bytes,
+}
+
+/// Why a probe learned nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum ProbeError {
+    #[error("{url} did not answer {path} within {TIMEOUT:?}")]
+    TimedOut { url: String, path: &'static str },
+    #[error("{}", describe(&**.0))]
+    Failed(BoxError),
+    #[error("{0}")]
+    Refused(Answer),
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+    #[error("the {0} does not say who calls: it answered {1}")]
+    NoUser(Side, Answer),
+    #[error("the {0} does not say what the proxy may do: {1}")]
+    NoDecision(Side, Answer),
 }
 
 impl Probe {
@@ -46,27 +65,45 @@ impl Probe {
         Self { side, upstream }
     }
 
-    pub async fn version(&self) -> Result<Answer, String> {
-        self.ask(Sender::Caller(OnBehalfOf::Nobody), "/version", None).await
+    /// An object or a list that the proxy's own user reads.
+    pub async fn read<T: DeserializeOwned>(&self, path: &'static str) -> Result<T, ProbeError> {
+        let answer = self.get(Sender::Proxy, path).await?;
+        if answer.code == StatusCode::OK { Ok(answer.parse()?) } else { Err(ProbeError::Refused(answer)) }
     }
 
-    /// An object or a list that the proxy's own user reads. The error says why it can't.
-    pub async fn read(&self, path: &'static str) -> Result<Value, String> {
-        let answer = self.ask(Sender::Proxy, path, None).await?;
-        if answer.code == 200 { Ok(answer.body) } else { Err(answer.to_string()) }
+    pub async fn get(&self, sender: Sender<'_>, path: &'static str) -> Result<Answer, ProbeError> {
+        self.ask(sender, Method::GET, path, Bytes::new()).await
     }
 
-    /// A GET, or with a body a POST.
-    pub async fn ask(&self, sender: Sender<'_>, path: &'static str, body: Option<Value>) -> Result<Answer, String> {
-        match tokio::time::timeout(TIMEOUT, self.exchange(sender, path, body)).await {
-            Ok(answer) => answer.map_err(|error| describe(&*error)),
-            Err(_) => Err(format!("{} did not answer {path} within {TIMEOUT:?}", self.upstream.url())),
+    pub async fn post(
+        &self,
+        sender: Sender<'_>,
+        path: &'static str,
+        object: &impl Serialize,
+    ) -> Result<Answer, ProbeError> {
+        self.ask(sender, Method::POST, path, serde_json::to_vec(object)?.into()).await
+    }
+
+    async fn ask(
+        &self,
+        sender: Sender<'_>,
+        method: Method,
+        path: &'static str,
+        body: Bytes,
+    ) -> Result<Answer, ProbeError> {
+        match tokio::time::timeout(TIMEOUT, self.exchange(sender, method, path, body)).await {
+            Ok(answer) => answer.map_err(ProbeError::Failed),
+            Err(_) => Err(ProbeError::TimedOut { url: self.upstream.url().to_string(), path }),
         }
     }
 
-    async fn exchange(&self, sender: Sender<'_>, path: &'static str, body: Option<Value>) -> Result<Answer, BoxError> {
-        let method = if body.is_some() { Method::POST } else { Method::GET };
-        let body = body.map_or_else(Bytes::new, |body| body.to_string().into());
+    async fn exchange(
+        &self,
+        sender: Sender<'_>,
+        method: Method,
+        path: &'static str,
+        body: Bytes,
+    ) -> Result<Answer, BoxError> {
         let json = HeaderValue::from_static("application/json");
         let agent = HeaderValue::from_static(concat!("vestibule-doctor/", env!("CARGO_PKG_VERSION")));
         let headers = HeaderMap::from_iter([(ACCEPT, json.clone()), (CONTENT_TYPE, json), (USER_AGENT, agent)]);
@@ -92,19 +129,24 @@ impl Probe {
 
 impl Answer {
     async fn read(response: Response<impl http_body::Body<Error: Into<BoxError>>>) -> Result<Self, BoxError> {
-        let code = response.status().as_u16();
-        let bytes = Limited::new(response.into_body(), LARGEST_ANSWER).collect().await?.to_bytes();
-        Ok(Self { code, body: serde_json::from_slice(&bytes).unwrap_or_default() })
+        let code = response.status();
+        let body = Limited::new(response.into_body(), LARGEST_ANSWER).collect().await?.to_bytes();
+        Ok(Self { code, body })
     }
 
-    pub fn message(&self) -> &str {
-        self.body["message"].as_str().unwrap_or_default()
+    pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_slice(&self.body)
+    }
+
+    /// Empty unless the answer is a `Status`.
+    pub fn message(&self) -> String {
+        self.parse::<Status>().ok().and_then(|status| status.message).unwrap_or_default()
     }
 }
 
 impl fmt::Display for Answer {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(format!("{} {}", self.code, self.message()).trim_end())
+        formatter.write_str(format!("{} {}", self.code.as_u16(), self.message()).trim_end())
     }
 }
 

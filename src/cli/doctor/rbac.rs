@@ -1,16 +1,20 @@
 //! The permissions that `serve` uses, and the manifests that grant them.
 
 use futures_util::future::try_join_all;
-use serde_json::{Value, json};
+use k8s_openapi::Resource;
+use k8s_openapi::api::authorization::v1::{
+    NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::finding::Finding;
 use super::identity::OwnUser;
-use super::probe::{Probe, Sender, Side};
+use super::probe::{Probe, ProbeError, Sender, Side};
 use crate::api::identity::Identity;
 use crate::config::{ClusterConfig, IdentityConfig};
 
 const ACCESS_REVIEW: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-const RBAC: &str = "rbac.authorization.k8s.io";
 const AUTHENTICATION: &str = "authentication.k8s.io";
 /// All that the identity of a service account or a certificate holds besides names.
 const USER_DETAILS: &[&str] = &[
@@ -23,10 +27,7 @@ const USER_DETAILS: &[&str] = &[
 ];
 
 pub struct Rule {
-    verbs: &'static [&'static str],
-    /// None if `targets` are URLs, not resources.
-    group: Option<&'static str>,
-    targets: &'static [&'static str],
+    policy: PolicyRule,
     /// Whether these settings are of little use without it. Lacking any other rule costs speed or a side feature.
     essential: bool,
 }
@@ -39,8 +40,7 @@ pub fn at_upstream(config: &ClusterConfig) -> Vec<Rule> {
         Rule::on(AUTHENTICATION, &["create"], &["tokenreviews"]),
     ];
     if settings.key_files.is_empty() || settings.issuers.is_empty() {
-        let targets = &["/.well-known/openid-configuration", "/openid/v1/jwks"];
-        rules.push(Rule { verbs: &["get"], group: None, targets, essential: false });
+        rules.push(Rule::on_urls(&["get"], &["/.well-known/openid-configuration", "/openid/v1/jwks"]).essential(false));
     }
     if config.identity == IdentityConfig::Impersonate {
         let admits_users = settings.client_ca_file.is_some() || settings.host.is_some();
@@ -79,8 +79,17 @@ pub async fn check(api: &Probe, OwnUser(user): &OwnUser, rules: &[Rule]) -> Find
 }
 
 impl Rule {
-    fn on(group: &'static str, verbs: &'static [&'static str], targets: &'static [&'static str]) -> Self {
-        Self { verbs, group: Some(group), targets, essential: true }
+    fn on(group: &str, verbs: &[&str], resources: &[&str]) -> Self {
+        let (api_groups, resources) = (Some(vec![group.into()]), Some(owned(resources)));
+        Self {
+            policy: PolicyRule { api_groups, resources, verbs: owned(verbs), ..Default::default() },
+            essential: true,
+        }
+    }
+
+    fn on_urls(verbs: &[&str], urls: &[&str]) -> Self {
+        let policy = PolicyRule { non_resource_urls: Some(owned(urls)), verbs: owned(verbs), ..Default::default() };
+        Self { policy, essential: true }
     }
 
     fn essential(self, essential: bool) -> Self {
@@ -88,30 +97,54 @@ impl Rule {
     }
 
     /// The parts of the rule that the proxy's user lacks, such as `list pods`.
-    async fn denied_at(&self, api: &Probe) -> Result<Vec<String>, String> {
+    async fn denied_at(&self, api: &Probe) -> Result<Vec<String>, ProbeError> {
+        let PolicyRule { verbs, api_groups, resources, non_resource_urls, .. } = &self.policy;
         let mut denied = Vec::new();
-        for (verb, target) in self.verbs.iter().flat_map(|verb| self.targets.iter().map(move |target| (verb, target))) {
-            let (resource, subresource) = target.split_once('/').unwrap_or((target, ""));
-            let spec = match self.group {
-                Some(group) => json!({"resourceAttributes":
-                    {"verb": verb, "group": group, "resource": resource, "subresource": subresource}}),
-                None => json!({"nonResourceAttributes": {"verb": verb, "path": target}}),
-            };
-            let answer = api.ask(Sender::Proxy, ACCESS_REVIEW, Some(json!({"spec": spec}))).await?;
-            match answer.body["status"]["allowed"].as_bool() {
-                Some(true) => {}
-                Some(false) => denied.push(format!("{verb} {target}")),
-                None => return Err(format!("the {} does not say what the proxy may do: {answer}", api.side)),
+        for verb in verbs {
+            for group in api_groups.iter().flatten() {
+                for resource in resources.iter().flatten() {
+                    if !is_allowed(api, resource_access(verb, group, resource)).await? {
+                        denied.push(format!("{verb} {resource}"));
+                    }
+                }
+            }
+            for url in non_resource_urls.iter().flatten() {
+                if !is_allowed(api, url_access(verb, url)).await? {
+                    denied.push(format!("{verb} {url}"));
+                }
             }
         }
         Ok(denied)
     }
+}
 
-    fn as_policy(&self) -> Value {
-        match self.group {
-            Some(group) => json!({"apiGroups": [group], "resources": self.targets, "verbs": self.verbs}),
-            None => json!({"nonResourceURLs": self.targets, "verbs": self.verbs}),
-        }
+fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().copied().map(String::from).collect()
+}
+
+fn resource_access(verb: &str, group: &str, resource: &str) -> SelfSubjectAccessReviewSpec {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let attributes = ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some(group.into()),
+        resource: Some(resource.into()),
+        subresource: Some(subresource.into()),
+        ..Default::default()
+    };
+    SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None }
+}
+
+fn url_access(verb: &str, url: &str) -> SelfSubjectAccessReviewSpec {
+    let attributes = NonResourceAttributes { verb: Some(verb.into()), path: Some(url.into()) };
+    SelfSubjectAccessReviewSpec { resource_attributes: None, non_resource_attributes: Some(attributes) }
+}
+
+async fn is_allowed(api: &Probe, spec: SelfSubjectAccessReviewSpec) -> Result<bool, ProbeError> {
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
+    let answer = api.post(Sender::Proxy, ACCESS_REVIEW, &review).await?;
+    match answer.parse() {
+        Ok(SelfSubjectAccessReview { status: Some(status), .. }) => Ok(status.allowed),
+        _ => Err(ProbeError::NoDecision(api.side, answer)),
     }
 }
 
@@ -120,17 +153,23 @@ fn manifest(side: Side, user: &str, rules: &[Rule]) -> Option<String> {
     let name = format!("vestibule:{side}:{}", user.replace(['/', '%'], "-"));
     let identity = Identity { username: user.into(), ..Identity::default() };
     let subject = match identity.as_service_account() {
-        Some((namespace, name)) => json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}),
-        None => json!({"apiGroup": RBAC, "kind": "User", "name": user}),
+        Some((namespace, name)) => Subject {
+            api_group: None,
+            kind: "ServiceAccount".into(),
+            name: name.into(),
+            namespace: Some(namespace.into()),
+        },
+        None => Subject {
+            api_group: Some(ClusterRole::GROUP.into()),
+            kind: "User".into(),
+            name: user.into(),
+            namespace: None,
+        },
     };
-    let (version, rules) = (format!("{RBAC}/v1"), rules.iter().map(Rule::as_policy).collect::<Vec<_>>());
-    let role = json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
-    let binding = json!({
-        "apiVersion": version,
-        "kind": "ClusterRoleBinding",
-        "metadata": {"name": name},
-        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
-        "subjects": [subject],
-    });
-    [role, binding].iter().map(|object| Some(format!("---\n{}", serde_saphyr::to_string(object).ok()?))).collect()
+    let metadata = ObjectMeta { name: Some(name.clone()), ..Default::default() };
+    let rules = Some(rules.iter().map(|rule| rule.policy.clone()).collect());
+    let role = ClusterRole { metadata: metadata.clone(), rules, aggregation_rule: None };
+    let role_ref = RoleRef { api_group: ClusterRole::GROUP.into(), kind: ClusterRole::KIND.into(), name };
+    let binding = ClusterRoleBinding { metadata, role_ref, subjects: Some(vec![subject]) };
+    Some(format!("---\n{}---\n{}", serde_saphyr::to_string(&role).ok()?, serde_saphyr::to_string(&binding).ok()?))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::finding::{Check, Finding, Findings};
 use super::identity::{self, Seen};
-use super::probe::{Probe, Sender};
+use super::probe::{Probe, ProbeError, Sender};
 use crate::api::credentials::Token;
 use crate::api::identity::ANONYMOUS;
 use crate::authn::diagnosis::{Step, Trust};
@@ -59,7 +59,7 @@ fn last_test(caller: &Caller) -> Finding {
     }
 }
 
-async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, String> {
+async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, ProbeError> {
     const FIX: &str = "cure what the rbac and identity checks report; in impersonate mode each of the user's extras \
                        needs `impersonate` on userextras/KEY";
     let (user, groups) = (&caller.identity.username, caller.identity.groups.join(", "));
@@ -72,7 +72,7 @@ async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, String>
     })
 }
 
-async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, String> {
+async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, ProbeError> {
     Ok(match identity::whoami(upstream, Sender::Caller(OnBehalfOf::Bearer(token))).await? {
         Seen::User { name, .. } if name != ANONYMOUS => CHECK.ok(format!("the upstream accepts it as {name:?}")),
         Seen::Almighty => CHECK.ok("the upstream accepts it"),
