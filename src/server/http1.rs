@@ -1,22 +1,25 @@
 //! HTTP/1.1, by hyper. A connection has one request at a time, so the two are one holder.
 
 use std::convert::Infallible;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll};
 
 use http::header::CONNECTION;
 use http::{HeaderValue, Request};
-use http_body::Body;
-use http_body_util::BodyExt;
+use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio_util::io::InspectReader;
 
+use super::activity::BusyBody;
 use super::chunk::Chunk;
 use super::connection::{Admission, Connection, REPLY_MEMORY, SEND_BUFFER, Stream, footprint};
+use crate::limits::Charge;
 use crate::proxy::{ReplyKind, Tunnel};
+use crate::upstream::BodyError;
 use crate::upstream::{BoxError, ClientBody, MOST_HEADERS};
 
 /// Returns the tunnel that the connection has become, if it has.
@@ -56,8 +59,7 @@ pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option
                 // HTTP/1.1 has no GOAWAY, and closing an idle connection later could cross the next request.
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            let charged = move |frame: http_body::Frame<_>| frame.map_data(|bytes| Chunk::new(bytes, charge.holder()));
-            Ok::<_, Infallible>(response.map(|body| busy.sending(body, is_stream).map_frame(charged)))
+            Ok::<_, Infallible>(response.map(|body| ChargedBody { body: busy.sending(body, is_stream), charge }))
         })
     });
     let http = Builder::new()
@@ -67,4 +69,28 @@ pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option
         .serve_connection(TokioIo::new(io), service);
     connection.drive(pin!(http.with_upgrades()), |http| http.graceful_shutdown()).await?;
     Ok(tunnel.lock().unwrap_or_else(PoisonError::into_inner).take())
+}
+
+/// A body whose chunks are charged for as long as hyper has them.
+struct ChargedBody {
+    body: BusyBody,
+    charge: Charge,
+}
+
+impl Body for ChargedBody {
+    type Data = Chunk;
+    type Error = BodyError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, BodyError>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        frame.map_ok(|frame| frame.map_data(|bytes| Chunk::new(bytes, self.charge.holder())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
 }

@@ -76,7 +76,7 @@ async fn send_head(
     };
     let (mut head, body) = response.into_parts();
     head.headers.remove(UPGRADE);
-    if let Some(length) = body.size_hint().exact().filter(|&length| length > 0 || head.status.as_u16() >= 400) {
+    if let Some(length) = body.size_hint().exact().filter(|&length| length > 0) {
         head.headers.entry(CONTENT_LENGTH).or_insert_with(|| length.into());
     }
     if !head.headers.contains_key(DATE) {
