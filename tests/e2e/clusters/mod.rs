@@ -1,6 +1,7 @@
 //! Many clusters behind one proxy. The two shared apiservers play blue and green.
 
 mod isolation;
+mod many;
 mod reload;
 mod routing;
 

@@ -1,8 +1,11 @@
 //! Each limit's flag and refusal, and overload that must leave other callers alone.
 
+mod budget;
 mod junk;
 mod reviews;
+mod shares;
 mod streams;
+mod upstream;
 
 use std::time::{Duration, Instant};
 

@@ -134,7 +134,7 @@ async fn no_stream_stays_open(proxy: &Proxy) {
 }
 
 /// Waits for a second in which `level` does not change.
-async fn until_steady(level: impl Fn() -> u64) {
+pub async fn until_steady(level: impl Fn() -> u64) {
     wait_until("back pressure", || async {
         let before = level();
         tokio::time::sleep(Duration::from_secs(1)).await;
