@@ -128,6 +128,19 @@ tests:
           - {labels: '{alertname="VestibuleLimitReached"}', value: 1}
           - {labels: '{alertname="VestibuleRewritesFailing"}', value: 1}
 
+  - name: a cluster's file is missing
+    interval: 1m
+    input_series:
+      - series: vestibule_cluster_start_failed{namespace="a", job="vestibule", cluster="red"}
+        values: 1x10
+      - series: vestibule_cluster_start_failed{namespace="a", job="vestibule", cluster="blue"}
+        values: 1 1 0x8
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing", alertname="VestibuleClusterCannotStart"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="VestibuleClusterCannotStart", cluster="red"}', value: 1}
+
   - name: a bad file stays for a while
     interval: 1m
     input_series:

@@ -68,7 +68,7 @@ groups:
           description: It asks the upstream about each token instead. Check its right to list and watch them.
 
       - alert: VestibuleLimitReached
-        expr: sum by (namespace, job, reason) (rate(vestibule_failures_total{reason=~"max_connections|max_streams|protobuf_budget"}[2m])) > 0
+        expr: sum by (namespace, job, reason) (rate(vestibule_failures_total{reason=~"max_connections|max_requests|max_streams|memory_budget|protobuf_budget"}[2m])) > 0
         for: 5m
         labels:
           severity: warning
@@ -86,6 +86,15 @@ groups:
           description: The log gives the cause, unless it is --protobuf-budget. --self-link-never exempts a client meanwhile.
 
       # The proxy tries a bad file again and again, so this lasts until the file is good.
+      - alert: VestibuleClusterCannotStart
+        expr: max by (namespace, job, cluster) (vestibule_cluster_start_failed) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't start the cluster {{ $labels.cluster }}.
+          description: Its log, and /readyz/{{ $labels.cluster }} on the admin port, name the cause and the fix.
+
       - alert: VestibuleReloadFailing
         expr: sum by (namespace, job, cluster, what) (rate(vestibule_reloads_total{result="failed"}[2m])) > 0
         for: 5m

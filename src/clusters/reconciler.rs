@@ -85,7 +85,9 @@ impl Reconciler {
     ) -> Result<(Arc<Entry>, Option<AbortOnDropHandle<()>>), SetupError> {
         let entry = Entry::new(config, registration, self.draining.child_token());
         if !entry.config.is_from_file {
-            return entry.start().map(|()| (entry, None));
+            entry.start()?;
+            entry.registration.meter.started(true);
+            return Ok((entry, None));
         }
         Ok((entry.clone(), Some(AbortOnDropHandle::new(tokio::spawn(entry.keep_starting(self.turns.clone()))))))
     }
