@@ -91,7 +91,7 @@ fn cache() -> PathBuf {
     bench::target_dir().join("bench-capture.json")
 }
 
-async fn record(client: &Client, path: &str, accept: &str) -> Recording {
+pub async fn record(client: &Client, path: &str, accept: &str) -> Recording {
     let mut reply = client.get(path).header("accept", accept).stream().await;
     let mut recording = Recording::of_head(path, &reply);
     while let Some(frame) = reply.chunk().await {

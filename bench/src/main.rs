@@ -61,13 +61,13 @@ async fn run(options: Options) -> Result<(), lab::Error> {
     };
     let mut report = Report::new(&options, &capture.release);
     let replay = Replay::start(&capture).await;
-    let mut bench = Bench { upstream: replay.upstream(), options, launcher, capture, replay };
+    let mut bench = Bench { upstream: replay.upstream(), options, launcher, capture, replay, workload };
 
     // The apiserver goes first and is then stopped, because even an idle one disturbs the others' latency.
-    if let Some(workload) = workload {
-        let replayed = std::mem::replace(&mut bench.upstream, Upstream::real(&workload));
+    if let Some(workload) = &bench.workload {
+        let replayed = std::mem::replace(&mut bench.upstream, Upstream::real(workload));
         run_each(&on_real, &bench, &mut report).await;
-        bench.upstream = replayed;
+        (bench.upstream, bench.workload) = (replayed, None);
     }
     run_each(&on_replay, &bench, &mut report).await;
 

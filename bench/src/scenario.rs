@@ -25,6 +25,10 @@ pub enum Scenario {
     ScaleLists,
     ScaleWatches,
     ScaleIndex,
+    ManyClusters,
+    QuietTenant,
+    Reconnect,
+    Translation,
 }
 
 impl Scenario {
@@ -33,11 +37,23 @@ impl Scenario {
     }
 
     pub fn needs_apiserver(self) -> bool {
-        matches!(self, Self::GetRealH2 | Self::GetRealH1 | Self::ListRealJson | Self::ListRealProtobuf)
+        use Scenario::*;
+        matches!(self, GetRealH2 | GetRealH1 | ListRealJson | ListRealProtobuf | QuietTenant | Reconnect | Translation)
     }
 
     pub fn has_peers(self) -> bool {
         use Scenario::*;
-        !matches!(self, Gzip | Tokens | Rewriter | ScaleLists | ScaleWatches | ScaleIndex)
+        !matches!(
+            self,
+            Gzip | Tokens
+                | Rewriter
+                | ScaleLists
+                | ScaleWatches
+                | ScaleIndex
+                | ManyClusters
+                | QuietTenant
+                | Reconnect
+                | Translation
+        )
     }
 }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use clap::ValueEnum;
-use lab::{Cluster, DebianProgram, Http, Port, Process, Proxy, Release, Tool, command, wait_until};
+use lab::{Cluster, DebianProgram, Http, Port, Process, Proxy, ProxyBuilder, Release, Tool, command, wait_until};
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 pub use self::config::Tuning;
@@ -70,10 +71,8 @@ impl Launcher {
         let running = match kind {
             Kind::Vestibule | Kind::Baseline => {
                 let binary = self.baseline.as_ref().filter(|_| kind == Kind::Baseline).unwrap_or(&self.binary);
-                let builder = Proxy::builder_at(binary, &upstream.cluster, upstream.port).flag("--workers=1");
-                let proxy = self.cores.on_contenders(|| builder.spawn());
-                proxy.ready().await;
-                Running::Vestibule(proxy)
+                let builder = Proxy::builder_at(binary, &upstream.cluster, upstream.port);
+                return Contender { kind, ..self.start_vestibule(builder, upstream).await };
             }
             Kind::Nginx => self.start_peer(kind, |port| config::nginx(port, upstream, tuning)).await,
             Kind::HaproxyH1 => self.start_peer(kind, |port| config::haproxy(port, upstream, tuning, Http::V1)).await,
@@ -81,6 +80,41 @@ impl Launcher {
             Kind::Kubectl => self.start_peer(kind, |port| kubectl_proxy(port, upstream)).await,
         };
         Contender { kind, ca: upstream.cluster.ca.cert.clone(), running }
+    }
+
+    /// vestibule with more flags.
+    pub async fn start_with(&self, upstream: &Upstream, flags: &[&str]) -> Contender {
+        let builder = Proxy::builder_at(&self.binary, &upstream.cluster, upstream.port).flags(flags.iter().copied());
+        self.start_vestibule(builder, upstream).await
+    }
+
+    /// vestibule with a clusters file. Each cluster but the first is at `/NAME`.
+    pub async fn start_for(&self, clusters: &[(String, &Upstream)], flags: &[&str]) -> Contender {
+        let entry = |(index, (name, Upstream { cluster, port, .. })): (usize, &(String, &Upstream))| {
+            let mut entry = json!({
+                "name": name,
+                "kubeconfig": cluster.client(*port).with_certificate(&cluster.admin).kubeconfig(),
+                "proxyClientCertFile": cluster.front_proxy.cert,
+                "proxyClientKeyFile": cluster.front_proxy.key,
+            });
+            if index > 0 {
+                entry["pathPrefix"] = json!(format!("/{name}"));
+            }
+            entry
+        };
+        let file = json!({"apiVersion": "vestibule/v1", "clusters": clusters.iter().enumerate().map(entry).collect::<Value>()});
+        let builder =
+            ["--identity", "--kubeconfig", "--client-ca-file", "--proxy-client-cert-file", "--proxy-client-key-file"]
+                .into_iter()
+                .fold(Proxy::builder_at(&self.binary, &clusters[0].1.cluster, 0), ProxyBuilder::without)
+                .file("--config", lab::scratch_file("clusters.json", file.to_string()));
+        self.start_vestibule(builder.flags(flags.iter().copied()), clusters[0].1).await
+    }
+
+    async fn start_vestibule(&self, builder: ProxyBuilder, upstream: &Upstream) -> Contender {
+        let proxy = self.cores.on_contenders(|| builder.flag("--workers=1").spawn());
+        proxy.ready().await;
+        Contender { kind: Kind::Vestibule, ca: upstream.cluster.ca.cert.clone(), running: Running::Vestibule(proxy) }
     }
 
     async fn start_peer(&self, kind: Kind, command: impl FnOnce(u16) -> Command) -> Running {
@@ -135,6 +169,11 @@ impl Contender {
             Running::Peer(_, port) if self.kind == Kind::Kubectl => Endpoint::plain(port.number()),
             Running::Peer(_, port) => Endpoint::tls(port.number(), &self.ca, http),
         }
+    }
+
+    /// For what the load's own client can't do.
+    pub fn client(&self) -> lab::Client {
+        lab::Client::new(self.endpoint(Http::V2).port, &self.ca).with_http(Http::V2)
     }
 
     pub fn process(&self) -> &Process {

@@ -1,11 +1,15 @@
 //! What is measured.
 
+mod floods;
 mod h2load;
 mod memory;
+mod reconnect;
 mod requests;
 mod rewriter;
 mod scaling;
+mod tenants;
 mod tokens;
+mod translation;
 mod watches;
 
 use std::ops::RangeInclusive;
@@ -22,7 +26,7 @@ use crate::options::Options;
 use crate::replay::Replay;
 use crate::report::Row;
 use crate::scenario::Scenario;
-use crate::workload::SMALL;
+use crate::workload::{SMALL, Workload};
 
 impl Scenario {
     pub async fn run(self, bench: &Bench) -> Vec<Row> {
@@ -43,6 +47,10 @@ impl Scenario {
             Self::ScaleLists => scaling::lists(bench).await,
             Self::ScaleWatches => scaling::watches(bench).await,
             Self::ScaleIndex => scaling::index(bench).await,
+            Self::ManyClusters => tenants::many(bench).await,
+            Self::QuietTenant => tenants::quiet(bench).await,
+            Self::Reconnect => reconnect::run(bench).await,
+            Self::Translation => translation::run(bench).await,
         }
     }
 }
@@ -54,6 +62,8 @@ pub struct Bench {
     pub replay: Replay,
     /// The replay, or the real apiserver.
     pub upstream: Upstream,
+    /// While the real apiserver runs.
+    pub workload: Option<Workload>,
 }
 
 /// One contender's work in one window.
@@ -64,6 +74,10 @@ struct Usage {
 }
 
 impl Bench {
+    fn apiserver(&self) -> &lab::ApiServer {
+        &self.workload.as_ref().expect("a scenario that needs the apiserver").api
+    }
+
     fn kinds(&self, applicable: &[Kind]) -> Vec<Kind> {
         applicable.iter().copied().filter(|&kind| self.options.includes(kind)).collect()
     }

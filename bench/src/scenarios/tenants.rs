@@ -1,0 +1,97 @@
+//! One proxy for several clusters: what an idle one costs, and what a flood at one does to another.
+
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use lab::Http;
+use tokio::runtime::{Builder, Handle};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Bench;
+use super::floods::Flood;
+use super::memory::settled;
+use crate::load::Load;
+use crate::machine::CpuClock;
+use crate::replay::Replay;
+use crate::report::{Figure, Row, Target, Unit};
+
+const CLUSTERS: usize = 1000;
+/// Two polls of the keys.
+const IDLE_WINDOW: Duration = Duration::from_secs(10);
+
+const QUIET_RATE: f64 = 100.0;
+const QUIET_WINDOW: Duration = Duration::from_secs(4);
+/// For a flood to build up, and to die down.
+const SETTLING: Duration = Duration::from_secs(2);
+
+pub async fn many(bench: &Bench) -> Vec<Row> {
+    let clusters: Vec<_> = (0..CLUSTERS).map(|index| (format!("c{index}"), &bench.upstream)).collect();
+    let figure =
+        |what: &str, unit, target| Figure::new(&format!("1,000 idle clusters of 100 pods: {what}"), unit, target);
+    let mut ready = figure("time until ready", Unit::Seconds, Target::None);
+    let mut memory = figure("resident memory", Unit::Bytes, Target::Value(f64::from(150 << 20)));
+    let mut cpu = figure("CPU in each second", Unit::Seconds, Target::None);
+
+    let started = Instant::now();
+    let vestibule = bench.launcher.start_for(&clusters, &[]).await;
+    ready.measured.push(started.elapsed().as_secs_f64());
+    let clock = CpuClock::start(vestibule.process().pid());
+    sleep(IDLE_WINDOW).await;
+    cpu.measured.push(clock.elapsed().div_duration_f64(IDLE_WINDOW));
+    memory.measured.push(settled(&vestibule).await);
+    vec![ready.into(), memory.into(), cpu.into()]
+}
+
+/// The quiet tenant has the real apiserver, and any reply to it but a 200 ends the run. The other has a replay, which
+/// never slows a flood down.
+pub async fn quiet(bench: &Bench) -> Vec<Row> {
+    let background = background_thread();
+    let replay = {
+        let _entered = background.enter();
+        Replay::start(&bench.capture).now_or_never().expect("nothing to wait for")
+    };
+    let noisy = replay.upstream();
+    let clusters = [("quiet".to_owned(), &bench.upstream), ("noisy".to_owned(), &noisy)];
+    let vestibule = bench.launcher.start_for(&clusters, &["--max-streams=2000"]).await;
+    let mut load = bench.load(&vestibule, Http::V2, &bench.small_call(), (1, 16)).await;
+
+    let label = |flood: Flood| format!("A quiet tenant's p99, while another has {}", flood.name());
+    let mut figures =
+        Flood::ALL.map(|flood| Figure::new(&label(flood), Unit::Seconds, Target::Ratio(2.0)).against("alone"));
+    for _ in 0..bench.few_rounds() {
+        let alone = p99(&mut load).await;
+        for (flood, figure) in Flood::ALL.into_iter().zip(&mut figures) {
+            let (client, list) = (vestibule.client().with_token(&noisy.token), bench.capture.json_list.path.clone());
+            let flooding =
+                AbortOnDropHandle::new(background.spawn(async move { flood.run(client, "/noisy", &list).await }));
+            sleep(SETTLING).await;
+            figure.measured.push(p99(&mut load).await);
+            figure.reference.push(alone);
+            drop(flooding);
+            sleep(SETTLING).await;
+        }
+    }
+    let mut peak = Figure::new("Peak memory during those floods", Unit::Bytes, Target::Value(f64::from(512 << 20)));
+    peak.measured.push(vestibule.process().peak_rss() as f64);
+    figures.into_iter().chain([peak]).map(Row::from).collect()
+}
+
+async fn p99(load: &mut Load) -> f64 {
+    let mut latencies = load.pace(QUIET_RATE, QUIET_WINDOW).await;
+    latencies.sort();
+    let p99 = latencies[(latencies.len() * 99).div_ceil(100) - 1];
+    eprintln!("  p99 {p99:.1?}");
+    p99.as_secs_f64()
+}
+
+/// It gets only the time that the quiet tenant's client and apiserver leave of their core.
+fn background_thread() -> Handle {
+    let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime");
+    let handle = runtime.handle().clone();
+    std::thread::spawn(move || {
+        rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19).expect("a lower priority");
+        runtime.block_on(std::future::pending::<()>())
+    });
+    handle
+}
