@@ -11,6 +11,10 @@ pub const ANONYMOUS: &str = "system:anonymous";
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 
+/// Far above a user with a thousand groups. The count also keeps a request within what a `HeaderMap` can hold.
+const MOST_VALUES: usize = 4096;
+const MOST_TEXT: usize = 256 << 10;
+
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
@@ -43,6 +47,20 @@ impl Identity {
         let (namespace, name) = self.username.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
         let valid = namespace.len() <= 63 && is_dns_label(namespace) && is_dns_subdomain(name);
         valid.then_some((namespace, name))
+    }
+
+    /// Roughly the bytes that it takes in memory.
+    pub fn size(&self) -> usize {
+        const PER_VALUE: usize = 64;
+        self.value_lengths().map(|length| length + PER_VALUE).sum()
+    }
+
+    /// One for each header. An extra's key is repeated with each of its values, and counts even without one.
+    fn value_lengths(&self) -> impl Iterator<Item = usize> {
+        let names = [&self.username].into_iter().chain(&self.uid).chain(&self.groups).map(String::len);
+        names.chain(self.extra.iter().flat_map(|(key, values)| {
+            values.iter().map(String::len).chain(values.is_empty().then_some(0)).map(|length| key.len() + length)
+        }))
     }
 
     /// Removes every `Impersonate-*` header, and returns the identity they ask for.
@@ -93,11 +111,18 @@ pub enum Carrier {
 pub struct IdentityHeaders(Box<[(HeaderName, HeaderValue)]>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("a name in the identity is empty, has a control character, or has white space at an end")]
-pub struct Uncarriable;
+pub enum Uncarriable {
+    #[error("a name in the identity is empty, has a control character, or has white space at an end")]
+    Name,
+    #[error("the identity has more than {MOST_VALUES} groups and extras, or more than {} KiB of text", MOST_TEXT >> 10)]
+    Size,
+}
 
 impl IdentityHeaders {
     pub fn new(identity: &Identity, carrier: Carrier) -> Result<Self, Uncarriable> {
+        if identity.value_lengths().count() > MOST_VALUES || identity.value_lengths().sum::<usize>() > MOST_TEXT {
+            return Err(Uncarriable::Size);
+        }
         let [user, uid, group, extra] = match carrier {
             Carrier::FrontProxy => ["x-remote-user", "x-remote-uid", "x-remote-group", "x-remote-extra-"],
             Carrier::Impersonation => {
@@ -105,7 +130,7 @@ impl IdentityHeaders {
             }
         };
         let named = |header, name: &String| match name.as_str() {
-            "" => Err(Uncarriable),
+            "" => Err(Uncarriable::Name),
             name => Ok((HeaderName::from_static(header), exact_value(name)?)),
         };
         let mut headers = vec![named(user, &identity.username)?];
@@ -119,7 +144,7 @@ impl IdentityHeaders {
             headers.push(named(group, name)?);
         }
         for (key, values) in &identity.extra {
-            let name = HeaderName::try_from(format!("{extra}{}", escaped_key(key))).map_err(|_| Uncarriable)?;
+            let name = HeaderName::try_from(format!("{extra}{}", escaped_key(key))).map_err(|_| Uncarriable::Name)?;
             for value in values {
                 headers.push((name.clone(), exact_value(value)?));
             }
@@ -145,9 +170,9 @@ impl IdentityHeaders {
 /// HTTP trims a value's ends, which would turn ` admin` into `admin`.
 fn exact_value(text: &str) -> Result<HeaderValue, Uncarriable> {
     if text.trim() != text || text.chars().any(char::is_control) {
-        return Err(Uncarriable);
+        return Err(Uncarriable::Name);
     }
-    HeaderValue::from_bytes(text.as_bytes()).map_err(|_| Uncarriable)
+    HeaderValue::from_bytes(text.as_bytes()).map_err(|_| Uncarriable::Name)
 }
 
 /// The apiserver lowers a header's name before it unescapes it, so capitals are escaped too.
@@ -205,6 +230,20 @@ mod tests {
         assert_eq!(front_proxy.get_all("x-remote-user").iter().collect::<Vec<_>>(), ["system:serviceaccount:ns:app"]);
         let namesake = Identity { groups: Vec::new(), ..account }.authenticated();
         assert_eq!(sent(&namesake, Carrier::Impersonation)["impersonate-group"], AUTHENTICATED);
+    }
+
+    #[test]
+    fn an_identity_is_bounded_in_values_and_in_text() {
+        let member = |count, length| Identity {
+            username: "u".into(),
+            groups: vec!["g".repeat(length); count],
+            ..Identity::default()
+        };
+        let repeated_key = Identity { extra: [("k".repeat(1000), vec![String::new(); 1000])].into(), ..member(0, 0) };
+        assert!(IdentityHeaders::new(&member(2000, 100), Carrier::FrontProxy).is_ok());
+        for identity in [member(40_000, 1), member(1, 300_000), repeated_key] {
+            assert!(matches!(IdentityHeaders::new(&identity, Carrier::FrontProxy), Err(Uncarriable::Size)));
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::digest::Digest;
 use super::refusal::Refusal;
 
 /// The objects that a token is bound to.
@@ -12,21 +13,40 @@ pub struct Binding {
     pub revoked: OnceLock<Refusal>,
 }
 
-#[derive(Clone, Eq, Hash, PartialEq)]
+#[derive(Clone)]
 pub struct Object {
-    /// `namespace/name`
-    pub key: Box<str>,
-    pub uid: Box<str>,
+    pub namespace: Box<str>,
+    pub name: Box<str>,
+    pub id: ObjectId,
+}
+
+/// An object's name and uid in a fixed size, so that long ones cost no more than short ones.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub struct ObjectId {
+    pub name: Digest,
+    pub uid: Digest,
 }
 
 impl Binding {
     pub fn new(account: Object, pod: Option<Object>) -> Self {
         Self { account, pod, revoked: OnceLock::new() }
     }
+
+    pub fn size(&self) -> usize {
+        let names =
+            [&self.account].into_iter().chain(&self.pod).map(|object| object.namespace.len() + object.name.len());
+        size_of::<Self>() + names.sum::<usize>()
+    }
 }
 
 impl Object {
     pub fn new(namespace: &str, name: &str, uid: &str) -> Self {
-        Self { key: format!("{namespace}/{name}").into(), uid: uid.into() }
+        Self { namespace: namespace.into(), name: name.into(), id: ObjectId::new(namespace, name, uid) }
+    }
+}
+
+impl ObjectId {
+    pub fn new(namespace: &str, name: &str, uid: &str) -> Self {
+        Self { name: Digest::of_value(&(namespace, name)), uid: Digest::of_value(uid) }
     }
 }

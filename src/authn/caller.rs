@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::binding::Binding;
 use super::refusal::{Reason, Refusal};
+use super::stale::WarnAfter;
 use crate::api::identity::{Carrier, Identity, IdentityHeaders};
+use crate::telemetry::Meter;
+use crate::telemetry::log::clip;
 
 pub struct Caller {
     pub identity: Identity,
@@ -12,6 +15,7 @@ pub struct Caller {
     pub source: CallerSource,
     /// The objects that a locally validated token dies with.
     pub(super) binding: Option<Arc<Binding>>,
+    pub(super) warn_after: Option<WarnAfter>,
 }
 
 /// Who has confirmed a caller's identity.
@@ -37,8 +41,20 @@ impl CallerSource {
 impl Caller {
     pub(super) fn new(identity: Identity, carrier: Carrier, source: CallerSource) -> Result<Self, Refusal> {
         let identity = identity.authenticated();
-        let headers = IdentityHeaders::new(&identity, carrier)
-            .map_err(|error| Reason::UncarriableName.because(format!("user {:?}: {error}", identity.username)))?;
-        Ok(Self { identity, headers, source, binding: None })
+        let headers = IdentityHeaders::new(&identity, carrier).map_err(|error| {
+            Reason::UncarriableName.because(format!("user {:?}: {error}", clip(&identity.username)))
+        })?;
+        Ok(Self { identity, headers, source, binding: None, warn_after: None })
+    }
+
+    pub(super) fn note_use(&self, now: impl FnOnce() -> i64, meter: Meter) {
+        if let Some(warn_after) = &self.warn_after {
+            warn_after.note_use(&self.identity, now(), meter);
+        }
+    }
+
+    /// The bytes that it takes. The identity is there twice, once as headers.
+    pub(super) fn size(&self) -> usize {
+        size_of::<Self>() + 2 * self.identity.size() + self.binding.as_ref().map_or(0, |binding| binding.size())
     }
 }

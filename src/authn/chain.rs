@@ -6,23 +6,26 @@ use super::apiserver::Apiserver;
 use super::authenticator::{Admitted, Authenticator, Credentials, Outcome, Revocation};
 use super::certificate::ClientCertificates;
 use super::impersonation::Impersonation;
+use super::memory::Memory;
 use super::passthrough::Passthrough;
 use super::refusal::{Reason, Refusal};
-use super::review::TokenReviews;
-use super::review::host::Host;
+use super::review::{Host, TokenReviewers, TokenReviews};
 use super::service_account::ServiceAccounts;
+use super::shared_host::HostShare;
 use super::token::router::TokenRouter;
 use super::unauthenticated::UnauthenticatedLimit;
 use crate::api::identity::{Carrier, Identity};
 use crate::config::Authentication;
 use crate::error::SetupError;
+use crate::limits::Holder;
 use crate::telemetry::Meter;
+use crate::upstream::Upstream;
 
-/// Nothing that it learns is shared with another cluster.
+/// No verdict that it reaches is shared with another cluster.
 pub struct Authenticators {
     chain: Vec<Box<dyn Authenticator>>,
     /// None where the proxy does not know its callers.
-    impersonation: Option<Impersonation>,
+    impersonation: Option<Arc<Impersonation>>,
     anonymous_everywhere: bool,
     anonymous_limit: UnauthenticatedLimit,
     meter: Meter,
@@ -32,31 +35,46 @@ impl Authenticators {
     pub fn validating(
         config: &Authentication,
         carrier: Carrier,
-        upstream: kube::Client,
-        host: Option<kube::Client>,
+        upstream: Arc<Upstream>,
+        host: Option<Arc<Upstream>>,
+        caches: Arc<Holder>,
         meter: Meter,
     ) -> Result<Self, SetupError> {
-        let upstream = Apiserver::new("upstream", upstream, config.review_timeout, meter);
-        let host = host.map(|client| Apiserver::new("host", client, config.review_timeout, meter));
+        let (timeout, memory) = (config.review_timeout, Memory::new(caches));
+        let api = |name, server: Arc<Upstream>| Apiserver {
+            name,
+            client: server.into(),
+            timeout,
+            meter,
+            memory: memory.clone(),
+        };
+        let upstream = api("upstream", upstream);
+        let host = host.zip(config.host.as_ref()).map(|(server, host)| {
+            let (endpoint, api) = (server.endpoint(), api("host", server));
+            Host::new(api.clone(), HostShare::join(endpoint, api, &host.api, config), host, config)
+        });
 
         let mut chain = Vec::<Box<dyn Authenticator>>::new();
         if let Some(path) = &config.client_ca_file {
             chain.push(Box::new(ClientCertificates::start(path.clone(), carrier, meter)?));
         }
-        let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.clone())?);
-        chain.push(Box::new(ServiceAccounts::start(config, carrier, upstream.clone(), router.clone())));
-        let host = host.zip(config.host.as_ref()).map(|(api, host)| Host::new(api, host, config));
-        chain.push(Box::new(TokenReviews::new(config, carrier, upstream.clone(), host, router)));
+        let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.as_ref().map(Host::keys))?);
+        let reviewers = Arc::new(TokenReviewers::new(config, carrier, upstream.clone(), host));
+        chain.push(Box::new(ServiceAccounts::start(config, upstream.clone(), router.clone(), reviewers.clone())));
+        chain.push(Box::new(TokenReviews::new(config, &upstream, router, reviewers)));
 
-        Ok(Self { impersonation: Some(Impersonation::new(upstream, config)), ..Self::new(chain, config, meter) })
+        Ok(Self {
+            impersonation: Some(Arc::new(Impersonation::new(upstream, config))),
+            ..Self::new(chain, config, meter)
+        })
     }
 
-    pub fn passthrough(config: &Authentication, meter: Meter) -> Self {
-        Self::new(vec![Box::new(Passthrough::new(config))], config, meter)
+    pub fn passthrough(config: &Authentication, caches: Arc<Holder>, meter: Meter) -> Self {
+        Self::new(vec![Box::new(Passthrough::new(config, &Memory::new(caches)))], config, meter)
     }
 
     fn new(chain: Vec<Box<dyn Authenticator>>, config: &Authentication, meter: Meter) -> Self {
-        let (anonymous_everywhere, anonymous_limit) = (config.anonymous, UnauthenticatedLimit::new(config));
+        let (anonymous_everywhere, anonymous_limit) = (config.anonymous, UnauthenticatedLimit::for_anonymous(config));
         Self { chain, impersonation: None, anonymous_everywhere, anonymous_limit, meter }
     }
 
@@ -93,7 +111,7 @@ impl Authenticators {
             // A token never falls back to anonymous.
             Some(_) => Err(Reason::Denied.because("no authenticator takes the token")),
             None if self.anonymous_everywhere || is_public => {
-                Ok(Admitted::Anonymous { _permit: self.anonymous_limit.acquire().await? })
+                Ok(Admitted::Anonymous { _permit: self.anonymous_limit.acquire(credentials.client).await? })
             }
             None if credentials.certificates.is_some() => Err(Reason::NoCredential.because(
                 "the client sent a certificate and no token, but certificates count only with --client-ca-file, \

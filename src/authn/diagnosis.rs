@@ -1,19 +1,27 @@
 //! What `vestibule doctor` may see of authentication. It describes, and leaves every verdict to the chain.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::apiserver::Apiserver;
+use super::memory::Memory;
+use super::shared_host;
 use super::token::claims::Claims;
 use super::token::clock::unix_now;
+use super::token::host_keys::HostKeys;
 use super::token::jwt::Jwt;
 use super::token::key::{Signature, check_signature};
 use super::token::keyring::{KeySource, Keyring};
+use super::token::routing::HostSignature;
 use crate::api::credentials::Token;
 use crate::config::Authentication;
 use crate::telemetry::Meter;
 
 /// The keys, issuers and audiences that tokens are held to.
-pub struct Trust(Arc<Keyring>);
+pub struct Trust {
+    keyring: Arc<Keyring>,
+    host_keys: Option<Arc<HostKeys>>,
+}
 
 /// A test that a token is put to.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -33,20 +41,26 @@ pub enum Step {
 impl Trust {
     /// Reads them once, from where `serve` does. The error says why they can't be had.
     pub async fn read(config: &Authentication, upstream: kube::Client, meter: Meter) -> Result<Self, String> {
-        let source = KeySource::new(Apiserver::new("upstream", upstream, config.review_timeout, meter), config);
-        source.map_err(|error| error.to_string())?.read_once().await.map(Self)
+        let (client, timeout) = (upstream.into(), config.review_timeout);
+        let api = Apiserver { name: "upstream", client, timeout, meter, memory: Memory::default() };
+        let keyring = KeySource::new(api, config).map_err(|error| error.to_string())?.read_once().await?;
+        let host_keys = config.host.as_ref().and_then(|host| shared_host::keys_of(&host.api));
+        if let Some(keys) = &host_keys {
+            keys.refresh_since(Instant::now()).await;
+        }
+        Ok(Self { keyring, host_keys })
     }
 
     pub fn key_ids(&self) -> Vec<&str> {
-        self.0.keys.iter().map(|key| key.id.as_str()).collect()
+        self.keyring.keys.iter().map(|key| key.id.as_str()).collect()
     }
 
     pub fn issuers(&self) -> &[String] {
-        &self.0.issuers
+        &self.keyring.issuers
     }
 
     pub fn audiences(&self) -> &[String] {
-        &self.0.audiences
+        &self.keyring.audiences
     }
 
     /// The tests that the token passes before any apiserver is asked, up to the first that it does not, with what each
@@ -62,10 +76,16 @@ impl Trust {
         };
         let mut steps =
             vec![(Step::Form, format!("{kind} that claims to be {:?}", jwt.text("sub").unwrap_or_default()))];
-        match (check_signature(&self.0.keys, &jwt), &jwt.signed) {
+        let (signature, signer) = check_signature(&self.keyring.keys, &jwt);
+        let signer = signer.and_then(|position| Some((self.keyring.keys.get(position)?, self.keyring.listed_since)));
+        let host = self.host_keys.as_ref().map(|keys| keys.signature(&jwt, signer));
+        match (signature, &jwt.signed) {
+            _ if host == Some(HostSignature::Valid) => {
+                steps.push((Step::Route, "a key of the host signed it, so only the host is shown it".into()));
+            }
             (Signature::Valid, Some(signed)) => {
                 steps.push((Step::Signature, format!("made with a key of the upstream ({})", signed.algorithm)));
-                if !jwt.is_legacy() && !self.0.issuers.is_empty() {
+                if !jwt.is_legacy() && !self.keyring.issuers.is_empty() {
                     steps.extend(self.claims_passed(&jwt));
                 }
             }
@@ -80,18 +100,25 @@ impl Trust {
     fn claims_passed(&self, jwt: &Jwt) -> Vec<(Step, String)> {
         let (Ok(claims), now) = (Claims::read(jwt), unix_now()) else { return Vec::new() };
         let issuer = format!("{:?} is accepted", jwt.text("iss").unwrap_or_default());
-        let audience = match jwt.audiences_among(&self.0.audiences).first() {
-            Some(audience) => format!("{audience:?} is accepted"),
-            None => "it names none, which counts as naming all".into(),
-        };
+        let audience =
+            match (claims.check_audience(&self.keyring), jwt.audiences_among(&self.keyring.audiences).first()) {
+                (Err(refusal), _) => Err(refusal),
+                (Ok(None), Some(audience)) => Ok(format!("{audience:?} is accepted")),
+                (Ok(None), None) => Ok("it names none, which counts as naming all".into()),
+                (Ok(Some(_)), Some(issuer)) => {
+                    Ok(format!("{issuer:?} is an apiserver's default, which the upstream is asked to confirm"))
+                }
+                // Only the upstream's review tells whether this step is passed.
+                (Ok(Some(named)), None) => Err(claims.refuse_audiences(&named, "the issuers")),
+            };
         let life = match jwt.expiry().map(|expiry| expiry.saturating_sub(now)) {
             Some(left) if left >= 0 => format!("it expires in {left} s"),
             Some(_) => "it has expired, but less than a minute ago, which Kubernetes forgives".into(),
             None => "it never expires".into(),
         };
         let outcomes = [
-            (Step::Issuer, claims.check_issuer(&self.0).map(|()| issuer)),
-            (Step::Audience, claims.check_audience(&self.0).map(|()| audience)),
+            (Step::Issuer, claims.check_issuer(&self.keyring).map(|()| issuer)),
+            (Step::Audience, audience),
             (Step::Time, claims.check_times(now).map(|()| life)),
         ];
         outcomes.into_iter().map_while(|(name, outcome)| Some((name, outcome.ok()?))).collect()

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use http::StatusCode;
-use moka::sync::Cache;
 
-use super::token::digest::Digest;
+use super::cache::Cache;
+use super::digest::Digest;
 use super::unauthenticated::Permit;
 use crate::api::credentials::Token;
 use crate::api::identity::Identity;
@@ -30,9 +30,9 @@ impl ForwardedToken {
 
     pub fn observe(&self, status: StatusCode) {
         if status == StatusCode::UNAUTHORIZED {
-            self.accepted.invalidate(&self.digest);
+            self.accepted.remove(&self.digest);
         } else if !self.was_accepted() && (status.is_success() || status == StatusCode::NOT_FOUND) {
-            self.accepted.insert(self.digest, self.claimed.clone());
+            self.accepted.insert(self.digest, self.claimed.clone(), self.claimed.as_deref().map_or(0, Identity::size));
         }
     }
 }

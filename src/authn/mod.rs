@@ -11,21 +11,30 @@
 //! | `passthrough` | Any token, for the upstream to validate. It is then the only link |
 //!
 //! `token` is no link. It has what the links for tokens share: JWTs, keys, and the rule for where a token goes.
+//! `fairness` has the limits that callers or clusters share, and `polling` the pace of the background tasks.
 
 mod apiserver;
 mod authenticator;
 mod binding;
+mod cache;
 mod caller;
 mod certificate;
 mod chain;
 pub mod diagnosis;
+mod digest;
+mod fairness;
 mod forwarded_token;
 mod impersonation;
+mod memory;
 mod passthrough;
 mod peer_certificates;
+mod polling;
 mod refusal;
 mod review;
 mod service_account;
+mod shared_host;
+mod single_flight;
+mod stale;
 mod token;
 mod unauthenticated;
 

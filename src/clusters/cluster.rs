@@ -54,15 +54,10 @@ impl Cluster {
         let upstream = Upstream::start(&config.upstream, role, meter)?;
         let settings = &config.authentication;
         let host = settings.host.as_ref().map(|host| Upstream::start(&host.api, Role::Reviewer, meter)).transpose()?;
+        let caches = registration.caches.clone();
         let authenticators = match carrier {
-            Some(carrier) => Authenticators::validating(
-                settings,
-                carrier,
-                upstream.own_client(),
-                host.map(|host| host.own_client()),
-                meter,
-            )?,
-            None => Authenticators::passthrough(settings, meter),
+            Some(carrier) => Authenticators::validating(settings, carrier, upstream.clone(), host, caches, meter)?,
+            None => Authenticators::passthrough(settings, caches, meter),
         };
         info!(cluster = meter.cluster(), upstream = %upstream.url(), identity, "forwarding");
         let first_contact =

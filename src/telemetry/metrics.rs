@@ -38,6 +38,7 @@ struct Metrics {
     authentications: Family<Labels<3>, Counter>,
     cache_lookups: Family<Labels<3>, Counter>,
     reviews: Family<Labels<3>, Counter>,
+    stale_tokens: Family<Labels<1>, Counter>,
     watch_up: Family<Labels<2>, Gauge>,
     open_streams: Family<Labels<2>, Gauge>,
     rewrites: Family<Labels<3>, Counter>,
@@ -74,6 +75,7 @@ impl Metrics {
             authentications: add(r, "authentications", "Credentials checked: accepted, or the reason why not"),
             cache_lookups: add(r, "cache_lookups", "Look-ups in the token caches"),
             reviews: add(r, "reviews", "TokenReviews and SubjectAccessReviews sent"),
+            stale_tokens: add(r, "stale_tokens", "Requests with a token that is past its warnafter"),
             watch_up: add(r, "revocation_watch_up", "Whether the index of pods or accounts follows the upstream"),
             open_streams: add(r, "open_streams", "Open watches, logs and tunnels"),
             rewrites: add(r, "rewrites", "Replies to clients that get selfLink"),
@@ -205,6 +207,10 @@ impl Meter {
 
     pub fn review(self, reviewer: Label, result: Label) {
         self.series(&METRICS.reviews, [self.label(), ("reviewer", reviewer), ("result", result)]).inc();
+    }
+
+    pub fn stale_token(self) {
+        self.series(&METRICS.stale_tokens, [self.label()]).inc();
     }
 
     pub fn watch_up(self, resource: Label, up: bool) {

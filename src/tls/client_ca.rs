@@ -9,10 +9,12 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use x509_parser::asn1_rs::Tag;
 use x509_parser::certificate::X509Certificate;
 use x509_parser::x509::{AttributeTypeAndValue, X509Version};
 
 use super::pem::Pem;
+use super::version_1;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 
@@ -25,6 +27,8 @@ const MOST_INTERMEDIATES: usize = 4;
 pub struct ClientCa {
     /// None while no CA of the file is within its validity.
     verifier: Option<Arc<dyn ClientCertVerifier>>,
+    /// The CAs that `verifier` trusts.
+    authorities: Vec<CertificateDer<'static>>,
     /// When the last of the CAs expires, in seconds since 1970.
     pub expiry: i64,
 }
@@ -39,7 +43,7 @@ pub struct Subject {
 impl ClientCa {
     pub fn load(sources: &mut Sources, path: &Path) -> Result<Self, SetupError> {
         let pem = Pem::read(sources, "--client-ca-file", path)?;
-        let (mut roots, mut expiry) = (RootCertStore::empty(), None);
+        let (mut roots, mut authorities, mut expiry) = (RootCertStore::empty(), Vec::new(), None);
         // rustls trusts a root whatever it says about itself, while the apiserver wants a CA that is valid now.
         for der in pem.certificates()? {
             let Some((_, ca)) = x509_parser::parse_x509_certificate(&der).ok().filter(|(_, ca)| can_sign(ca)) else {
@@ -51,11 +55,12 @@ impl ClientCa {
             edges.into_iter().filter(|edge| *edge > SystemTime::now()).for_each(|edge| sources.renew_at(edge));
             if ca.validity().is_valid() {
                 roots.add(der.clone()).map_err(|error| pem.error(&super::explain(&error), "issue the CA again"))?;
+                authorities.push(der.clone());
             }
         }
         let expiry = expiry.ok_or_else(|| pem.error("holds no CA", "give the CA's certificate, not a client's"))?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into()).build();
-        Ok(Self { verifier: verifier.ok(), expiry })
+        Ok(Self { verifier: verifier.ok(), authorities, expiry })
     }
 
     /// The error says why the certificate is refused.
@@ -65,9 +70,15 @@ impl ClientCa {
         if intermediates.len() > MOST_INTERMEDIATES {
             return Err(format!("the chain has more than {MOST_INTERMEDIATES} intermediates"));
         }
-        verifier.verify_client_cert(leaf, intermediates, UnixTime::now()).map_err(|error| super::explain(&error))?;
-
         let (_, parsed) = x509_parser::parse_x509_certificate(leaf).map_err(|error| error.to_string())?;
+        if parsed.version() == X509Version::V1 {
+            version_1::verify(leaf, intermediates, &self.authorities)?;
+        } else {
+            verifier
+                .verify_client_cert(leaf, intermediates, UnixTime::now())
+                .map_err(|error| super::explain(&error))?;
+        }
+
         let subject = parsed.subject();
         let uids = texts(subject.iter_attributes().filter(|entry| entry.attr_type().to_id_string() == UID_ATTRIBUTE))?;
         if uids.len() > 1 {
@@ -88,7 +99,48 @@ pub(super) fn can_sign(certificate: &X509Certificate<'_>) -> bool {
 }
 
 fn texts<'a>(entries: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>) -> Result<Vec<String>, &'static str> {
-    entries
-        .map(|entry| entry.as_str().map(String::from).map_err(|_| "the certificate's subject is not UTF-8"))
-        .collect()
+    let text = |entry: &AttributeTypeAndValue| decode(entry.attr_value().tag(), entry.attr_value().data);
+    entries.map(|entry| text(entry).ok_or("the certificate's subject is not valid text")).collect()
+}
+
+/// Reads a name as Go does since 1.25.
+fn decode(tag: Tag, bytes: &[u8]) -> Option<String> {
+    match tag {
+        Tag::Utf8String => String::from_utf8(bytes.into()).ok(),
+        Tag::PrintableString | Tag::Ia5String | Tag::NumericString if bytes.is_ascii() => {
+            String::from_utf8(bytes.into()).ok()
+        }
+        // Taken for Latin-1.
+        Tag::T61String => Some(bytes.iter().copied().map(char::from).collect()),
+        // UCS-2, which has no surrogates, and may end in a zero.
+        Tag::BmpString => {
+            let (units, []) = bytes.as_chunks::<2>() else { return None };
+            let is_character = |unit: &u16| !matches!(unit, 0xfdd0..=0xfdef | 0xfffe | 0xffff);
+            let character =
+                |unit: &[u8; 2]| char::from_u32(Some(u16::from_be_bytes(*unit)).filter(is_character)?.into());
+            units.strip_suffix(&[[0, 0]]).unwrap_or(units).iter().map(character).collect()
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_string_is_decoded_exactly_or_not_at_all() {
+        for (tag, bytes, expected) in [
+            (Tag::T61String, &b"Zo\xeb"[..], Some("Zoë")),
+            (Tag::BmpString, b"\0Z\x01\x41", Some("ZŁ")),
+            (Tag::BmpString, b"\0Z\0\0", Some("Z")),
+            (Tag::BmpString, b"\0Z\0", None),
+            (Tag::BmpString, b"\xd8\x3d\xde\x00", None),
+            (Tag::Utf8String, b"Zo\xeb", None),
+            (Tag::PrintableString, "Zoë".as_bytes(), None),
+            (Tag::UniversalString, b"\0\0\0Z", None),
+        ] {
+            assert_eq!(decode(tag, bytes).as_deref(), expected, "{tag} {bytes:?}");
+        }
+    }
 }

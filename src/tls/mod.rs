@@ -5,6 +5,7 @@ pub mod issue;
 pub mod pem;
 mod server;
 mod serving;
+mod version_1;
 
 use std::time::{Duration, SystemTime};
 

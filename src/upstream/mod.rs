@@ -24,7 +24,7 @@ pub use self::client_body::ClientBody;
 pub use self::error::{BoxError, UpstreamError};
 pub use self::http1::MOST_HEADERS;
 pub use self::outbound::{OnBehalfOf, Outbound, Pool};
-pub use self::own_client::CallError;
+pub use self::own_client::{CallError, OwnBody, OwnClient};
 pub use self::reply_body::{BodyError, ReplyBody};
 pub use self::request_body::RequestBody;
 pub use self::transport::Role;

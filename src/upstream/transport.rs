@@ -32,6 +32,8 @@ pub enum Role {
 
 pub struct Transport {
     pub url: Uri,
+    /// All that decides which server is reached.
+    pub endpoint: String,
     pub bare: Channel,
     pub front_proxy: Option<Channel>,
     own: Channel,
@@ -73,6 +75,7 @@ impl Transport {
         };
         Ok(Self {
             url: settings.cluster_url.clone(),
+            endpoint: format!("{} {:?} {:?}", settings.cluster_url, settings.tls_server_name, settings.proxy_url),
             bare: channel(None, own_role)?,
             own: channel(credential.certificate.as_ref(), own_role)?,
             front_proxy,

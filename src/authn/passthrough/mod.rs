@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use moka::sync::Cache;
 
 use super::authenticator::{Admitted, Authenticator, Credentials, Outcome};
+use super::cache::Cache;
 use super::forwarded_token::{AcceptedTokens, ForwardedToken};
+use super::memory::Memory;
 use super::token::claims::Claims;
 use super::token::jwt::Jwt;
 use super::token::router::BearerToken;
@@ -24,10 +25,10 @@ pub struct Passthrough {
 }
 
 impl Passthrough {
-    pub fn new(config: &Authentication) -> Self {
+    pub fn new(config: &Authentication, memory: &Memory) -> Self {
         Self {
-            accepted: Cache::builder().max_capacity(config.cache_size).time_to_live(ACCEPTED_LIFETIME).build().into(),
-            unknown_limit: UnauthenticatedLimit::new(config),
+            accepted: Cache::new(config.cache_size, ACCEPTED_LIFETIME, memory).into(),
+            unknown_limit: UnauthenticatedLimit::for_unknown_tokens(config),
         }
     }
 
@@ -46,7 +47,7 @@ impl Authenticator for Passthrough {
     fn authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Outcome> {
         Box::pin(async {
             let Some(bearer) = credentials.token() else { return Outcome::NotMine };
-            let permit = match self.unknown_limit.acquire().await {
+            let permit = match self.unknown_limit.acquire(credentials.client).await {
                 Ok(permit) => permit,
                 Err(refusal) => return Outcome::Refused(refusal),
             };

@@ -1,26 +1,25 @@
 //! Remembers what reviews said, and makes concurrent requests with one token share one review.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
-use moka::sync::Cache;
-
+use crate::authn::cache::Cache;
 use crate::authn::caller::Caller;
+use crate::authn::digest::Digest;
+use crate::authn::fairness::network_of;
+use crate::authn::memory::Memory;
 use crate::authn::refusal::{Reason, Refusal};
-use crate::authn::token::digest::Digest;
+use crate::authn::single_flight::SingleFlight;
 use crate::authn::token::keyring::Generation;
+use crate::authn::token::router::TokenRouter;
 use crate::config::Authentication;
 
 const LONGEST_DENIAL: Duration = Duration::from_secs(3);
 const FAILURE_WINDOW: Duration = Duration::from_secs(60);
 
 type Verdict = Result<Arc<Caller>, Refusal>;
-type SharedReview = Shared<BoxFuture<'static, Verdict>>;
 
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 pub struct CacheKey {
@@ -32,26 +31,25 @@ pub struct CacheKey {
 pub struct ReviewCache {
     lifetime: Duration,
     accepted: Cache<CacheKey, (Instant, Arc<Caller>)>,
-    /// Outlasts `accepted`, and tells a token from junk when it is due for another review.
-    accepted_before: Cache<Digest, ()>,
+    /// Its record of acceptances outlasts `accepted`, and tells a token from junk when it is due for another review.
+    router: Arc<TokenRouter>,
     /// Apart, so that junk evicts no accepted token.
     denied: Cache<CacheKey, Refusal>,
-    in_flight: Mutex<HashMap<CacheKey, SharedReview>>,
+    in_flight: SingleFlight<CacheKey, Arc<Caller>>,
     failures: Cache<IpAddr, Arc<AtomicU32>>,
     max_client_failures: u32,
 }
 
 impl ReviewCache {
-    pub fn new(config: &Authentication, accepted_before: Cache<Digest, ()>) -> Self {
+    pub fn new(config: &Authentication, router: Arc<TokenRouter>, memory: &Memory) -> Self {
         let (size, lifetime) = (config.cache_size, config.review_cache_ttl);
-        let lru = moka::policy::EvictionPolicy::lru;
         Self {
             lifetime,
-            accepted: Cache::builder().max_capacity(size).eviction_policy(lru()).time_to_live(lifetime).build(),
-            accepted_before,
-            denied: Cache::builder().max_capacity(size).time_to_live(lifetime.min(LONGEST_DENIAL)).build(),
-            in_flight: Mutex::default(),
-            failures: Cache::builder().max_capacity(size).time_to_live(FAILURE_WINDOW).build(),
+            accepted: Cache::new(size, lifetime, memory),
+            router,
+            denied: Cache::new(size, lifetime.min(LONGEST_DENIAL), memory),
+            in_flight: SingleFlight::default(),
+            failures: Cache::new(size, FAILURE_WINDOW, memory),
             max_client_failures: config.max_client_failures.get(),
         }
     }
@@ -64,7 +62,9 @@ impl ReviewCache {
     }
 
     pub fn has_failed_often(&self, client: IpAddr) -> bool {
-        self.failures.get(&client).is_some_and(|count| count.load(Ordering::Relaxed) >= self.max_client_failures)
+        self.failures
+            .get(&network_of(client))
+            .is_some_and(|count| count.load(Ordering::Relaxed) >= self.max_client_failures)
     }
 
     /// Runs `review` unless one for the same token is under way or has just ended. `expiry` is the token's.
@@ -75,25 +75,16 @@ impl ReviewCache {
         expiry: Option<SystemTime>,
         review: impl Future<Output = Verdict> + Send + 'static,
     ) -> Verdict {
-        let shared = {
-            let mut in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(verdict) = self.get(key) {
+        let cache = self.clone();
+        let review = async move {
+            if let Some(verdict) = cache.get(key) {
                 return verdict;
             }
-            let start = || {
-                let cache = self.clone();
-                // A task of its own, so that the first caller's hanging up does not cancel it for the others.
-                let task = tokio::spawn(async move {
-                    let verdict = review.await;
-                    cache.remember(key, client, expiry, &verdict);
-                    cache.in_flight.lock().unwrap_or_else(PoisonError::into_inner).remove(&key);
-                    verdict
-                });
-                task.map(|ended| ended.unwrap_or_else(|_| Err(Reason::Unavailable.because("the review was cancelled"))))
-            };
-            in_flight.entry(key).or_insert_with(|| start().boxed().shared()).clone()
+            let verdict = review.await;
+            cache.remember(key, network_of(client), expiry, &verdict);
+            verdict
         };
-        shared.await
+        self.in_flight.run(key, review).await
     }
 
     fn remember(&self, key: CacheKey, client: IpAddr, expiry: Option<SystemTime>, verdict: &Verdict) {
@@ -101,15 +92,18 @@ impl ReviewCache {
             Ok(caller) => {
                 let left = expiry.map(|expiry| expiry.duration_since(SystemTime::now()).unwrap_or_default());
                 let until = Instant::now() + left.map_or(self.lifetime, |left| left.min(self.lifetime));
-                self.accepted.insert(key, (until, caller.clone()));
-                self.accepted_before.insert(key.digest, ());
+                self.accepted.insert(key, (until, caller.clone()), caller.size());
+                self.router.accepted.insert(key.digest, caller.source, 0);
             }
             Err(Refusal { reason: Reason::Unavailable | Reason::Throttled, .. }) => {}
             Err(refusal) => {
-                self.accepted.invalidate(&key);
-                self.accepted_before.invalidate(&key.digest);
-                self.denied.insert(key, refusal.clone());
-                self.failures.get_with(client, Arc::default).fetch_add(1, Ordering::Relaxed);
+                self.accepted.remove(&key);
+                self.router.accepted.remove(&key.digest);
+                self.denied.insert(key, refusal.clone(), refusal.detail.len());
+                match self.failures.get(&client) {
+                    Some(count) => _ = count.fetch_add(1, Ordering::Relaxed),
+                    None => self.failures.insert(client, Arc::new(1.into()), 0),
+                }
             }
         }
     }

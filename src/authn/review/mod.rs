@@ -1,7 +1,7 @@
 //! Tokens that the proxy can't validate alone, by a cached TokenReview at the upstream or the host.
 
 mod cache;
-pub mod host;
+mod host;
 mod reviewer;
 mod reviewers;
 
@@ -11,16 +11,15 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use self::cache::{CacheKey, ReviewCache};
-use self::host::Host;
-use self::reviewer::{Priority, Reviewer};
-use self::reviewers::{ReviewRequest, TokenReviewers};
+pub use self::host::Host;
+pub use self::reviewer::{Priority, ReviewError};
+pub use self::reviewers::{ReviewRequest, TokenReviewers};
 use super::apiserver::Apiserver;
 use super::authenticator::{Authenticator, Credentials, Outcome};
 use super::caller::Caller;
 use super::refusal::Refusal;
-use super::token::jwt::Jwt;
+use super::token::clock::unix_now;
 use super::token::router::TokenRouter;
-use crate::api::identity::Carrier;
 use crate::config::Authentication;
 use crate::telemetry::Meter;
 use crate::tls::system_time;
@@ -35,26 +34,21 @@ pub struct TokenReviews {
 impl TokenReviews {
     pub fn new(
         config: &Authentication,
-        carrier: Carrier,
-        upstream: Apiserver,
-        host: Option<Host>,
+        upstream: &Apiserver,
         router: Arc<TokenRouter>,
+        reviewers: Arc<TokenReviewers>,
     ) -> Self {
-        Self {
-            cache: Arc::new(ReviewCache::new(config, router.accepted.clone())),
-            router,
-            meter: upstream.meter,
-            reviewers: Arc::new(TokenReviewers { upstream: Reviewer::new(upstream, config), host, carrier }),
-        }
+        let cache = Arc::new(ReviewCache::new(config, router.clone(), &upstream.memory));
+        Self { router, cache, reviewers, meter: upstream.meter }
     }
 
     async fn verdict(&self, credentials: &Credentials<'_>) -> Result<Option<Arc<Caller>>, Refusal> {
         let Some(bearer) = credentials.token() else { return Ok(None) };
-        let routed = self.router.route(bearer).await?.clone();
+        let routed = self.router.route_for_review(bearer).await?.clone();
         self.meter.cache_lookup("review", false);
         let key = CacheKey { digest: bearer.digest, generation: routed.keyring.generation };
-        let expiry = routed.jwt.as_ref().and_then(Jwt::expiry).map(system_time);
-        let priority = match routed.was_accepted {
+        let expiry = routed.jwt.as_ref().and_then(|jwt| jwt.expiry()).map(system_time);
+        let priority = match routed.accepted_by.is_some() {
             true => Priority::Known,
             false if self.cache.has_failed_often(credentials.client) => Priority::Low,
             false => Priority::Unknown,
@@ -62,7 +56,9 @@ impl TokenReviews {
         let (reviewers, request) =
             (self.reviewers.clone(), ReviewRequest { token: bearer.token.clone(), routed, priority });
         let review = async move { reviewers.review(&request).await.map(Arc::new) };
-        self.cache.get_or_review(key, credentials.client, expiry, review).await.map(Some)
+        let caller = self.cache.get_or_review(key, credentials.client, expiry, review).await?;
+        caller.note_use(unix_now, self.meter);
+        Ok(Some(caller))
     }
 }
 
@@ -71,6 +67,9 @@ impl Authenticator for TokenReviews {
         let key = credentials.token().zip(self.router.generation());
         let verdict =
             key.and_then(|(bearer, generation)| self.cache.get(CacheKey { digest: bearer.digest, generation }));
+        if let Some(Ok(caller)) = &verdict {
+            caller.note_use(unix_now, self.meter);
+        }
         verdict.inspect(|_| self.meter.cache_lookup("review", true)).transpose().into()
     }
 

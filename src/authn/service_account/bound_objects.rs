@@ -4,44 +4,51 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::api::GetParams;
-use kube::core::Request;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use tracing::info;
 
-use super::index::{Index, Listed};
-use crate::authn::apiserver::{ApiError, Apiserver};
+use super::index::Index;
+use super::look_up::LookUps;
+use crate::authn::apiserver::Apiserver;
 use crate::authn::authenticator::Revocation;
 use crate::authn::binding::{Binding, Object};
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::token::clock::unix_now;
+use crate::config::Authentication;
+use crate::telemetry::Meter;
 use crate::telemetry::log::has_room;
 
-/// How long a direct look-up's answer is reused. With one sweep it stays under the two seconds that we promise.
-const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const SWEEP_LOOKUPS_IN_FLIGHT: usize = 16;
 
 pub struct BoundObjects {
-    api: Apiserver,
     accounts: Arc<Index>,
     pods: Arc<Index>,
-    answers: moka::future::Cache<(&'static str, Object), bool>,
+    look_ups: Arc<LookUps>,
     streams: Mutex<Vec<(Arc<Binding>, oneshot::Sender<Refusal>)>>,
+    stream_opened: Notify,
+    meter: Meter,
 }
 
 impl BoundObjects {
-    pub fn start(api: Apiserver, cache_size: u64, tasks: &mut JoinSet<()>) -> Arc<Self> {
+    /// Calls `on_restart` when the upstream may have restarted.
+    pub fn start(
+        api: Apiserver,
+        config: &Authentication,
+        on_restart: impl Fn() + Send + 'static,
+        tasks: &mut JoinSet<()>,
+    ) -> Arc<Self> {
         let bound_objects = Arc::new(Self {
             accounts: Arc::new(Index::new("serviceaccounts")),
             pods: Arc::new(Index::new("pods")),
-            answers: moka::future::Cache::builder().max_capacity(cache_size).time_to_live(ANSWER_LIFETIME).build(),
+            look_ups: Arc::new(LookUps::new(api.clone(), config)),
             streams: Mutex::default(),
-            api,
+            stream_opened: Notify::new(),
+            meter: api.meter,
         });
-        tasks.spawn(bound_objects.accounts.clone().follow(bound_objects.api.clone()));
-        tasks.spawn(bound_objects.pods.clone().follow(bound_objects.api.clone()));
+        tasks.spawn(bound_objects.accounts.clone().follow(api.clone(), on_restart));
+        tasks.spawn(bound_objects.pods.clone().follow(api, || {}));
         tasks.spawn(bound_objects.clone().sweep());
         bound_objects
     }
@@ -58,6 +65,7 @@ impl BoundObjects {
     pub fn revocation(&self, binding: Arc<Binding>) -> Revocation {
         let (sender, receiver) = oneshot::channel();
         self.streams.lock().unwrap_or_else(PoisonError::into_inner).push((binding, sender));
+        self.stream_opened.notify_one();
         receiver
     }
 
@@ -69,7 +77,7 @@ impl BoundObjects {
     /// Whether the indexes show that the objects exist. False proves nothing.
     pub fn is_indexed(&self, binding: &Binding, now: i64) -> bool {
         binding.revoked.get().is_none()
-            && self.objects(binding).all(|(index, object, _)| index.contains(&object.key, &object.uid, now))
+            && self.objects(binding).all(|(index, object, _)| index.contains(&object.id, now))
     }
 
     async fn look_up_objects(&self, binding: &Binding, now: i64) -> Result<(), Refusal> {
@@ -77,32 +85,25 @@ impl BoundObjects {
             return Err(refusal.clone());
         }
         for (index, object, reason) in self.objects(binding).collect::<Vec<_>>() {
-            if index.contains(&object.key, &object.uid, now) {
+            if index.contains(&object.id, now) {
                 continue;
             }
-            if !self.exists(index.resource, object.clone()).await? {
-                let detail =
-                    format!("{} {} with uid {} is deleted or replaced", index.resource, object.key, object.uid);
+            if !self.look_ups.exists(index.resource, object).await? {
+                let detail = format!("{} {}/{} is deleted or replaced", index.resource, object.namespace, object.name);
                 return Err(binding.revoked.get_or_init(|| reason.because(detail)).clone());
             }
         }
         Ok(())
     }
 
-    /// In a task of its own, because moka cancels a shared look-up with its first caller.
-    async fn exists(&self, resource: &'static str, object: Object) -> Result<bool, Refusal> {
-        let (answers, api) = (self.answers.clone(), self.api.clone());
-        let asking =
-            async move { answers.try_get_with((resource, object.clone()), look_up(api, resource, object)).await };
-        let answer =
-            tokio::spawn(asking).await.map_err(|_| Reason::Unavailable.because("the look-up was cancelled"))?;
-        Ok(answer.map_err(Arc::unwrap_or_clone)?)
-    }
-
     /// Ends the streams of revoked tokens. A stream whose token can't be checked stays open.
     async fn sweep(self: Arc<Self>) {
         let streams = || self.streams.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
+            if streams().is_empty() {
+                streams().shrink_to_fit();
+                self.stream_opened.notified().await;
+            }
             tokio::time::sleep(SWEEP_INTERVAL).await;
             let now = unix_now();
             streams().retain(|(_, stream)| !stream.is_closed());
@@ -111,7 +112,7 @@ impl BoundObjects {
             let check = |(binding, stream): (Arc<Binding>, oneshot::Sender<Refusal>)| async move {
                 match bound_objects.look_up_objects(&binding, now).await {
                     Err(Refusal { reason, detail }) if reason != Reason::Unavailable => {
-                        let meter = bound_objects.api.meter;
+                        let meter = bound_objects.meter;
                         if stream.send(reason.because(&detail)).is_ok() && has_room(meter, "revoked") {
                             info!(
                                 cluster = meter.cluster(),
@@ -124,24 +125,7 @@ impl BoundObjects {
                     _ => streams().push((binding, stream)),
                 }
             };
-            futures_util::stream::iter(doubtful).for_each_concurrent(SWEEP_LOOKUPS_IN_FLIGHT, check).await;
+            Box::pin(futures_util::stream::iter(doubtful).for_each_concurrent(SWEEP_LOOKUPS_IN_FLIGHT, check)).await;
         }
-    }
-}
-
-async fn look_up(api: Apiserver, resource: &str, object: Object) -> Result<bool, ApiError> {
-    let (namespace, name) = object.key.split_once('/').unwrap_or_default();
-    let request =
-        Request::new(format!("/api/v1/namespaces/{namespace}/{resource}")).get_metadata(name, &GetParams::default());
-    let getting = async { api.client.request::<Listed>(request.map_err(kube::Error::BuildRequest)?).await };
-    match api.call(&format!("get {resource}"), getting).await {
-        Ok(found) => Ok(found.into_entry().1.is_live(&object.uid, unix_now())),
-        // Only the apiserver's own word counts: a gateway's 404 says nothing about the object.
-        Err(ApiError { status: Some(status), .. })
-            if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name) =>
-        {
-            Ok(false)
-        }
-        Err(error) => Err(error),
     }
 }

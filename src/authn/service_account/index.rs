@@ -3,202 +3,216 @@
 //! kube's `watcher` does not fit. It reports a finished list before its watch is open, and reconnects after a stall
 //! without a word, while this index may be trusted only as long as a watch is known to be open.
 
-use std::collections::HashMap;
-use std::pin::pin;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{ListParams, ObjectList, WatchEvent, WatchParams};
+use kube::api::{GetParams, ListParams, WatchParams};
 use kube::core::Request;
-use serde::Deserialize;
 use tracing::{info, warn};
 
-use crate::authn::apiserver::{ApiError, Apiserver};
-use crate::authn::token::clock::LEEWAY;
+use super::entries::Entries;
+use super::metadata::{Document, Found};
+use super::reply::Reply;
+use crate::authn::apiserver::{ApiError, Apiserver, ErrorKind};
+use crate::authn::binding::ObjectId;
+use crate::authn::polling::{Activity, Backoff, jitter};
 use crate::telemetry::log::clip;
 
 const PAGE_SIZE: u32 = 500;
-/// Several times what Kubernetes supports. Past it every token is checked at the upstream.
-const MOST_ENTRIES: usize = 1_000_000;
+/// Enough for the largest index. It ends a list whose pages never do.
+const MOST_PAGES: usize = 2000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The server ends each watch after this long. One that outlives the deadline has stalled, and that bounds how long
-/// a deletion can go unseen.
-const WATCH_SECONDS: u32 = 20;
-const WATCH_DEADLINE: Duration = Duration::from_secs(25);
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-const SLOWEST_RETRY: Duration = Duration::from_secs(16);
+/// A list that takes longer no longer keeps the cluster unready, provided that look-ups are answered.
+const LIST_PATIENCE: Duration = Duration::from_secs(3);
+/// The server ends each watch after this long. One that outlives it by the grace has stalled, and that bounds how
+/// long a deletion can go unseen.
+const WATCH_DURATION: Duration = Duration::from_secs(20);
+const WATCH_GRACE: Duration = Duration::from_secs(5);
+/// While no token needs the index. It is not trusted meanwhile, so a stall does no harm.
+const IDLE_WATCH_DURATION: Duration = Duration::from_secs(280);
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// The range of pauses, which double, for a server that answers and keeps failing.
+const STRUGGLING_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(8));
 
 pub struct Index {
     /// `pods` or `serviceaccounts`.
     pub resource: &'static str,
-    /// By `namespace/name`. Empty while the watch is down, so that every token is then checked at the upstream.
-    entries: RwLock<Entries>,
+    /// None while the watch is down, so that every token is then checked at the upstream.
+    entries: RwLock<Option<Entries>>,
+    activity: Activity,
     settled: AtomicBool,
-}
-
-type Entries = HashMap<Box<str>, Entry>;
-
-pub struct Entry {
-    uid: Box<str>,
-    /// When the object stops keeping its tokens alive, because it has been terminating for too long.
-    refused_from: i64,
-}
-
-/// The few fields of an object's metadata that matter here. The rest is skipped, not stored.
-#[derive(Clone, Deserialize)]
-pub struct Listed {
-    metadata: Metadata,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    namespace: String,
-    name: String,
-    uid: String,
-    resource_version: String,
-    deletion_timestamp: Option<Time>,
-}
-
-impl Listed {
-    pub fn into_entry(self) -> (Box<str>, Entry) {
-        let Metadata { namespace, name, uid, deletion_timestamp, .. } = self.metadata;
-        let refused_from = deletion_timestamp.map_or(i64::MAX, |Time(time)| time.as_second() + LEEWAY);
-        (format!("{namespace}/{name}").into(), Entry { uid: uid.into(), refused_from })
-    }
-}
-
-impl Entry {
-    pub fn is_live(&self, uid: &str, now: i64) -> bool {
-        *self.uid == *uid && now < self.refused_from
-    }
 }
 
 impl Index {
     pub fn new(resource: &'static str) -> Self {
-        Self { resource, entries: RwLock::default(), settled: AtomicBool::new(false) }
+        Self { resource, entries: RwLock::default(), activity: Activity::default(), settled: AtomicBool::new(false) }
     }
 
     /// False proves nothing: the object may be newer than the index.
-    pub fn contains(&self, key: &str, uid: &str, now: i64) -> bool {
-        let entries = self.entries.read().unwrap_or_else(PoisonError::into_inner);
-        entries.get(key).is_some_and(|entry| entry.is_live(uid, now))
+    pub fn contains(&self, id: &ObjectId, now: i64) -> bool {
+        let entries = || self.entries.read().unwrap_or_else(PoisonError::into_inner);
+        self.activity.touch() && entries().as_ref().is_some_and(|entries| entries.contains(id, now))
     }
 
-    /// Whether the index has been filled once, or the upstream has said that it may not be.
+    /// Whether the index has been filled once, or the upstream has answered and look-ups have to do.
     pub fn is_settled(&self) -> bool {
         self.settled.load(Ordering::Relaxed)
     }
 
-    pub async fn follow(self: Arc<Self>, api: Apiserver) {
+    /// Calls `on_break` when an open watch breaks, as it does when the upstream restarts.
+    pub async fn follow(self: Arc<Self>, api: Apiserver, on_break: impl Fn()) {
         let (cluster, resource) = (api.meter.cluster(), self.resource);
-        let (mut pause, mut last_error) = (RETRY_INTERVAL, None);
+        let (mut backoff, mut struggling, mut last_error) = (Backoff::default(), Duration::ZERO, None);
         loop {
             api.meter.watch_up(resource, false);
             let started = Instant::now();
             let Err(error) = self.list_and_watch(&api, &mut last_error).await;
-            self.replace(Entries::new());
+            let was_up = self.replace(None).is_some();
             api.meter.watch_up(resource, false);
-            if error.code() == Some(403) {
+            // A server that is starting answers 503, and soon does better.
+            if error.is_answer() && !matches!(error.code(), Some(401 | 502..=504)) {
                 self.settled.store(true, Ordering::Relaxed);
             }
             // 410 only means that the watch fell behind etcd's compaction.
-            if error.code() != Some(410) && last_error.as_ref() != Some(&error.detail) {
-                warn!(
-                    cluster,
-                    resource,
-                    error = clip(&error.detail),
-                    "the revocation watch is down; asking for each token"
-                );
-                last_error = Some(error.detail);
+            if error.code() != Some(410) {
+                if was_up {
+                    on_break();
+                }
+                let detail = clip(&error.detail);
+                if last_error.as_deref() != Some(detail) {
+                    warn!(cluster, resource, error = detail, "the revocation watch is down; asking for each token");
+                    last_error = Some(detail.into());
+                }
             }
-            // A server that answers but keeps failing is spared; one that is unreachable costs nothing to try.
-            let struggling = error.status.is_some() && started.elapsed() < WATCH_DEADLINE / 2;
-            pause = if struggling { (pause * 2).min(SLOWEST_RETRY) } else { RETRY_INTERVAL };
-            tokio::time::sleep(pause / 2).await;
+            let has_lasted = was_up && started.elapsed() >= WATCH_DURATION / 2;
+            if has_lasted {
+                backoff.reset();
+            }
+            // A server that answers but keeps failing is spared more than one that is unreachable.
+            let (least, most) = STRUGGLING_PAUSES;
+            struggling =
+                if error.is_answer() && !has_lasted { (struggling * 2).clamp(least, most) } else { Duration::ZERO };
+            let pause =
+                backoff.next(Instant::now()).max(jitter(struggling)).max(error.retry_after().unwrap_or_default());
+            drop(error);
+            tokio::time::sleep(pause).await;
         }
     }
 
-    async fn list_and_watch(
-        &self,
-        api: &Apiserver,
-        last_error: &mut Option<String>,
-    ) -> Result<std::convert::Infallible, ApiError> {
+    async fn list_and_watch(&self, api: &Apiserver, last_error: &mut Option<String>) -> Result<Infallible, ApiError> {
         let collection = Request::new(format!("/api/v1/{}", self.resource));
-        let (entries, mut version) = self.list(api, &collection).await?;
-        let mut listed = Some(entries);
-        let permission = format!("watch {}", self.resource);
+        let listing = Box::pin(async {
+            tokio::select! {
+                listed = self.list(api, &collection) => listed,
+                never = self.settle_if_slow(api) => match never {},
+            }
+        });
+        let (entries, mut version) = listing.await?;
+        let (mut listed, permission) = (Some(entries), format!("watch {}", self.resource));
         loop {
             let started = Instant::now();
-            let request = collection.watch_metadata(&WatchParams::default().timeout(WATCH_SECONDS), &version);
-            let opening = async { api.client.request_events(request.map_err(kube::Error::BuildRequest)?).await };
-            let mut events = pin!(api.call(&permission, opening).await?);
+            let is_idle = listed.is_none() && self.activity.try_rest(started);
+            let duration = jitter(if is_idle { IDLE_WATCH_DURATION } else { WATCH_DURATION });
+            let request =
+                collection.watch_metadata(&WatchParams::default().timeout(duration.as_secs() as u32), &version);
+            let mut events =
+                Box::pin(api.within(api.timeout, &permission, Reply::open(api, &permission, request))).await?;
             // A list counts only once a watch is there to correct it.
             if let Some(entries) = listed.take() {
-                self.replace(entries);
-                self.settled.store(true, Ordering::Relaxed);
-                api.meter.watch_up(self.resource, true);
-                if last_error.take().is_some() {
-                    info!(cluster = api.meter.cluster(), resource = self.resource, "the revocation watch is up again");
-                }
+                self.install(entries, api, last_error);
             }
-            let applying = async {
-                while let Some(event) = events.next().await.transpose()? {
-                    version = self.apply(event)?;
-                }
-                Ok(())
-            };
-            api.call_within(WATCH_DEADLINE, &permission, applying).await?;
-            if started.elapsed() < RETRY_INTERVAL {
+            if !is_idle {
+                self.activity.resume();
+            }
+            let applying = events.for_each(|found| match found {
+                Found::Document(event) => self.apply(event, api, &permission).map(|next| version = next),
+                Found::Item(_) => Ok(()),
+            });
+            tokio::select! {
+                ended = api.within(duration + WATCH_GRACE, &permission, applying) => ended?,
+                () = self.activity.wanted(), if is_idle => continue,
+            }
+            if started.elapsed() < SHORTEST_WATCH {
                 return Err(api.unanswered(&permission, "it ended the watch at once"));
             }
         }
     }
 
+    /// Returns the entries, and the resource version to watch from. All pages have the same one.
     async fn list(&self, api: &Apiserver, collection: &Request) -> Result<(Entries, String), ApiError> {
-        let (mut entries, mut params) = (Entries::new(), ListParams::default().limit(PAGE_SIZE));
-        loop {
-            let listing = async {
-                api.client.request(collection.list_metadata(&params).map_err(kube::Error::BuildRequest)?).await
+        let (mut entries, mut params) = (Entries::new(&api.memory), ListParams::default().limit(PAGE_SIZE));
+        let permission = format!("list {}", self.resource);
+        for _ in 0..MOST_PAGES {
+            let reading = async {
+                let page = Reply::open(api, &permission, collection.list_metadata(&params)).await?;
+                page.document(|item| entries.insert(&item)).await
             };
-            let page: ObjectList<Listed> =
-                api.call_within(PAGE_TIMEOUT, &format!("list {}", self.resource), listing).await?;
-            entries.extend(page.items.into_iter().map(Listed::into_entry));
-            if entries.len() > MOST_ENTRIES {
-                return Err(api.unanswered(&format!("list {}", self.resource), "there are too many to index"));
+            let page = api.within(PAGE_TIMEOUT, &permission, reading).await?.metadata;
+            if page.resource_version.is_empty() && !entries.is_empty() {
+                return Err(api.unusable(&permission, "its list has no resourceVersion to watch from"));
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok((entries, page.metadata.resource_version.unwrap_or_default()));
+            if page.continue_token.is_empty() || entries.is_partial {
+                return Ok((entries, page.resource_version));
             }
+            params.continue_token = Some(page.continue_token);
+        }
+        Err(api.unusable(&permission, &format!("its list has more than {MOST_PAGES} pages")))
+    }
+
+    async fn settle_if_slow(&self, api: &Apiserver) -> Infallible {
+        while !self.is_settled() {
+            tokio::time::sleep(LIST_PATIENCE).await;
+            let objects = Request::new(format!("/api/v1/namespaces/default/{}", self.resource));
+            let getting = api.open("get", objects.get_metadata("default", &GetParams::default()));
+            if matches!(
+                api.within(api.timeout, "get", getting).await.map_err(|error| error.code()),
+                Ok(_) | Err(Some(404))
+            ) {
+                self.settled.store(true, Ordering::Relaxed);
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn install(&self, entries: Entries, api: &Apiserver, last_error: &mut Option<String>) {
+        let (cluster, resource) = (api.meter.cluster(), self.resource);
+        if entries.is_partial {
+            warn!(cluster, resource, "the index has no room for all objects; asking for each token of the others");
+        }
+        self.replace(Some(entries));
+        self.settled.store(true, Ordering::Relaxed);
+        api.meter.watch_up(resource, true);
+        if last_error.take().is_some() {
+            info!(cluster, resource, "the revocation watch is up again");
         }
     }
 
     /// Returns the resource version to resume from.
-    fn apply(&self, event: WatchEvent<Listed>) -> kube::Result<String> {
-        let (object, exists) = match event {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
-            WatchEvent::Deleted(object) => (object, false),
-            WatchEvent::Bookmark(bookmark) => return Ok(bookmark.metadata.resource_version),
-            WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
-        };
-        let version = object.metadata.resource_version.clone();
-        let (key, entry) = object.into_entry();
+    fn apply(&self, event: Document, api: &Apiserver, permission: &str) -> Result<String, ApiError> {
         let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-        if exists && entries.len() < MOST_ENTRIES {
-            entries.insert(key, entry)
-        } else {
-            entries.remove(&key)
-        };
-        Ok(version)
+        match (event.event.as_str(), entries.as_mut(), event.code) {
+            _ if event.event != "ERROR" && event.metadata.resource_version.is_empty() => {
+                return Err(api.unusable(permission, "it sent an event without a resourceVersion"));
+            }
+            ("ADDED" | "MODIFIED", Some(entries), _) => entries.insert(&event.metadata),
+            ("DELETED", Some(entries), _) => entries.remove(&event.metadata),
+            ("BOOKMARK", ..) => {}
+            ("ERROR", _, Some(code)) => {
+                let kind = ErrorKind::Status { code, name: String::new(), retry_after: None };
+                return Err(ApiError {
+                    kind,
+                    ..api.unusable(permission, &format!("it ended the watch with a {code}"))
+                });
+            }
+            _ => return Err(api.unusable(permission, "it sent something that is no watch event")),
+        }
+        Ok(event.metadata.resource_version)
     }
 
-    fn replace(&self, entries: Entries) {
-        let old = std::mem::replace(&mut *self.entries.write().unwrap_or_else(PoisonError::into_inner), entries);
-        // Freed here, after the lock is released.
-        drop(old);
+    /// Returns the old entries, so that they are freed after the lock is released.
+    fn replace(&self, entries: Option<Entries>) -> Option<Entries> {
+        std::mem::replace(&mut *self.entries.write().unwrap_or_else(PoisonError::into_inner), entries)
     }
 }

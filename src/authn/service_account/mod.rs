@@ -1,24 +1,32 @@
 //! Service account tokens that the upstream signed, validated here by the apiserver's own rules.
 
+mod audiences;
 mod bound_objects;
+mod entries;
 mod index;
+mod look_up;
+mod metadata;
+mod reply;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use moka::sync::Cache;
 use tokio::task::JoinSet;
 
+use self::audiences::Audiences;
 use self::bound_objects::BoundObjects;
 use super::apiserver::Apiserver;
 use super::authenticator::{Authenticator, Credentials, Outcome, Revocation};
+use super::cache::Cache;
 use super::caller::{Caller, CallerSource};
+use super::digest::Digest;
 use super::refusal::Refusal;
+use super::review::{Priority, ReviewRequest, TokenReviewers};
+use super::stale::WarnAfter;
 use super::token::claims::Claims;
 use super::token::clock::unix_now;
-use super::token::digest::Digest;
 use super::token::keyring::Generation;
 use super::token::router::{BearerToken, Routed, TokenRouter};
 use super::token::routing::Destination;
@@ -32,7 +40,8 @@ const VALIDATED_LIFETIME: Duration = Duration::from_secs(1800);
 pub struct ServiceAccounts {
     router: Arc<TokenRouter>,
     bound_objects: Arc<BoundObjects>,
-    validated: Cache<Digest, Validated>,
+    audiences: Arc<Audiences>,
+    validated: Arc<Cache<Digest, Validated>>,
     carrier: Carrier,
     meter: Meter,
     _background: JoinSet<()>,
@@ -42,56 +51,104 @@ pub struct ServiceAccounts {
 #[derive(Clone)]
 struct Validated {
     generation: Generation,
-    refused_from: i64,
+    /// When it expires, or the verdict on its audiences does.
+    until: i64,
     caller: Arc<Caller>,
 }
 
 impl ServiceAccounts {
-    pub fn start(config: &Authentication, carrier: Carrier, upstream: Apiserver, router: Arc<TokenRouter>) -> Self {
-        let mut background = JoinSet::new();
-        Self {
-            router,
-            meter: upstream.meter,
-            bound_objects: BoundObjects::start(upstream, config.cache_size, &mut background),
-            validated: Cache::builder().max_capacity(config.cache_size).time_to_live(VALIDATED_LIFETIME).build(),
-            carrier,
-            _background: background,
-        }
+    pub fn start(
+        config: &Authentication,
+        upstream: Apiserver,
+        router: Arc<TokenRouter>,
+        reviewers: Arc<TokenReviewers>,
+    ) -> Self {
+        let (carrier, mut background) = (reviewers.carrier, JoinSet::new());
+        let audiences = Arc::new(Audiences::new(config, &upstream, reviewers));
+        let validated = Arc::new(Cache::new(config.cache_size, VALIDATED_LIFETIME, &upstream.memory));
+        // An upstream that restarts may come back with other --api-audiences.
+        let (learned, tokens) = (audiences.clone(), validated.clone());
+        let on_restart = move || {
+            learned.forget();
+            tokens.clear();
+        };
+        let meter = upstream.meter;
+        let bound_objects = BoundObjects::start(upstream, config, on_restart, &mut background);
+        Self { router, bound_objects, audiences, validated, carrier, meter, _background: background }
     }
 
     fn validated(&self, bearer: &BearerToken, now: i64) -> Option<Arc<Caller>> {
         let known = self.validated.get(&bearer.digest)?;
-        (Some(known.generation) == self.router.generation() && now < known.refused_from).then_some(known.caller)
+        (Some(known.generation) == self.router.generation() && now < known.until).then_some(known.caller)
     }
 
     async fn verdict(&self, credentials: &Credentials<'_>) -> Result<Option<Arc<Caller>>, Refusal> {
-        let (Some(bearer), now) = (credentials.token(), unix_now()) else { return Ok(None) };
-        let caller = match self.validated(bearer, now) {
-            Some(known) => Some(known).inspect(|_| self.meter.cache_lookup("service_account", true)),
-            None => self.validate(self.router.route(bearer).await?, bearer.digest)?,
+        let Some(bearer) = credentials.token() else { return Ok(None) };
+        self.router.wake().await;
+        let caller = match self.validated(bearer, unix_now()) {
+            Some(known) => {
+                self.meter.cache_lookup("service_account", true);
+                self.confirm_binding(&known).await?;
+                Some(known)
+            }
+            None => match self.validate(bearer, self.router.route(bearer).await?).await {
+                // The upstream may list a key that the host has only just begun to use.
+                Err(_) if self.is_signed_by_host(bearer).await => None,
+                verdict => verdict?,
+            },
         };
-        if let Some(binding) = caller.as_ref().and_then(|caller| caller.binding.as_ref()) {
-            self.bound_objects.confirm(binding, now).await?;
-        }
-        Ok(caller)
+        Ok(caller.inspect(|caller| caller.note_use(unix_now, self.meter)))
     }
 
-    fn validate(&self, routed: &Routed, digest: Digest) -> Result<Option<Arc<Caller>>, Refusal> {
+    /// None if the token needs a review.
+    async fn validate(&self, bearer: &BearerToken, routed: &Routed) -> Result<Option<Arc<Caller>>, Refusal> {
         let Routed { destination: Destination::Local, jwt: Some(jwt), keyring, .. } = routed else { return Ok(None) };
         let claims = Claims::read(jwt)?;
         claims.check_issuer(keyring)?;
-        claims.check_audience(keyring)?;
+        let unconfirmed = claims.check_audience(keyring)?;
         claims.check_times(unix_now())?;
         if claims.needs_review() {
             return Ok(None);
         }
         self.meter.cache_lookup("service_account", false);
-        let binding = Some(Arc::new(claims.binding()?));
+        let (binding, warn_after) = (Some(Arc::new(claims.binding()?)), jwt.warn_after().map(WarnAfter::new));
         let caller = Caller::new(claims.identity(), self.carrier, CallerSource::ServiceAccount)?;
-        let caller = Arc::new(Caller { binding, ..caller });
-        let (generation, refused_from) = (keyring.generation, claims.refused_from());
-        self.validated.insert(digest, Validated { generation, refused_from, caller: caller.clone() });
+        let caller = Arc::new(Caller { binding, warn_after, ..caller });
+        // First, so that the upstream is asked about audiences only with a token that is otherwise good.
+        self.confirm_binding(&caller).await?;
+
+        let mut until = claims.refused_from();
+        if let Some(named) = unconfirmed {
+            let verdict = match self.audiences.get(&named) {
+                Some(verdict) => verdict,
+                None => {
+                    let routed = self.router.route_for_review(bearer).await?.clone();
+                    if routed.is_signed_by_host() {
+                        return Ok(None);
+                    }
+                    let request = ReviewRequest { token: bearer.token.clone(), routed, priority: Priority::Unknown };
+                    self.audiences.learn(&named, request).await?
+                }
+            };
+            if !verdict.is_accepted {
+                return Err(claims.refuse_audiences(&named, "which the upstream accepts"));
+            }
+            until = until.min(verdict.until);
+        }
+        let validated = Validated { generation: keyring.generation, until, caller: caller.clone() };
+        self.validated.insert(bearer.digest, validated, caller.size());
         Ok(Some(caller))
+    }
+
+    async fn confirm_binding(&self, caller: &Caller) -> Result<(), Refusal> {
+        match &caller.binding {
+            Some(binding) => self.bound_objects.confirm(binding, unix_now()).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn is_signed_by_host(&self, bearer: &BearerToken) -> bool {
+        self.router.route_for_review(bearer).await.is_ok_and(|routed| routed.is_signed_by_host())
     }
 }
 
@@ -102,7 +159,11 @@ impl Authenticator for ServiceAccounts {
             caller.binding.as_ref().is_some_and(|binding| self.bound_objects.is_indexed(binding, now))
         };
         let caller = credentials.token().and_then(|bearer| self.validated(bearer, now)).filter(is_live);
-        Ok(caller.inspect(|_| self.meter.cache_lookup("service_account", true))).into()
+        if let Some(caller) = &caller {
+            self.meter.cache_lookup("service_account", true);
+            caller.note_use(|| now, self.meter);
+        }
+        Ok(caller).into()
     }
 
     fn authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Outcome> {
@@ -110,7 +171,7 @@ impl Authenticator for ServiceAccounts {
     }
 
     fn is_ready(&self) -> bool {
-        self.router.generation().is_some() && self.bound_objects.is_settled()
+        self.router.has_keys() && self.bound_objects.is_settled()
     }
 
     fn revocation(&self, caller: &Caller) -> Option<Revocation> {

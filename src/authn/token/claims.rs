@@ -38,7 +38,7 @@ struct Kubernetes {
     #[serde(rename = "warnafter")]
     _warn_after: Option<f64>,
     #[serde(flatten)]
-    _rest: DistinctKeys,
+    rest: DistinctKeys,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +46,7 @@ struct Reference {
     name: Option<String>,
     uid: Option<String>,
     #[serde(flatten)]
-    _rest: DistinctKeys,
+    rest: DistinctKeys,
 }
 
 fn no_audience() -> Value {
@@ -73,23 +73,31 @@ impl Claims {
         ))
     }
 
-    /// A token that names no audience counts as naming all.
-    pub fn check_audience(&self, keyring: &Keyring) -> Result<(), Refusal> {
+    /// Returns the token's audiences if only the upstream can tell whether it accepts them. A token that names none
+    /// counts as naming all.
+    pub fn check_audience(&self, keyring: &Keyring) -> Result<Option<Vec<String>>, Refusal> {
         let named = match &self.aud {
             Value::String(one) => vec![one.clone()],
             many => {
                 Vec::deserialize(many).map_err(|_| self.refuse(Reason::Malformed, "has an aud that is not text"))?
             }
         };
-        if !named.is_empty() && !named.iter().any(|audience| keyring.audiences.contains(audience)) {
-            let problem = format!(
-                "has the audiences {named:?}, none of {:?}. Fix: if it is meant for this cluster, set --cluster-domain \
-                 or --api-audiences",
-                keyring.audiences
-            );
-            return Err(self.refuse(Reason::Audience, &problem));
+        let configured = keyring.configured_audiences();
+        if named.is_empty() || named.iter().any(|audience| configured.contains(audience)) {
+            Ok(None)
+        } else if keyring.learns_audiences() {
+            Ok(Some(named))
+        } else {
+            Err(self.refuse_audiences(&named, &format!("{configured:?}")))
         }
-        Ok(())
+    }
+
+    pub fn refuse_audiences(&self, named: &[String], accepted: &str) -> Refusal {
+        let problem = format!(
+            "has the audiences {named:?}, none of {accepted}. Fix: if it is meant for this cluster, set \
+             --cluster-domain or --api-audiences"
+        );
+        self.refuse(Reason::Audience, &problem)
     }
 
     pub fn check_times(&self, now: i64) -> Result<(), Refusal> {
@@ -110,10 +118,13 @@ impl Claims {
         self.exp.map_or(i64::MAX, |expiry| (expiry as i64).saturating_add(LEEWAY))
     }
 
-    /// Whether it is bound to a Secret or a node, which only the upstream looks up.
+    /// Whether it is bound to a Secret or a node, which only the upstream looks up, or has a claim that a later
+    /// Kubernetes may have added as a new binding.
     pub fn needs_review(&self) -> bool {
         let claims = &self.kubernetes;
-        claims.secret.is_some() || claims.node.is_some() && claims.pod.is_none()
+        let mut references = [&claims.serviceaccount].into_iter().chain(&claims.pod).chain(&claims.node);
+        let has_unknown = claims.rest.has_unknown || references.any(|reference| reference.rest.has_unknown);
+        has_unknown || claims.secret.is_some() || claims.node.is_some() && claims.pod.is_none()
     }
 
     pub fn binding(&self) -> Result<Binding, Refusal> {
@@ -194,7 +205,10 @@ mod tests {
         let object = json!({"name": "x", "uid": "2"});
         for (bound_to, needs_review) in [
             (json!({"pod": object, "node": object}), false),
+            (json!({"pod": object, "warnafter": 1}), false),
             (json!({"node": object}), true),
+            (json!({"pod": object, "lease": object}), true),
+            (json!({"pod": {"name": "x", "uid": "2", "container": "c"}}), true),
             (json!({"pod": object, "secret": object}), true),
         ] {
             assert_eq!(claims(json!({}), bound_to.clone()).needs_review(), needs_review, "{bound_to}");

@@ -42,11 +42,14 @@ struct Header {
 
 /// Flattened into a struct, it makes serde as strict as the apiserver: the JSON must be an object, and no key in it may
 /// come twice, known or not.
-pub struct DistinctKeys;
+pub struct DistinctKeys {
+    /// Whether the object has a key that the struct does not name.
+    pub has_unknown: bool,
+}
 
 impl<'de> Deserialize<'de> for DistinctKeys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self)
+        deserializer.deserialize_map(Self { has_unknown: false })
     }
 }
 
@@ -64,7 +67,7 @@ impl<'de> Visitor<'de> for DistinctKeys {
                 return Err(serde::de::Error::custom("a key comes twice"));
             }
         }
-        Ok(self)
+        Ok(Self { has_unknown: !seen.is_empty() })
     }
 }
 
@@ -98,13 +101,24 @@ impl Jwt {
         self.is_canonical_base64 && self.expiry().is_none_or(|expiry| expiry > unix_now())
     }
 
-    /// Those of `accepted` that the token names.
-    pub fn audiences_among(&self, accepted: &[String]) -> Vec<String> {
+    pub fn audiences(&self) -> Vec<String> {
         let named = match self.claims.get("aud") {
             Some(Value::Array(many)) => many.as_slice(),
             one => one.map(std::slice::from_ref).unwrap_or_default(),
         };
-        accepted.iter().filter(|audience| named.iter().any(|name| name == *audience)).cloned().collect()
+        named.iter().filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    /// Those of `accepted` that the token names.
+    pub fn audiences_among(&self, accepted: &[String]) -> Vec<String> {
+        let named = self.audiences();
+        accepted.iter().filter(|audience| named.contains(audience)).cloned().collect()
+    }
+
+    /// When a bound token's client should have replaced it. As in the apiserver, zero means never.
+    pub fn warn_after(&self) -> Option<i64> {
+        let time = self.claims.get("kubernetes.io")?.get("warnafter")?.as_f64()?;
+        Some(time as i64).filter(|time| *time != 0)
     }
 
     pub fn expiry(&self) -> Option<i64> {

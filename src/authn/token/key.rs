@@ -19,6 +19,17 @@ use crate::error::SetupError;
 use crate::tls::pem::Pem;
 
 const JWKS_PATH: &str = "/openid/v1/jwks";
+/// A cluster has one key, or a few during a rotation, of about 500 bytes each.
+const LARGEST_KEY_SET: usize = 128 << 10;
+const MOST_KEYS: usize = 64;
+/// Kubernetes makes ids of 43 characters, and allows an external signer 1024.
+const LONGEST_KEY_ID: usize = 1024;
+/// The sizes that aws-lc verifies with.
+const RSA_MODULUS_BYTES: std::ops::RangeInclusive<usize> = 2048 / 8..=8192 / 8;
+const LONGEST_RSA_EXPONENT: usize = 5;
+/// That of P-521, uncompressed.
+const LONGEST_POINT: usize = 133;
+const UNCOMPRESSED: u8 = 4;
 /// DER of the named curves P-256, P-384 and P-521, as a public key's parameters have them.
 const CURVES: [(&[u8], Curve); 3] = [
     (&[0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07], Curve::P256),
@@ -46,33 +57,47 @@ pub enum Signature {
     OtherKey,
 }
 
-/// With a key id only keys of that id are tried, and without one all are, as in the apiserver.
-pub fn check_signature(keys: &[Key], jwt: &Jwt) -> Signature {
-    let Some(signed) = &jwt.signed else { return Signature::OtherKey };
-    let mut named = keys.iter().filter(|key| signed.key_id.as_ref().is_none_or(|id| *id == key.id)).peekable();
-    let names_ours = signed.key_id.is_some() && named.peek().is_some();
-    match named.any(|key| key.has_signed(signed)) {
-        true => Signature::Valid,
-        false if names_ours => Signature::Forged,
-        false => Signature::OtherKey,
+/// What the keys say, and the position of the one that signed the token.
+pub fn check_signature(keys: &[Key], jwt: &Jwt) -> (Signature, Option<usize>) {
+    let Some(signed) = &jwt.signed else { return (Signature::OtherKey, None) };
+    match candidates(keys, signed).find(|(_, key)| key.has_signed(signed)) {
+        Some((position, _)) => (Signature::Valid, Some(position)),
+        None if signed.key_id.is_some() && candidates(keys, signed).next().is_some() => (Signature::Forged, None),
+        None => (Signature::OtherKey, None),
     }
 }
 
-/// The keys that an apiserver publishes. Keys of kinds that Kubernetes does not sign with are left out.
+/// With a key id only keys of that id are tried, and without one all are, as in the apiserver.
+pub fn candidates<'a>(keys: &'a [Key], signed: &Signed) -> impl Iterator<Item = (usize, &'a Key)> {
+    keys.iter().enumerate().filter(|(_, key)| signed.key_id.as_ref().is_none_or(|id| *id == key.id))
+}
+
+/// The keys that an apiserver publishes. Keys of kinds or sizes that Kubernetes does not sign with are left out.
 pub async fn published(api: &Apiserver) -> Result<Vec<Key>, ApiError> {
     #[derive(Deserialize)]
     struct KeySet {
-        keys: Vec<serde_json::Value>,
+        keys: Vec<Box<serde_json::value::RawValue>>,
     }
-    let set: KeySet = api.get(JWKS_PATH, "application/jwk-set+json").await?;
-    Ok(set.keys.iter().filter_map(Key::from_jwk).collect())
+    let set: KeySet = api.get(JWKS_PATH, "application/jwk-set+json", LARGEST_KEY_SET).await?;
+    if set.keys.len() > MOST_KEYS {
+        return Err(api.unusable(&format!("get {JWKS_PATH}"), &format!("it publishes more than {MOST_KEYS} keys")));
+    }
+    Ok(set.keys.iter().filter_map(|key| Key::from_jwk(key.get())).collect())
+}
+
+/// A restart shows as a moment of 403s, or of a gateway's 404s. That must not make us forget what was published.
+pub fn unless_unpublished<T>(answer: Result<Vec<T>, ApiError>, had_some: bool) -> Result<Vec<T>, ApiError> {
+    match answer.as_ref().map_err(ApiError::code) {
+        Err(Some(403 | 404)) if !had_some => Ok(Vec::new()),
+        _ => answer,
+    }
 }
 
 impl Key {
     /// Every public key, private key and certificate in the text, as kube-apiserver reads its key files.
     pub fn all_in(pem: &Pem) -> Result<Vec<Self>, SetupError> {
         const FIX: &str =
-            "give an RSA key of 2048 bits or more, or an ECDSA key on P-256, P-384 or P-521, such as sa.pub";
+            "give an RSA key of 2048 to 8192 bits, or an ECDSA key on P-256, P-384 or P-521, such as sa.pub";
         let mut keys = Vec::new();
         for (kind, der) in pem.sections()? {
             let public = match kind {
@@ -110,23 +135,35 @@ impl Key {
         Some(Self { id: BASE64_URL.encode(digest(&SHA256, der)), material })
     }
 
-    fn from_jwk(jwk: &serde_json::Value) -> Option<Self> {
-        const UNCOMPRESSED: u8 = 4;
-        let Jwk { common, algorithm } = Jwk::deserialize(jwk).ok()?;
+    fn from_jwk(jwk: &str) -> Option<Self> {
+        let Jwk { common, algorithm } = serde_json::from_str(jwk).ok()?;
         let number = |text: &str| BASE64_URL.decode(text).ok();
         let material = match algorithm {
             AlgorithmParameters::RSA(key) => Material::rsa(&number(&key.n)?, &number(&key.e)?)?,
             AlgorithmParameters::EllipticCurve(key) => {
                 let point = [vec![UNCOMPRESSED], number(&key.x)?, number(&key.y)?].concat();
-                Material::Ecdsa { curve: key.curve, point }
+                (point.len() <= LONGEST_POINT).then_some(Material::Ecdsa { curve: key.curve, point })?
             }
             _ => return None,
         };
-        Some(Self { id: common.key_id.unwrap_or_default(), material })
+        Some(Self { id: common.key_id.unwrap_or_default(), material }).filter(|key| key.id.len() <= LONGEST_KEY_ID)
+    }
+
+    /// Whether both are the same key, whatever their ids.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.material, &other.material) {
+            (Material::Rsa { modulus, .. }, Material::Rsa { modulus: others, .. }) => modulus == others,
+            (ours, others) => ours == others,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        let (Material::Rsa { modulus: bytes, .. } | Material::Ecdsa { point: bytes, .. }) = &self.material;
+        size_of::<Self>() + self.id.capacity() + bytes.capacity()
     }
 
     /// The key decides the algorithm, and the token only has to agree.
-    fn has_signed(&self, token: &Signed) -> bool {
+    pub fn has_signed(&self, token: &Signed) -> bool {
         let message = token.message.as_bytes();
         let (algorithm, key) = match (&self.material, token.algorithm.as_str()) {
             (Material::Rsa { modulus, exponent }, "RS256") => {
@@ -153,7 +190,35 @@ impl Key {
 impl Material {
     fn rsa(modulus: &[u8], exponent: &[u8]) -> Option<Self> {
         let unpadded = |number: &[u8]| number.iter().copied().skip_while(|&byte| byte == 0).collect::<Vec<_>>();
-        let modulus = Some(unpadded(modulus)).filter(|modulus| modulus.len() >= 2048 / 8)?;
-        Some(Self::Rsa { modulus, exponent: unpadded(exponent) })
+        let (modulus, exponent) = (unpadded(modulus), unpadded(exponent));
+        let is_usable = RSA_MODULUS_BYTES.contains(&modulus.len()) && exponent.len() <= LONGEST_RSA_EXPONENT;
+        is_usable.then_some(Self::Rsa { modulus, exponent })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rsa(id: &str, modulus: &[u8], exponent: &[u8]) -> Option<Key> {
+        let [n, e] = [modulus, exponent].map(|number| BASE64_URL.encode(number));
+        Key::from_jwk(&serde_json::json!({"kty": "RSA", "kid": id, "n": n, "e": e}).to_string())
+    }
+
+    #[test]
+    fn a_key_of_a_size_that_no_cluster_has_is_left_out() {
+        assert_eq!(
+            [255, 256, 1024, 1025].map(|size| rsa("k", &vec![1; size], &[3]).is_some()),
+            [false, true, true, false]
+        );
+        assert!(rsa("k", &[1; 256], &[1; 6]).is_none());
+        assert!(rsa(&"k".repeat(1025), &[1; 256], &[3]).is_none());
+    }
+
+    #[test]
+    fn a_key_is_known_under_another_id_and_with_padding() {
+        let key = rsa("host", &[1; 256], &[3]).unwrap();
+        assert!(key.is_same_as(&rsa("tenant", &[&[0, 0][..], &[1; 256]].concat(), &[0, 3]).unwrap()));
+        assert!(!key.is_same_as(&rsa("host", &[2; 256], &[3]).unwrap()));
     }
 }

@@ -1,15 +1,16 @@
 //! The upstream's signing keys, issuers and audiences, kept up to date.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 use serde::Deserialize;
-use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use super::key::{self, Key};
 use crate::authn::apiserver::{ApiError, Apiserver};
+use crate::authn::memory::Charge;
+use crate::authn::polling::{Activity, Backoff, Poller, jitter};
 use crate::config::Authentication;
 use crate::error::SetupError;
 use crate::files::reload::Live;
@@ -17,39 +18,57 @@ use crate::telemetry::log::clip;
 use crate::tls::pem::Pem;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// For a cluster that no token has come for. The next token has its keys read first.
+const IDLE_POLL_INTERVAL: Duration = Duration::from_secs(600);
 /// Tokens with unknown keys cause at most one refresh in this time.
 const DEMAND_INTERVAL: Duration = Duration::from_secs(1);
 /// Leaves time for the host's review within three seconds.
 const DEMAND_TIMEOUT: Duration = Duration::from_millis(800);
+const DISCOVERY_PATH: &str = "/.well-known/openid-configuration";
+/// An apiserver's has about 300 bytes.
+const LARGEST_DISCOVERY: usize = 16 << 10;
+const LONGEST_ISSUER: usize = 2048;
 
 /// Changes whenever the keys or issuers do. A verdict counts only in the generation that it was reached in.
 pub type Generation = u64;
 
-#[derive(Debug)]
 pub struct Keyring {
     pub generation: Generation,
     /// Empty if the upstream publishes none.
     pub keys: Vec<Key>,
     /// Empty if the upstream publishes none.
     pub issuers: Vec<String>,
+    /// Those of the flags. Without `--api-audiences` they begin with the issuers, which are an apiserver's default.
     pub audiences: Vec<String>,
+    /// How many of `audiences` are that default, which only the upstream can confirm.
+    presumed: usize,
+    /// Since when the upstream is known to list all of `keys`.
+    pub listed_since: Instant,
+    _charge: Charge,
+}
+
+impl Keyring {
+    /// The audiences that are accepted whatever the upstream says.
+    pub fn configured_audiences(&self) -> &[String] {
+        self.audiences.get(self.presumed..).unwrap_or_default()
+    }
+
+    /// Whether the upstream decides about all other audiences.
+    pub fn learns_audiences(&self) -> bool {
+        self.presumed > 0
+    }
 }
 
 pub struct KeySource {
     api: Apiserver,
     files: Option<Live<Vec<Key>>>,
-    config: Authentication,
+    issuers: Vec<String>,
+    audiences: Vec<String>,
+    domain_audiences: Vec<String>,
     current: ArcSwapOption<Keyring>,
-    /// Held during a refresh, so that others wait for it instead of starting their own.
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    last_demand: Option<Instant>,
-    up_to_date: bool,
-    last_error: Option<String>,
+    poller: Poller,
+    activity: Activity,
+    last_demand: Mutex<Option<Instant>>,
 }
 
 impl KeySource {
@@ -64,9 +83,13 @@ impl KeySource {
         Ok(Self {
             api,
             files: files.transpose()?,
-            config: config.clone(),
+            issuers: config.issuers.clone(),
+            audiences: config.audiences.clone(),
+            domain_audiences: config.domain_audiences.clone(),
             current: None.into(),
-            state: Mutex::default(),
+            poller: Poller::default(),
+            activity: Activity::default(),
+            last_demand: Mutex::default(),
         })
     }
 
@@ -75,50 +98,78 @@ impl KeySource {
         self.current.load_full()
     }
 
+    /// None also while the cluster is idle, since a key may then have been withdrawn unnoticed.
     pub fn generation(&self) -> Option<Generation> {
-        self.current.load().as_ref().map(|keyring| keyring.generation)
+        self.current.load().as_ref().filter(|_| self.activity.touch()).map(|keyring| keyring.generation)
     }
 
-    pub async fn follow(self: Arc<Self>) {
+    /// Reads the keys of an idle cluster again. If that fails the old ones stay in use, as in any outage.
+    pub async fn wake(&self) {
+        let now = Instant::now();
+        if !self.activity.touch() {
+            let recently = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
+            Box::pin(self.poller.succeeded_since(recently, self.api.timeout)).await;
+        }
+    }
+
+    /// Calls `on_change` whenever there is a new keyring.
+    pub async fn follow(self: Arc<Self>, on_change: impl Fn()) {
+        let (mut backoff, mut last_error) = (Backoff::default(), None);
         loop {
-            let up_to_date = self.refresh(&mut *self.state.lock().await).await;
-            tokio::time::sleep(if up_to_date { POLL_INTERVAL } else { RETRY_INTERVAL }).await;
+            let old = self.current().map(|keyring| keyring.generation);
+            let outcome = self.poller.poll(async || (self.refresh().await, self.activity.resume()).0).await;
+            let new = self.current().map(|keyring| keyring.generation);
+            if new != old {
+                on_change();
+            }
+            let pause = match outcome {
+                Ok(()) => {
+                    backoff.reset();
+                    last_error = None;
+                    jitter(POLL_INTERVAL)
+                }
+                Err(error) => {
+                    let detail = clip(&error.detail);
+                    if last_error.as_deref() != Some(detail) {
+                        let cluster = self.api.meter.cluster();
+                        warn!(cluster, error = detail, "could not read the signing keys and issuer");
+                        last_error = Some(detail.to_owned());
+                    }
+                    tokio::time::sleep(error.retry_after().unwrap_or_default()).await;
+                    // Keys that are in use are never left unread for longer than usual.
+                    backoff.next(Instant::now()).min(if new.is_some() { POLL_INTERVAL } else { Duration::MAX })
+                }
+            };
+            let is_demanded = self.poller.pause(pause).await;
+            if !is_demanded && new.is_some() && self.activity.try_rest(Instant::now()) {
+                tokio::select! {
+                    _ = self.poller.pause(jitter(IDLE_POLL_INTERVAL)) => {}
+                    () = self.activity.wanted() => {}
+                }
+            }
         }
     }
 
     /// One refresh, with the error that [`Self::follow`] would log.
     pub async fn read_once(&self) -> Result<Arc<Keyring>, String> {
-        let mut state = self.state.lock().await;
-        self.refresh(&mut state).await;
-        self.current().ok_or_else(|| state.last_error.clone().unwrap_or_default())
+        let error = self.refresh().await.err();
+        self.current().ok_or_else(|| error.map(|error| error.detail).unwrap_or_default())
     }
 
     /// Looks for a key that the upstream has only just begun to use. False if the upstream could not be asked.
     pub async fn refresh_on_demand(&self) -> bool {
-        let refresh = async {
-            let mut state = self.state.lock().await;
-            if state.last_demand.is_some_and(|last| last.elapsed() < DEMAND_INTERVAL) {
-                return state.up_to_date;
-            }
-            state.last_demand = Some(Instant::now());
-            self.refresh(&mut state).await
+        let since = {
+            let mut last = self.last_demand.lock().unwrap_or_else(PoisonError::into_inner);
+            last.take_if(|last| last.elapsed() >= DEMAND_INTERVAL);
+            *last.get_or_insert_with(Instant::now)
         };
-        tokio::time::timeout(DEMAND_TIMEOUT, refresh).await.unwrap_or(false)
+        self.poller.succeeded_since(since, DEMAND_TIMEOUT).await
     }
 
-    async fn refresh(&self, state: &mut State) -> bool {
-        state.up_to_date = false;
+    async fn refresh(&self) -> Result<(), ApiError> {
         let old = self.current();
         let (keys, issuers) = tokio::join!(self.keys(old.as_deref()), self.issuers(old.as_deref()));
-        let error = keys.as_ref().err().or(issuers.as_ref().err()).map(|error| error.detail.clone());
-        if let Some(error) = error.as_ref().filter(|_| error != state.last_error) {
-            warn!(
-                cluster = self.api.meter.cluster(),
-                error = clip(error),
-                "could not read the signing keys and issuer"
-            );
-        }
-        (state.up_to_date, state.last_error) = (error.is_none(), error);
+        let error = keys.as_ref().err().or(issuers.as_ref().err()).cloned();
 
         // Each half keeps its old value on its own, so that a key file counts even while the upstream is down.
         let keys = keys.ok().or_else(|| Some(old.as_ref()?.keys.clone()));
@@ -126,19 +177,33 @@ impl KeySource {
         if let (Some(keys), Some(issuers)) = (keys, issuers)
             && old.as_ref().is_none_or(|old| old.keys != keys || old.issuers != issuers)
         {
-            let wanted = if self.config.audiences.is_empty() { &issuers } else { &self.config.audiences };
-            let audiences = [wanted.as_slice(), &self.config.domain_audiences].concat();
-            let keyring = Keyring { generation: old.map_or(0, |old| old.generation + 1), keys, issuers, audiences };
+            let mut charge = self.api.memory.charge();
+            if !charge.resize(keys.iter().map(Key::size).sum()) {
+                return Err(self
+                    .api
+                    .unusable("keep the keys", "they do not fit the cluster's share of --memory-budget"));
+            }
+            let presumed: &[String] = if self.audiences.is_empty() { &issuers } else { &[] };
+            let keyring = Keyring {
+                generation: old.map_or(0, |old| old.generation + 1),
+                audiences: [presumed, &self.audiences, &self.domain_audiences].concat(),
+                presumed: presumed.len(),
+                keys,
+                issuers,
+                listed_since: Instant::now(),
+                _charge: charge,
+            };
             self.announce(&keyring);
             self.current.store(Some(Arc::new(keyring)));
         }
-        state.up_to_date
+        error.map_or(Ok(()), Err)
     }
 
     async fn keys(&self, old: Option<&Keyring>) -> Result<Vec<Key>, ApiError> {
+        let had_some = old.is_some_and(|old| !old.keys.is_empty());
         match &self.files {
             Some(files) => Ok(files.get().to_vec()),
-            None => unless_unpublished(key::published(&self.api).await, old.is_some_and(|old| !old.keys.is_empty())),
+            None => key::unless_unpublished(key::published(&self.api).await, had_some),
         }
     }
 
@@ -147,14 +212,21 @@ impl KeySource {
         struct Provider {
             issuer: String,
         }
-        if !self.config.issuers.is_empty() {
-            return Ok(self.config.issuers.clone());
+        if !self.issuers.is_empty() {
+            return Ok(self.issuers.clone());
         }
-        let provider = self.api.get::<Provider>("/.well-known/openid-configuration", "application/json").await;
-        unless_unpublished(provider.map(|found| vec![found.issuer]), old.is_some_and(|old| !old.issuers.is_empty()))
+        let issuers = match self.api.get(DISCOVERY_PATH, "application/json", LARGEST_DISCOVERY).await {
+            Ok(Provider { issuer }) if issuer.len() > LONGEST_ISSUER => {
+                let problem = format!("its issuer is longer than {LONGEST_ISSUER} bytes");
+                Err(self.api.unusable(&format!("get {DISCOVERY_PATH}"), &problem))
+            }
+            answer => answer.map(|provider| vec![provider.issuer]),
+        };
+        key::unless_unpublished(issuers, old.is_some_and(|old| !old.issuers.is_empty()))
     }
 
-    fn announce(&self, Keyring { keys, issuers, audiences, .. }: &Keyring) {
+    fn announce(&self, keyring: &Keyring) {
+        let (Keyring { keys, issuers, .. }, audiences) = (keyring, keyring.configured_audiences());
         let cluster = self.api.meter.cluster();
         let lacking = match (keys.is_empty(), issuers.is_empty()) {
             (false, false) => {
@@ -163,6 +235,7 @@ impl KeySource {
                     keys = keys.len(),
                     ?issuers,
                     ?audiences,
+                    learns_audiences = keyring.learns_audiences(),
                     "validating service account tokens locally"
                 );
             }
@@ -175,13 +248,5 @@ impl KeySource {
              --service-account-key-file and --service-account-issuer, or bind the ClusterRole \
              system:service-account-issuer-discovery to the proxy's user"
         );
-    }
-}
-
-/// A restart shows as a moment of 403s, or of a gateway's 404s. That must not make us forget what was published.
-fn unless_unpublished<T>(answer: Result<Vec<T>, ApiError>, had_some: bool) -> Result<Vec<T>, ApiError> {
-    match answer.as_ref().map_err(ApiError::code) {
-        Err(Some(403 | 404)) if !had_some => Ok(Vec::new()),
-        _ => answer,
     }
 }

@@ -2,8 +2,7 @@
 
 pub mod claims;
 pub mod clock;
-pub mod digest;
-mod host_keys;
+pub mod host_keys;
 pub mod jwt;
 pub mod key;
 pub mod keyring;

@@ -1,58 +1,68 @@
 //! Gathers the facts about a token that decide where it goes, once for each request.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use governor::{DefaultDirectRateLimiter, Quota};
 use tokio::sync::OnceCell;
-use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::digest::Digest;
 use super::host_keys::HostKeys;
 use super::jwt::Jwt;
-use super::key::{Signature, check_signature};
+use super::key::{self, Key, Signature};
 use super::keyring::{Generation, KeySource, Keyring};
-use super::routing::{Destination, Facts, HostFacts, TokenKind, destination};
+use super::routing::{Destination, Facts, HostSignature, TokenKind, destination};
 use crate::api::credentials::Token;
 use crate::authn::apiserver::Apiserver;
+use crate::authn::cache::Cache;
+use crate::authn::caller::CallerSource;
+use crate::authn::digest::Digest;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::config::Authentication;
 use crate::error::SetupError;
 
 /// How long a review's acceptance still marks its token as no junk.
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
+/// A token without a key id is tried with every key. Past this many that is rationed, or a tenant with many slow keys
+/// could stall the workers that all clusters share.
+const FREE_KEY_TRIALS: usize = 4;
+const KEY_TRIALS_PER_SECOND: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
 pub struct BearerToken {
     pub token: Token,
     pub digest: Digest,
     routed: OnceCell<Arc<Routed>>,
+    routed_for_review: OnceCell<Arc<Routed>>,
 }
 
+#[derive(Clone)]
 pub struct Routed {
     /// Never [`Destination::Refused`].
     pub destination: Destination,
-    pub jwt: Option<Jwt>,
+    pub jwt: Option<Arc<Jwt>>,
     pub facts: Facts,
     /// The keys that `facts` come from.
     pub keyring: Arc<Keyring>,
+    /// Which of them signed the token.
+    signer: Option<usize>,
     /// False if the upstream may have a newer key, and could not be asked.
     pub keys_are_current: bool,
-    pub was_accepted: bool,
+    pub accepted_by: Option<CallerSource>,
 }
 
 pub struct TokenRouter {
     keys: Arc<KeySource>,
     host_keys: Option<Arc<HostKeys>>,
-    host_has_audiences: bool,
-    /// Tokens that a review has accepted.
-    pub accepted: Cache<Digest, ()>,
-    _background: JoinSet<()>,
+    key_trials: DefaultDirectRateLimiter,
+    /// Tokens that a review has accepted, and whose review it was.
+    pub accepted: Cache<Digest, CallerSource>,
+    _polling: AbortOnDropHandle<()>,
 }
 
 impl BearerToken {
     pub fn new(token: Token) -> Self {
-        Self { digest: Digest::of(&token), token, routed: OnceCell::new() }
+        Self { digest: Digest::of(&token), token, routed: OnceCell::new(), routed_for_review: OnceCell::new() }
     }
 }
 
@@ -65,77 +75,148 @@ impl Routed {
         }
         Reason::UnknownKey.because(format!("no known key of the upstream signed the token, and {and}"))
     }
-}
 
-impl TokenRouter {
-    pub fn start(config: &Authentication, upstream: Apiserver, host: Option<Apiserver>) -> Result<Self, SetupError> {
-        let mut background = JoinSet::new();
-        let keys = Arc::new(KeySource::new(upstream, config)?);
-        background.spawn(keys.clone().follow());
-        let host_keys = host.map(|host| {
-            let host_keys = Arc::<HostKeys>::default();
-            background.spawn(host_keys.clone().follow(host));
-            host_keys
-        });
-        let accepted = Cache::builder().max_capacity(config.cache_size).eviction_policy(EvictionPolicy::lru());
-        Ok(Self {
-            keys,
-            host_keys,
-            host_has_audiences: config.host.as_ref().is_some_and(|host| !host.audiences.is_empty()),
-            accepted: accepted.time_to_live(REMEMBERED_FOR.max(config.review_cache_ttl)).build(),
-            _background: background,
-        })
+    pub fn is_signed_by_host(&self) -> bool {
+        self.facts.host == Some(HostSignature::Valid)
     }
 
-    /// None until the upstream has answered once.
-    pub fn generation(&self) -> Option<Generation> {
-        self.keys.generation()
+    fn signer(&self) -> Option<(&Key, Instant)> {
+        Some((self.keyring.keys.get(self.signer?)?, self.keyring.listed_since))
     }
 
-    pub async fn route<'a>(&self, bearer: &'a BearerToken) -> Result<&'a Arc<Routed>, Refusal> {
-        bearer.routed.get_or_try_init(|| self.examine(bearer)).await
-    }
-
-    async fn examine(&self, bearer: &BearerToken) -> Result<Arc<Routed>, Refusal> {
-        let no_keys_yet = || Reason::Unavailable.because("the upstream has not answered since the proxy started");
-        let mut keyring = self.keys.current().ok_or_else(no_keys_yet)?;
-        let (jwt, was_accepted) = (Jwt::parse(&bearer.token), self.accepted.contains_key(&bearer.digest));
-        let check =
-            |keyring: &Keyring| jwt.as_ref().map_or(Signature::OtherKey, |jwt| check_signature(&keyring.keys, jwt));
-        let (kind, mut signature, mut keys_are_current) = (kind_of(jwt.as_ref()), check(&keyring), true);
-        if signature == Signature::OtherKey && kind != TokenKind::Other && !was_accepted {
-            keys_are_current = self.keys.refresh_on_demand().await;
-            if let Some(newer) = self.keys.current().filter(|newer| newer.generation != keyring.generation) {
-                (signature, keyring) = (check(&newer), newer);
-            }
-        }
-        let facts = Facts {
-            kind,
-            signature,
-            upstream_has_keys: !keyring.keys.is_empty(),
-            upstream_has_issuer: !keyring.issuers.is_empty(),
-            host: self.host_keys.as_ref().map(|keys| HostFacts {
-                has_signed: jwt.as_ref().and_then(|jwt| keys.have_signed(jwt)),
-                has_audiences: self.host_has_audiences,
-            }),
-        };
-        let routed = Routed { destination: destination(facts), jwt, facts, keyring, keys_are_current, was_accepted };
-        match routed.destination {
-            Destination::Refused(Reason::UnknownKey) => Err(routed.unknown_key("the host fallback is off")),
+    fn decide(mut self) -> Result<Arc<Self>, Refusal> {
+        self.destination = destination(self.facts);
+        match self.destination {
+            Destination::Refused(Reason::UnknownKey) => Err(self.unknown_key("the host fallback is off")),
             Destination::Refused(reason @ Reason::Signature) => {
                 Err(reason.because("the key that the token names did not sign it"))
             }
             Destination::Refused(reason) => {
                 Err(reason.because("the token's header or signature is unreadable; is it cut short?"))
             }
-            _ => Ok(Arc::new(routed)),
+            _ => Ok(Arc::new(self)),
         }
     }
 }
 
+impl TokenRouter {
+    pub fn start(
+        config: &Authentication,
+        upstream: Apiserver,
+        host_keys: Option<Arc<HostKeys>>,
+    ) -> Result<Self, SetupError> {
+        let accepted = Cache::new(config.cache_size, REMEMBERED_FOR.max(config.review_cache_ttl), &upstream.memory);
+        let keys = Arc::new(KeySource::new(upstream, config)?);
+        // New keys are compared with the host's at once, so that a later outage of the host leaves no doubt about them.
+        let host = host_keys.clone();
+        let polling = tokio::spawn(keys.clone().follow(move || host.iter().for_each(|host| host.demand())));
+        let key_trials = DefaultDirectRateLimiter::direct(Quota::per_second(KEY_TRIALS_PER_SECOND));
+        Ok(Self { keys, host_keys, key_trials, accepted, _polling: AbortOnDropHandle::new(polling) })
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.keys.current().is_some()
+    }
+
+    /// None until the upstream has answered once, and while the keys of an idle cluster may be out of date.
+    pub fn generation(&self) -> Option<Generation> {
+        self.keys.generation()
+    }
+
+    /// Brings the keys of an idle cluster up to date.
+    pub async fn wake(&self) {
+        self.keys.wake().await;
+    }
+
+    /// Where the token goes by the keys at hand. Only [`Self::route_for_review`] may send it to an apiserver.
+    pub async fn route<'a>(&self, bearer: &'a BearerToken) -> Result<&'a Arc<Routed>, Refusal> {
+        bearer.routed.get_or_try_init(|| self.examine(bearer)).await
+    }
+
+    /// Where the token goes if it is to be reviewed. Before the upstream first sees a JWT the host's keys are read
+    /// again, since the host may have begun to sign with a new one.
+    pub async fn route_for_review<'a>(&self, bearer: &'a BearerToken) -> Result<&'a Arc<Routed>, Refusal> {
+        let reexamine = async {
+            let mut routed = Routed::clone(self.route(bearer).await?);
+            routed.facts.is_local = false;
+            let is_for_host = destination(routed.facts) == Destination::Host;
+            if let (Some(keys), Some(jwt)) = (&self.host_keys, &routed.jwt)
+                && (!is_for_host || routed.facts.host == Some(HostSignature::Unknown))
+                && routed.accepted_by != Some(CallerSource::UpstreamReview)
+            {
+                let now = Instant::now();
+                keys.refresh_since(now).await;
+                // Older keys will do for a key that the upstream listed before them, and for a JWT that is no
+                // service account's. Otherwise an outage of the host would lock out the upstream's own users.
+                let may_be_newer = routed.signer.is_none() && jwt.is_service_account() && !keys.were_read_since(now);
+                routed.facts.host = Some(match keys.signature(jwt, routed.signer()) {
+                    HostSignature::OtherKey if may_be_newer => HostSignature::Unknown,
+                    signature => signature,
+                });
+            }
+            routed.decide()
+        };
+        bearer.routed_for_review.get_or_try_init(|| reexamine).await
+    }
+
+    async fn examine(&self, bearer: &BearerToken) -> Result<Arc<Routed>, Refusal> {
+        if !self.has_keys() {
+            self.keys.refresh_on_demand().await;
+        }
+        let no_keys_yet = || Reason::Unavailable.because("the upstream's signing keys could not be read yet");
+        let keyring = self.keys.current().ok_or_else(no_keys_yet)?;
+        let (jwt, accepted_by) = (Jwt::parse(&bearer.token).map(Arc::new), self.accepted.get(&bearer.digest));
+        let mut routed = self.check_keys(jwt, keyring, accepted_by)?;
+
+        let is_service_account = routed.jwt.as_ref().is_some_and(|jwt| jwt.is_service_account());
+        let is_unknown = routed.facts.signature == Signature::OtherKey && !routed.is_signed_by_host();
+        if is_service_account && is_unknown && accepted_by.is_none() {
+            let keys_are_current = self.keys.refresh_on_demand().await;
+            if let Some(newer) = self.keys.current().filter(|newer| newer.generation != routed.keyring.generation) {
+                routed = self.check_keys(routed.jwt, newer, accepted_by)?;
+            }
+            routed.keys_are_current = keys_are_current;
+        }
+        routed.decide()
+    }
+
+    fn check_keys(
+        &self,
+        jwt: Option<Arc<Jwt>>,
+        keyring: Arc<Keyring>,
+        accepted_by: Option<CallerSource>,
+    ) -> Result<Routed, Refusal> {
+        let signed = jwt.as_ref().and_then(|jwt| jwt.signed.as_ref());
+        let trials = signed.map_or(0, |signed| key::candidates(&keyring.keys, signed).count());
+        if let Some(rationed) = NonZeroU32::new(trials.saturating_sub(FREE_KEY_TRIALS) as u32)
+            && !matches!(self.key_trials.check_n(rationed), Ok(Ok(())))
+        {
+            return Err(Reason::Throttled.because("tokens without a key id arrive too fast to try every key on each"));
+        }
+        let (signature, signer) =
+            jwt.as_ref().map_or((Signature::OtherKey, None), |jwt| key::check_signature(&keyring.keys, jwt));
+        let kind = kind_of(jwt.as_deref());
+        let facts = Facts {
+            kind,
+            signature,
+            upstream_has_keys: !keyring.keys.is_empty(),
+            is_local: kind != TokenKind::LegacyServiceAccount && !keyring.issuers.is_empty(),
+            host: None,
+        };
+        let destination = destination(facts);
+        let mut routed = Routed { destination, jwt, facts, keyring, signer, keys_are_current: true, accepted_by };
+        routed.facts.host = self.host_keys.as_ref().map(|keys| match &routed.jwt {
+            Some(jwt) => keys.signature(jwt, routed.signer()),
+            None => HostSignature::OtherKey,
+        });
+        Ok(routed)
+    }
+}
+
 fn kind_of(jwt: Option<&Jwt>) -> TokenKind {
-    match jwt.filter(|jwt| jwt.is_service_account()) {
-        None => TokenKind::Other,
+    match jwt {
+        None => TokenKind::Opaque,
+        Some(jwt) if !jwt.is_service_account() => TokenKind::OtherJwt,
         Some(jwt) if jwt.signed.is_none() => TokenKind::Damaged,
         Some(jwt) if jwt.is_legacy() => TokenKind::LegacyServiceAccount,
         Some(_) => TokenKind::BoundServiceAccount,

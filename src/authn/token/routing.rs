@@ -1,7 +1,7 @@
 //! Where a token goes. The signing key decides, never the issuer, which host and upstream often share.
 //!
-//! The rule that shapes the table: a tenant must never see a service account token of another cluster, or it could
-//! replay that token there.
+//! The rule that shapes the table: a tenant must never see a token that the host signed, or it could replay that token
+//! there. A tenant may publish any key, the host's included, so the host's keys are believed before the upstream's.
 
 use super::key::Signature;
 use crate::authn::refusal::Reason;
@@ -13,9 +13,10 @@ pub struct Facts {
     /// What the upstream's keys say.
     pub signature: Signature,
     pub upstream_has_keys: bool,
-    pub upstream_has_issuer: bool,
-    /// None if the host fallback is off.
-    pub host: Option<HostFacts>,
+    /// Whether the proxy can validate the token alone, if the upstream signed it.
+    pub is_local: bool,
+    /// What the host's keys say. None if the host fallback is off.
+    pub host: Option<HostSignature>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,42 +25,54 @@ pub enum TokenKind {
     LegacyServiceAccount,
     /// A service account's by its claims, with a header or signature that can't be read.
     Damaged,
-    Other,
+    OtherJwt,
+    Opaque,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct HostFacts {
-    /// None if the host publishes no keys.
-    pub has_signed: Option<bool>,
-    /// Whether its reviews ask for `--host-audiences`, and not for its own.
-    pub has_audiences: bool,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HostSignature {
+    Valid,
+    /// The token names a key of the host, which did not sign it. It may be a host token with its end cut off.
+    Forged,
+    OtherKey,
+    /// The host publishes no keys to the proxy.
+    Unpublished,
+    /// Its keys could not be read, or not lately enough to rule this token out.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Destination {
-    /// Validated here. The upstream reviews it only if it is bound to something that the proxy does not follow.
+    /// Validated here, and shown to nobody.
     Local,
     Upstream,
     Host,
     UpstreamThenHost,
-    /// The upstream is asked once the host has denied the token.
+    /// The upstream is asked once the host has denied the token, for the token's own audiences too.
     HostThenUpstream,
-    /// Likewise, and also if the host can't be asked, since its keys show that the token is not its own.
+    /// The upstream is asked if the host denies the token or can't be asked, since the token is not the host's.
     HostOrElseUpstream,
     Refused(Reason),
 }
 
 pub fn destination(facts: Facts) -> Destination {
+    use HostSignature as Host;
     use TokenKind::*;
     match (facts.signature, facts.kind, facts.host) {
-        (Signature::Valid, LegacyServiceAccount, _) => Destination::Upstream,
-        (Signature::Valid, ..) if facts.upstream_has_issuer => Destination::Local,
-        (Signature::Valid, ..) => Destination::Upstream,
-        (Signature::Forged, ..) => Destination::Refused(Reason::Signature),
+        (_, Opaque, None) => Destination::Upstream,
+        (_, Opaque, Some(_)) => Destination::UpstreamThenHost,
+        (_, _, Some(Host::Valid)) => Destination::Host,
 
-        (_, Other, None) => Destination::Upstream,
-        (_, Other, Some(_)) => Destination::UpstreamThenHost,
+        (Signature::Valid, ..) if facts.is_local => Destination::Local,
+        (Signature::Valid, _, Some(Host::Unknown)) => Destination::Host,
+        (Signature::Valid, _, Some(Host::Unpublished)) => Destination::HostThenUpstream,
+        (Signature::Valid, ..) => Destination::Upstream,
+        (Signature::Forged, ..) | (_, _, Some(Host::Forged)) => Destination::Refused(Reason::Signature),
+
         (_, Damaged, _) => Destination::Refused(Reason::Malformed),
+        (_, _, Some(Host::Unknown)) => Destination::Host,
+        (_, OtherJwt, None) => Destination::Upstream,
+        (_, OtherJwt, Some(_)) => Destination::UpstreamThenHost,
 
         // A service account token that is not the upstream's.
         (_, _, None) if facts.upstream_has_keys => Destination::Refused(Reason::UnknownKey),
@@ -67,11 +80,8 @@ pub fn destination(facts: Facts) -> Destination {
 
         // A service account token that may be anyone's.
         (_, _, None) => Destination::Upstream,
-        (_, _, Some(HostFacts { has_signed: Some(true), .. })) => Destination::Host,
-        (_, _, Some(HostFacts { has_signed: Some(false), .. })) => Destination::HostOrElseUpstream,
-        // A denial for other audiences than the host's own leaves open that the token works at the host.
-        (_, _, Some(HostFacts { has_audiences: true, .. })) => Destination::Host,
-        (_, _, Some(_)) => Destination::HostThenUpstream,
+        (_, _, Some(Host::OtherKey)) => Destination::HostOrElseUpstream,
+        (_, _, Some(Host::Unpublished)) => Destination::HostThenUpstream,
     }
 }
 
@@ -79,33 +89,58 @@ pub fn destination(facts: Facts) -> Destination {
 mod tests {
     use Destination::*;
     use Signature::{Forged, OtherKey, Valid};
-    use TokenKind::{BoundServiceAccount as Bound, Damaged, LegacyServiceAccount as Legacy, Other};
+    use TokenKind::{BoundServiceAccount as Bound, Damaged, LegacyServiceAccount as Legacy, Opaque, OtherJwt};
 
-    use super::*;
+    use super::{HostSignature as H, *};
 
     #[test]
     fn each_token_has_one_destination() {
-        let host = |has_signed, has_audiences| Some(HostFacts { has_signed, has_audiences });
-        // Kind, signature, whether the upstream publishes keys and an issuer, the host, and where the token goes.
-        for (kind, signature, (upstream_has_keys, upstream_has_issuer), host, expected) in [
-            (Bound, Valid, (true, true), None, Local),
-            (Bound, Valid, (true, true), host(Some(false), false), Local),
-            (Bound, Valid, (true, false), None, Upstream),
-            (Legacy, Valid, (true, true), host(Some(false), false), Upstream),
-            (Bound, Forged, (true, true), host(None, false), Refused(Reason::Signature)),
-            (Other, OtherKey, (true, true), None, Upstream),
-            (Other, OtherKey, (true, true), host(None, false), UpstreamThenHost),
-            (Damaged, OtherKey, (false, false), host(None, false), Refused(Reason::Malformed)),
-            (Bound, OtherKey, (true, true), None, Refused(Reason::UnknownKey)),
-            (Legacy, OtherKey, (true, true), host(Some(false), false), Host),
-            (Bound, OtherKey, (false, false), None, Upstream),
-            (Bound, OtherKey, (false, false), host(Some(true), false), Host),
-            (Bound, OtherKey, (false, false), host(Some(false), true), HostOrElseUpstream),
-            (Bound, OtherKey, (false, false), host(None, true), Host),
-            (Bound, OtherKey, (false, false), host(None, false), HostThenUpstream),
+        // Kind, signature, whether the upstream publishes keys, whether no review is needed, the host, and the result.
+        for (kind, signature, upstream_has_keys, is_local, host, expected) in [
+            (Bound, Valid, true, true, None, Local),
+            (Bound, Valid, true, true, Some(H::OtherKey), Local),
+            (Bound, Valid, true, true, Some(H::Unknown), Local),
+            (Bound, Valid, true, true, Some(H::Valid), Host),
+            (Bound, Valid, true, false, None, Upstream),
+            (Bound, Valid, true, false, Some(H::Unknown), Host),
+            (Legacy, Valid, true, false, Some(H::OtherKey), Upstream),
+            (Legacy, Valid, true, false, Some(H::Valid), Host),
+            (Legacy, Valid, true, false, Some(H::Unpublished), HostThenUpstream),
+            (Bound, Forged, true, true, Some(H::Unpublished), Refused(Reason::Signature)),
+            (Bound, Forged, true, true, Some(H::Valid), Host),
+            (Opaque, OtherKey, true, false, None, Upstream),
+            (Opaque, OtherKey, true, false, Some(H::Unknown), UpstreamThenHost),
+            (OtherJwt, OtherKey, true, false, None, Upstream),
+            (OtherJwt, OtherKey, true, false, Some(H::OtherKey), UpstreamThenHost),
+            (OtherJwt, OtherKey, true, false, Some(H::Unpublished), UpstreamThenHost),
+            (OtherJwt, OtherKey, true, false, Some(H::Valid), Host),
+            (OtherJwt, OtherKey, true, false, Some(H::Unknown), Host),
+            (Damaged, OtherKey, false, false, Some(H::Unknown), Refused(Reason::Malformed)),
+            (Bound, OtherKey, true, true, None, Refused(Reason::UnknownKey)),
+            (Legacy, OtherKey, true, false, Some(H::OtherKey), Host),
+            (Bound, OtherKey, false, false, None, Upstream),
+            (Bound, OtherKey, false, false, Some(H::Valid), Host),
+            (Bound, OtherKey, false, false, Some(H::Forged), Refused(Reason::Signature)),
+            (Bound, OtherKey, false, false, Some(H::OtherKey), HostOrElseUpstream),
+            (Bound, OtherKey, false, false, Some(H::Unknown), Host),
+            (Bound, OtherKey, false, false, Some(H::Unpublished), HostThenUpstream),
         ] {
-            let facts = Facts { kind, signature, upstream_has_keys, upstream_has_issuer, host };
+            let facts = Facts { kind, signature, upstream_has_keys, is_local, host };
             assert_eq!(destination(facts), expected, "{facts:?}");
+        }
+    }
+
+    #[test]
+    fn no_jwt_that_the_host_signed_or_may_have_signed_reaches_the_upstream() {
+        for kind in [Bound, Legacy, Damaged, OtherJwt] {
+            for signature in [Valid, Forged, OtherKey] {
+                for (upstream_has_keys, is_local) in [(true, true), (true, false), (false, true), (false, false)] {
+                    for host in [H::Valid, H::Unknown].map(Some) {
+                        let facts = Facts { kind, signature, upstream_has_keys, is_local, host };
+                        assert!(matches!(destination(facts), Host | Local | Refused(_)), "{facts:?}");
+                    }
+                }
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use base64::prelude::*;
 use lab::{Ca, Http, Identity, Pair, scratch_file, virtual_cluster};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, SigningKey,
+    BasicConstraints, CertificateParams, DnType, DnValue, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, SigningKey,
     date_time_ymd,
 };
 
@@ -60,15 +60,55 @@ async fn the_log_names_what_rustls_refuses_and_kubectl_would_not() {
         api.cluster.ca.client_with("ann", &[], |params| params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained));
     refused(&proxy, &proxy.client().with_certificate(&ca_as_leaf), "certificate").await;
     proxy.log_line("a CA used as a leaf").await;
+}
 
-    let old = as_version_1(&api.cluster.ca.client("ann", &[]), &api.cluster.ca);
-    let with_old = |client: lab::Client| client.with_certificate(&old).kubectl();
-    let whoami = ["auth", "whoami"];
-    assert!(with_old(api.client()).run(&whoami).await.contains("ann"));
-    assert!(with_old(proxy.client()).output(&whoami, b"").await.stderr.contains("Unauthorized"));
-    proxy.log_line("X.509 v1").await;
-    let with_token = proxy.client().with_token(pod_token(api).await.1);
-    assert!(with_old(with_token).run(&whoami).await.contains("system:serviceaccount:"));
+#[tokio::test]
+async fn a_version_1_certificate_counts_exactly_where_it_does_at_the_apiserver() {
+    let api = virtual_cluster().await;
+    let (proxy, ca) = (proxy(api).start().await, &api.cluster.ca);
+    let issuer = |edit: fn(&mut CertificateParams)| {
+        ca.client_with("issuer", &[], |params| {
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            edit(params);
+        })
+    };
+    let (root, namesake) = (Pair { cert: ca.cert.clone(), key: ca.key.clone() }, issuer(|_| {}));
+    let stranger = Ca::new("stranger");
+    let (future, past) = ("490101000000Z", "210101000000Z");
+    for (case, issuer, until, is_accepted) in [
+        ("the CA", root.clone(), future, true),
+        ("an intermediate", issuer(|_| {}), future, true),
+        ("expired", root, past, false),
+        ("another CA", Pair { cert: stranger.cert.clone(), key: stranger.key.clone() }, future, false),
+        ("another key", Pair { key: namesake.key, ..issuer(|_| {}) }, future, false),
+        ("a leaf", issuer(|params| params.is_ca = IsCa::NoCa), future, false),
+        ("an expired intermediate", issuer(|params| params.not_after = date_time_ymd(2021, 1, 1)), future, false),
+        (
+            "an intermediate for servers",
+            issuer(|params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]),
+            future,
+            false,
+        ),
+    ] {
+        let old = as_version_1(&ca.client("ann", &["dev"]), &issuer, until);
+        for (who, client) in [("the apiserver", api.client()), ("the proxy", proxy.client())] {
+            let said = client.with_certificate(&old).kubectl().output(&["auth", "whoami"], b"").await;
+            assert_eq!(said.stdout.contains("ann"), is_accepted, "{who}, on {case}: {}", said.stderr);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_subject_in_an_old_kind_of_string_gives_the_apiservers_own_identity() {
+    let api = virtual_cluster().await;
+    let proxy = proxy(api).identity(Identity::Impersonate).start().await;
+    let pair = api.cluster.ca.client_with("", &[], |params| {
+        params.distinguished_name.push(DnType::CommonName, DnValue::BmpString("Zoë Ł".try_into().unwrap()));
+        params.distinguished_name.push(DnType::OrganizationName, DnValue::TeletexString("dev_ops".try_into().unwrap()));
+    });
+    let expected = api.client().with_certificate(&pair).whoami().await.unwrap();
+    assert_eq!((&expected["username"], &expected["groups"][0]), (&"Zoë Ł".into(), &"dev_ops".into()));
+    assert_eq!(proxy.client().with_certificate(&pair).whoami().await, Ok(expected));
 }
 
 #[tokio::test]
@@ -98,8 +138,8 @@ fn key_in(file: &Path) -> KeyPair {
     KeyPair::from_pem(&std::fs::read_to_string(file).unwrap()).unwrap()
 }
 
-/// The same certificate without version and extensions, as `openssl x509 -req` long made them.
-fn as_version_1(pair: &Pair, ca: &Ca) -> Pair {
+/// The same certificate without version and extensions, as `openssl x509 -req` long made them, and its issuer.
+fn as_version_1(pair: &Pair, ca: &Pair, until: &str) -> Pair {
     fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
         let content = parts.concat();
         let length = match u16::try_from(content.len()).unwrap().to_be_bytes() {
@@ -111,13 +151,15 @@ fn as_version_1(pair: &Pair, ca: &Ca) -> Pair {
     }
     let (sequence, time, bits, serial) = (0x30, 0x17, 0x03, [2, 1, 1]);
     let ecdsa_with_sha256 = der(sequence, &[&[6, 8, 0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 2]]);
-    let validity = der(sequence, &[&der(time, &[b"200101000000Z"]), &der(time, &[b"490101000000Z"])]);
+    let validity = der(sequence, &[&der(time, &[b"200101000000Z"]), &der(time, &[until.as_bytes()])]);
     let chain = pair.chain();
     let (_, new) = x509_parser::parse_x509_certificate(&chain[0]).unwrap();
-    let (issuer, subject) = (new.issuer().as_raw(), new.subject().as_raw());
+    let issuers = ca.chain();
+    let (_, issuer) = x509_parser::parse_x509_certificate(&issuers[0]).unwrap();
+    let (issuer, subject) = (issuer.subject().as_raw(), new.subject().as_raw());
     let body = der(sequence, &[&serial, &ecdsa_with_sha256, issuer, &validity, subject, new.public_key().raw]);
     let signature = der(bits, &[&[0], &key_in(&ca.key).sign(&body).unwrap()]);
     let text = BASE64_STANDARD.encode(der(sequence, &[&body, &ecdsa_with_sha256, &signature]));
     let pem = format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n");
-    Pair { cert: scratch_file("v1.crt", pem), key: pair.key.clone() }
+    Pair { cert: scratch_file("v1.crt", pem + &std::fs::read_to_string(&ca.cert).unwrap()), key: pair.key.clone() }
 }

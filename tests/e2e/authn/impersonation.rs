@@ -55,3 +55,20 @@ async fn each_header_needs_its_own_right_exactly_as_at_the_apiserver() {
         assert!(acting_as(&proxied, &[(group, "dev")]).await.is_err(), "{identity:?}");
     }
 }
+
+#[tokio::test]
+async fn constrained_impersonation_is_refused_by_name() {
+    let api = virtual_cluster().await;
+    let (namespace, token) = pod_token(api).await;
+    let rules = json!([
+        {"verbs": ["impersonate:user-info"], "apiGroups": ["authentication.k8s.io"], "resources": ["users"], "resourceNames": ["bob"]},
+        {"verbs": ["impersonate-on:user-info:list"], "apiGroups": [""], "resources": ["pods"]},
+    ]);
+    api.grant(&format!("system:serviceaccount:{namespace}:app"), rules).await;
+    let proxy = proxy(api).identity(Identity::Impersonate).start().await;
+    for (user, is_named) in [("bob", true), ("eve", false)] {
+        let reply = proxy.client().with_token(&token).get("/api/v1/pods").header("impersonate-user", user).await;
+        let message = reply.expect_status_object(403);
+        assert_eq!(message.contains("constrained impersonation"), is_named, "{message}");
+    }
+}

@@ -25,7 +25,7 @@ async fn every_algorithm_works_from_the_jwks_and_from_public_or_private_pem_file
             assert!(api.client().with_token(token).whoami().await.is_ok());
             assert!(proxy.client().with_token(token).whoami().await.is_ok(), "{flags:?}\n{}", proxy.log());
         }
-        assert_eq!(reviews(&proxy, "upstream").await, 0.0);
+        assert_eq!(reviews(&proxy, "upstream").await, 1.0, "one for the audience");
     }
 }
 
@@ -37,8 +37,10 @@ async fn several_issuers_and_audiences_and_the_cluster_domain_are_accepted_as_to
     let by_issuers = proxy(api).flag(&issuers).flag("--cluster-domain=k8s.example").start().await;
     let by_list = proxy(api).flag(&issuers).flag("--api-audiences=a,b").start().await;
     for (proxy, issuer, audience, accepted) in [
+        (&by_issuers, ISSUER, ISSUER, true),
         (&by_issuers, "https://old.example", ISSUER, true),
-        (&by_issuers, ISSUER, "https://old.example", true),
+        // The upstream does not have this issuer, and so not this audience.
+        (&by_issuers, ISSUER, "https://old.example", false),
         (&by_issuers, ISSUER, "https://kubernetes.default.svc.k8s.example", true),
         (&by_issuers, ISSUER, "https://kubernetes.default.svc.other.example", false),
         (&by_issuers, "https://kubernetes.default.svc.k8s.example", ISSUER, false),

@@ -9,9 +9,10 @@ use super::{changed, now, pod_token, refused, reviews};
 use crate::support::proxy;
 
 #[tokio::test]
-async fn a_new_pods_token_has_the_apiservers_own_identity_without_a_review() {
+async fn a_new_pods_token_has_the_apiservers_own_identity_without_a_review_of_its_own() {
     let api = virtual_cluster().await;
     let proxy = proxy(api).identity(Identity::Impersonate).start().await;
+    assert!(proxy.client().with_token(pod_token(api).await.1).whoami().await.is_ok());
     let (namespace, node) = (api.namespace().await, lab::unique("node"));
     api.admin.create("/api/v1/nodes", &json!({"metadata": {"name": node}})).await;
     api.service_account(&namespace, "app").await;
@@ -22,7 +23,7 @@ async fn a_new_pods_token_has_the_apiservers_own_identity_without_a_review() {
     let ours = proxy.client().with_token(&token).whoami().await.unwrap();
     assert_eq!(ours, api.client().with_token(&token).whoami().await.unwrap());
     assert_eq!(ours["extra"].as_object().unwrap().len(), 5, "{ours}");
-    assert_eq!(reviews(&proxy, "upstream").await, 0.0);
+    assert_eq!(reviews(&proxy, "upstream").await, 1.0, "one for the audience");
 }
 
 #[tokio::test]
@@ -51,7 +52,7 @@ async fn each_refusal_has_its_own_reason_in_the_log() {
     }
     let line = refused(&proxy, &proxy.client(), "no_credential").await;
     assert!(line.contains("ingress that terminates TLS drops client certificates"), "{line}");
-    assert_eq!(reviews(&proxy, "upstream").await, 0.0, "a local failure is final");
+    assert_eq!(reviews(&proxy, "upstream").await, 1.0, "a local failure is final, and the audience costs one review");
 }
 
 #[tokio::test]
@@ -114,4 +115,29 @@ async fn without_a_credential_only_the_public_paths_answer_unless_anonymous_auth
     let message = open.client().get("/api/v1/secrets").send().await.expect_status_object(403);
     assert!(message.contains("system:anonymous"), "{message}");
     open.client().with_token("junk").get("/api/v1/secrets").send().await.expect_status_object(401);
+}
+
+#[tokio::test]
+async fn a_stale_token_is_let_in_counted_for_each_request_and_logged_once() {
+    let api = virtual_cluster().await;
+    let proxy = proxy(api).start().await;
+    let (namespace, token) = pod_token(api).await;
+    let claims = claims_of(&token);
+    // The last has a claim that sends it to a review.
+    for (bound, counted) in [
+        (json!({"warnafter": now() + 3600}), 0.0),
+        (json!({"warnafter": now() - 1}), 3.0),
+        (json!({"warnafter": now() - 1, "novel": 1}), 6.0),
+    ] {
+        let claims = changed(&claims, json!({"kubernetes.io": changed(&claims["kubernetes.io"], bound)}));
+        let client = proxy.client().with_token(api.cluster.signing_key.sign(&claims));
+        for _ in 0..3 {
+            assert!(client.whoami().await.is_ok());
+        }
+        assert_eq!(proxy.metric("vestibule_stale_tokens_total", &[]).await, counted);
+    }
+    let line = proxy.log_line("a stale token").await;
+    assert!(line.contains(&format!("system:serviceaccount:{namespace}:app")) && line.contains("web"), "{line}");
+    wait_until("a line for each token", async || proxy.log().matches("a stale token").count() == 2).await;
+    assert_eq!(proxy.metric("vestibule_authentications_total", &[("method", "upstream_review")]).await, 3.0);
 }

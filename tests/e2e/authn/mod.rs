@@ -1,8 +1,11 @@
 //! Whoever the apiserver would let in gets in as the same user, and nobody else does.
 
+mod audiences;
 mod certificates;
 mod differential;
 mod host;
+mod host_keys;
+mod hostile;
 mod impersonation;
 mod keys;
 mod local;

@@ -1,5 +1,7 @@
 //! How many reviews unknown tokens may cause, and who is spared when there are too many.
 
+use std::time::Instant;
+
 use futures_util::future::join_all;
 use http::Request;
 use lab::standin::json_response;
@@ -8,6 +10,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::junk::junk_token;
+use crate::clusters::{clusters_file, entry, serve_file};
 use crate::support::{expect_retry_after, proxy, proxy_to_stand_in, root_client};
 
 const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
@@ -25,6 +28,7 @@ async fn reviews_in_flight() {
     };
     let host = StandIn::builder(&cluster.serving).serve(answer).await;
     let builder = proxy(virtual_cluster().await).file("--host-kubeconfig", cluster.client(host.port()).kubeconfig());
+    let builder = builder.flag(format!("--api-audiences={}", lab::ISSUER));
     let proxy = builder.flags(["--max-reviews-in-flight=2", "--review-timeout=1h"]).start().await;
 
     let requests = join_all((0..10).map(|_| proxy.client().with_token(unique("opaque")).get("/api").send()));
@@ -67,6 +71,74 @@ async fn requests_of_unidentified_callers() {
     for client in &unidentified {
         wait_until("free seat", || async { client.get("/version").await.status == 200 }).await;
     }
+}
+
+#[tokio::test]
+async fn one_address_without_a_credential_leaves_room_for_the_others() {
+    let cluster = Cluster::signing_with("stand-in", Algorithm::Es256);
+    let answer = |request: Request<_>| async move {
+        if request.uri().path() == "/livez" {
+            std::future::pending::<()>().await;
+        }
+        json_response(200, &json!({}))
+    };
+    let upstream = StandIn::builder(&cluster.serving).serve(answer).await;
+    let flags = ["--max-unidentified-requests=16", "--trusted-proxies=127.0.0.1"];
+    let proxy = proxy_to_stand_in(&cluster, &upstream).flags(flags).start().await;
+    let from = |address, path| proxy.client().get(path).header("x-forwarded-for", address);
+
+    let _held = ["2001:db8::1", "2001:db8::2"].map(|address| tokio::spawn(from(address, "/livez").send()));
+    wait_until("both requests", || async { upstream.requests_to("/livez").len() == 2 }).await;
+    expect_retry_after(&from("2001:db8::3", "/version").await, 429);
+    from("192.0.2.1", "/version").await.expect(200);
+}
+
+#[tokio::test]
+async fn clusters_with_one_host_share_its_rate_and_the_poll_of_its_keys() {
+    const KEYS: &str = "/openid/v1/jwks";
+    let (api, cluster) = (virtual_cluster().await, Cluster::signing_with("shared-host", Algorithm::Es256));
+    let keys = host_cluster().await.admin.get(KEYS).await.json();
+    let answer = move |request: Request<_>| {
+        let denial = json!({"status": {"authenticated": false}});
+        std::future::ready(json_response(200, if request.uri().path() == KEYS { &keys } else { &denial }))
+    };
+    let host = StandIn::builder(&cluster.serving).serve(answer).await;
+    // Each has a kubeconfig of its own for the host.
+    let entries = (0..20).map(|number| {
+        let kubeconfig = cluster.client(host.port()).with_token(unique("reviewer")).kubeconfig();
+        let more = json!({"pathPrefix": format!("/c{number}"), "hostKubeconfig": kubeconfig, "maxReviewRate": 10});
+        entry(&format!("c{number}"), api, more)
+    });
+    let entries: Vec<_> = entries.collect();
+    let file = lab::scratch_file("clusters.yaml", clusters_file(&entries.iter().collect::<Vec<_>>()));
+    let (proxy, started) = (serve_file(&api.cluster, &file).start().await, Instant::now());
+    for number in 0..20 {
+        wait_until("readiness", async || proxy.admin(&format!("/readyz/c{number}")).await.status == 200).await;
+    }
+
+    let client = proxy.client().with_http(Http::V2).pinned().await;
+    let ask = |cluster: usize, number: usize| {
+        client.with_token(junk_token(2 * number + 1)).get(&format!("/c{cluster}/api")).send()
+    };
+    let flood = join_all((0..150).map(|number| ask(number % 3, number))).await;
+    assert!(flood.iter().any(|reply| reply.status == 429));
+    ask(19, 1000).await.expect(401);
+    let reviews = host.requests_to(REVIEWS).len();
+    assert!(reviews as f64 <= 10.0 * (started.elapsed().as_secs_f64() + 5.0), "{reviews} reviews");
+    let pollers = host.requests_to(KEYS).into_iter().map(|head| head.headers["authorization"].clone());
+    assert_eq!(pollers.collect::<std::collections::HashSet<_>>().len(), 1);
+}
+
+#[tokio::test]
+async fn one_user_can_not_take_all_subject_access_reviews() {
+    let api = virtual_cluster().await;
+    let proxy = proxy(api).identity(lab::Identity::Impersonate).flag("--max-review-rate=2").start().await;
+    let (greedy, other) = (root_client(&proxy, api).await, root_client(&proxy, api).await);
+    let as_bob = |client: &Client| client.get("/api").header("impersonate-user", "bob");
+    let many = (0..200).fold(as_bob(&greedy), |request, group| request.header("impersonate-group", group.to_string()));
+    expect_retry_after(&many.await, 429);
+    proxy.log_line("its share of --max-review-rate").await;
+    as_bob(&other).await.expect(200);
 }
 
 #[tokio::test]

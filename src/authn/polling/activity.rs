@@ -1,0 +1,85 @@
+//! Whether requests use what a task keeps up to date. If none does, the task rests, and its data is not trusted.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+/// How long after the last use the task keeps its pace.
+const LINGER: Duration = Duration::from_secs(120);
+
+const UNUSED: u8 = 0;
+const USED: u8 = 1;
+const RESTING: u8 = 2;
+
+#[derive(Default)]
+pub struct Activity {
+    state: AtomicU8,
+    last_used: Mutex<Option<Instant>>,
+    wanted: Notify,
+}
+
+impl Activity {
+    /// Notes a use. False if the task rests, which this asks it to end. It usually costs one load.
+    pub fn touch(&self) -> bool {
+        let state = match self.state.load(Ordering::Acquire) {
+            UNUSED => {
+                self.state.compare_exchange(UNUSED, USED, Ordering::AcqRel, Ordering::Acquire).unwrap_or_else(|s| s)
+            }
+            state => state,
+        };
+        if state == RESTING {
+            *self.last_used.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+            self.wanted.notify_one();
+        }
+        state != RESTING
+    }
+
+    /// For the task, when its next call is due. True if it rests from now on.
+    pub fn try_rest(&self, now: Instant) -> bool {
+        let mut last_used = self.last_used.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.state.compare_exchange(USED, UNUSED, Ordering::AcqRel, Ordering::Acquire).is_ok() {
+            *last_used = Some(now);
+        }
+        let is_idle = last_used.is_none_or(|last| now.saturating_duration_since(last) >= LINGER);
+        is_idle && self.state.compare_exchange(UNUSED, RESTING, Ordering::AcqRel, Ordering::Acquire) != Err(USED)
+    }
+
+    /// Returns when a request has found the task at rest.
+    pub async fn wanted(&self) {
+        self.wanted.notified().await;
+    }
+
+    /// For the task, once its data is up to date again.
+    pub fn resume(&self) {
+        let _ = self.state.compare_exchange(RESTING, UNUSED, Ordering::AcqRel, Ordering::Acquire);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn resting_data_is_not_trusted_until_the_task_resumes() {
+        let activity = Activity::default();
+        assert!(activity.try_rest(Instant::now()) && activity.wanted().now_or_never().is_none());
+        assert!(!activity.touch() && !activity.touch());
+        assert!(activity.wanted().now_or_never().is_some() && !activity.try_rest(Instant::now()));
+        activity.resume();
+        assert!(activity.touch());
+    }
+
+    #[test]
+    fn a_task_rests_only_well_after_the_last_use() {
+        let (activity, start) = (Activity::default(), Instant::now());
+        assert!(activity.touch());
+        assert_eq!(
+            [Duration::ZERO, LINGER / 2, LINGER].map(|later| activity.try_rest(start + later)),
+            [false, false, true]
+        );
+    }
+}
