@@ -139,10 +139,12 @@ impl TokenRouter {
         let reexamine = async {
             let mut routed = Routed::clone(self.route(bearer).await?);
             routed.facts.is_local = false;
-            let is_for_host = destination(routed.facts) == Destination::Host;
-            if let (Some(keys), Some(jwt)) = (&self.host_keys, &routed.jwt)
-                && (!is_for_host || routed.facts.host == Some(HostSignature::Unknown))
-                && routed.accepted_by != Some(CallerSource::UpstreamReview)
+            let is_unknown = routed.facts.host == Some(HostSignature::Unknown);
+            if routed.accepted_by == Some(CallerSource::UpstreamReview) && !routed.is_signed_by_host() {
+                // The upstream has seen it already, so there is nothing left to keep from it.
+                routed.facts.host = routed.facts.host.and(Some(HostSignature::OtherKey));
+            } else if let (Some(keys), Some(jwt)) = (&self.host_keys, &routed.jwt)
+                && (is_unknown || destination(routed.facts) != Destination::Host)
             {
                 let now = Instant::now();
                 keys.refresh_since(now).await;
