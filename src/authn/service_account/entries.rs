@@ -85,11 +85,11 @@ mod tests {
 
     #[test]
     fn a_full_table_leaves_new_objects_out_and_still_follows_its_own() {
-        let [memory] = Memory::of_clusters("1Mi");
+        let [memory] = Memory::of_clusters("16Mi");
         let mut entries = Entries::new(&memory);
-        (0..10_000).for_each(|number| entries.insert(&pod(number, "old")));
+        (0..40_000).for_each(|number| entries.insert(&pod(number, "old")));
         let has = |entries: &Entries, name, uid| entries.contains(&ObjectId::new("", name, uid), 0);
-        assert!(entries.is_partial && has(&entries, "0", "old") && !has(&entries, "9999", "old"));
+        assert!(entries.is_partial && has(&entries, "0", "old") && !has(&entries, "39999", "old"));
         assert!(memory.has_room_for(10_000), "for the token caches");
 
         entries.insert(&pod(0, "new"));
