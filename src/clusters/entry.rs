@@ -40,7 +40,7 @@ impl Entry {
     pub fn new(config: ClusterConfig, registration: Registration, retired: CancellationToken) -> Arc<Self> {
         let (serving, running, failure, is_wanted) = Default::default();
         let entry = Self { config, registration, retired, serving, running, failure, is_wanted };
-        // A handshake can't wait. If this fails, so does the start, which says why.
+        // Loaded now, because a TLS handshake can't wait for it. `start` tries again, and reports the error.
         let _ = entry.load_serving();
         Arc::new(entry)
     }

@@ -19,7 +19,7 @@ use crate::files::reload::ReloadLog;
 use crate::limits::Budget;
 use crate::telemetry::Meter;
 
-/// Each opens two connections, or four to an upstream without HTTP/2.
+/// Each opens one connection, or four to an upstream without HTTP/2.
 const STARTING_AT_ONCE: usize = 16;
 
 pub struct Reconciler {

@@ -4,6 +4,7 @@ mod boundary;
 mod error;
 pub mod frames;
 pub mod gzip;
+pub mod http2;
 pub mod json;
 pub mod protobuf;
 pub mod splice;

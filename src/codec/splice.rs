@@ -7,6 +7,8 @@ use bytes::BytesMut;
 
 use super::error::{CodecError, check_held};
 
+const SPARE_ROOM: usize = 4096;
+
 /// Bytes of the body, counted from its start.
 pub type Span = Range<u64>;
 
@@ -80,6 +82,10 @@ impl<'a> Splicer<'a> {
         check_held(old.len() + new.len())?;
         self.backlog.bytes.drain(..old.start);
         self.backlog.bytes.extend_from_slice(&self.chunk[new]);
+        // One long block must not leave its room behind for as long as the document stays open.
+        if self.backlog.bytes.capacity() > SPARE_ROOM + 4 * self.backlog.bytes.len() {
+            self.backlog.bytes.shrink_to_fit();
+        }
         self.backlog.start = keep_from;
         Ok(())
     }
@@ -99,5 +105,18 @@ impl<'a> Splicer<'a> {
         let old = |position: u64| (position.min(self.chunk_start) - self.backlog.start) as usize;
         let new = |position: u64| position.saturating_sub(self.chunk_start) as usize;
         (old(span.start)..old(span.end), new(span.start)..new(span.end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_room_of_a_long_backlog_is_freed_once_it_is_written() {
+        let (mut backlog, mut out) = (Backlog::default(), BytesMut::new());
+        Splicer::new(&mut backlog, &[0; 1 << 20], &mut out).suspend(Some(0)).unwrap();
+        Splicer::new(&mut backlog, &[0; 2], &mut out).suspend(Some((1 << 20) + 1)).unwrap();
+        assert!(out.len() == (1 << 20) + 1 && backlog.bytes.capacity() < SPARE_ROOM);
     }
 }

@@ -62,7 +62,7 @@ pub struct Authentication {
     pub client_ca_file: Option<PathBuf>,
     pub key_files: Vec<PathBuf>,
     pub issuers: Vec<String>,
-    /// Empty means the issuers.
+    /// Empty means those that the upstream accepts.
     pub audiences: Vec<String>,
     /// Accepted in addition, one for each cluster domain.
     pub domain_audiences: Vec<String>,

@@ -93,7 +93,7 @@ pub struct ClusterOptions {
     #[serde(deserialize_with = "one_or_many")]
     pub service_account_issuer: Vec<String>,
 
-    /// Accepted audiences [default: the issuers]
+    /// Accepted audiences [default: those that the upstream accepts]
     #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Authentication")]
     #[serde(deserialize_with = "one_or_many")]
     pub api_audiences: Vec<String>,
@@ -119,11 +119,11 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "COUNT", default_value = "20000", help_heading = "Authentication")]
     pub token_cache_size: NonZeroU32,
 
-    /// Most TokenReviews in flight at one apiserver, for unknown and for known tokens each
+    /// Most look-ups, and most reviews of each kind, in flight at one apiserver
     #[arg(long, value_name = "COUNT", default_value = "64", help_heading = "Authentication")]
     pub max_reviews_in_flight: NonZeroU32,
 
-    /// Most TokenReviews of unknown tokens a second at one apiserver
+    /// Most TokenReviews of unknown tokens, and most SubjectAccessReviews, a second at one apiserver
     #[arg(long, value_name = "COUNT", default_value = "100", help_heading = "Authentication")]
     pub max_review_rate: NonZeroU32,
 

@@ -21,18 +21,23 @@ pub enum Level {
     Cluster,
     User,
     Caches,
+    /// The parent of connections that several users share, as an ingress's are.
+    Shared,
     /// The parent of all addresses.
     Unauthenticated,
     Address,
 }
 
 impl Level {
-    /// Alone, a user gets 8/9 of a resource, a cluster's users together 64/65, its caches 1/3, an address 1/9, and all
-    /// addresses together 1/2.
-    fn weight(self) -> usize {
+    /// With weights that add up to W, a caller who is alone gets 64 / (64 + W) of a resource. That is 8/9 for a user, 1/3
+    /// for a cluster's caches and 1/9 for an address. All users of a cluster get 64/65, and all addresses 1/2.
+    fn weight(self, resource: Resource) -> usize {
         match self {
+            // Connections are not refused but evicted, so one address may have filled the memory of them all.
+            Self::Unauthenticated if resource == Resource::Memory => 1,
+            Self::Address if resource == Resource::Memory => 511,
             Self::Process => 0,
-            Self::Cluster => 1,
+            Self::Cluster | Self::Shared => 1,
             Self::User => 7,
             Self::Caches => 127,
             Self::Unauthenticated => 64,
@@ -41,6 +46,7 @@ impl Level {
     }
 }
 
+/// What a cluster, a user or an address uses of each resource.
 pub struct Account {
     pub(super) level: Level,
     pub(super) name: Arc<str>,
@@ -91,7 +97,8 @@ impl Account {
     /// A share is relative to what is `free`, so it is large while nobody else wants the resource, and something is
     /// always left for the next caller (Choudhury and Hahne's dynamic thresholds, 1998).
     pub(super) fn is_within_share(&self, resource: Resource, free: usize) -> bool {
-        let weighted = self.ancestors().map(|account| account.used(resource).saturating_mul(account.level.weight()));
+        let weighted =
+            self.ancestors().map(|account| account.used(resource).saturating_mul(account.level.weight(resource)));
         weighted.fold(0, usize::saturating_add) <= free.saturating_mul(WEIGHT_OF_FREE)
     }
 

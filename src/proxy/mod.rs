@@ -77,7 +77,9 @@ impl Proxy {
         holder: &Arc<Holder>,
         record: &mut Record,
     ) -> Result<Reply, Failure> {
-        if holder.must_take_turns() {
+        // On a shared connection, whose turn it is shows only once the caller is known.
+        let is_shared = holder.is_shared();
+        if !is_shared && holder.must_take_turns() {
             Box::pin(holder.take_turn()).await;
         }
         let (mut head, body) = request.into_parts();
@@ -93,8 +95,11 @@ impl Proxy {
         let admitted = cluster.authenticators.authenticate(credentials, is_public).await?;
         record.admitted(&admitted);
 
-        let account = shares::user(&cluster, &admitted).inspect(|user| peer.holder.move_to(user));
+        let account = shares::user(&cluster, &admitted).inspect(|user| peer.holder.share_with(user, peer.address));
         holder.move_to(&account.unwrap_or_else(|| holder.budget().address(record.client)));
+        if is_shared && holder.must_take_turns() {
+            Box::pin(holder.take_turn()).await;
+        }
         let stream = OpenStream::open(&cluster, &route, &admitted, upgrade.is_some(), holder)?;
         let in_flight = shares::admit(holder, stream.is_some())?;
 

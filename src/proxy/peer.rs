@@ -14,7 +14,7 @@ pub struct Peer {
     pub(super) address_header: Option<HeaderValue>,
     pub(super) server_name: Option<String>,
     pub(super) certificates: Option<PeerCertificates>,
-    /// The connection, which counts for its address until a caller has been authenticated on it.
+    /// The connection, which counts for its address until a user has been authenticated on it.
     pub holder: Arc<Holder>,
 }
 

@@ -22,8 +22,6 @@ pub const SEND_BUFFER: usize = 128 * 1024;
 /// The state of a request until its reply begins, and from then on.
 const REQUEST_MEMORY: usize = 6 * 1024;
 pub const REPLY_MEMORY: usize = 4 * 1024;
-/// The client's window, what is kept for a second attempt, and the upstream's send buffer.
-const UPLOAD_MEMORY: usize = 512 * 1024;
 /// How long a connection with no open request gets to close by itself.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -32,7 +30,7 @@ pub type Stream = Box<TlsStream<TcpStream>>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Admission {
     Served,
-    /// Past `--max-connections`, which every request is told.
+    /// Past `--max-connections`, so every request gets a 429.
     Refused,
 }
 
@@ -102,10 +100,8 @@ impl Connection {
     }
 }
 
-/// An estimate of what a request takes until its reply begins. `length` is that of its body, if that is known.
-pub fn footprint(headers: &HeaderMap, uri: &Uri, length: Option<u64>) -> usize {
+/// An estimate of what a request's head takes until its reply begins. Each attempt at the upstream has a copy.
+pub fn footprint(headers: &HeaderMap, uri: &Uri) -> usize {
     let target = uri.path_and_query().map_or(0, |target| target.as_str().len());
-    // Each attempt at the upstream has a copy.
-    let body = length.map_or(UPLOAD_MEMORY, |length| (length.min(UPLOAD_MEMORY as u64 / 2) * 2) as usize);
-    REQUEST_MEMORY + 2 * (target + headers::footprint(headers)) + body
+    REQUEST_MEMORY + 2 * (target + headers::footprint(headers))
 }

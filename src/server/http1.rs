@@ -43,9 +43,8 @@ pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option
         // Boxed, so that a watch does not keep the memory that it took to open it.
         Box::pin(async move {
             let holder = connection.peer.holder.clone();
-            let mut charge =
-                holder.charge(footprint(request.headers(), request.uri(), request.body().size_hint().exact()));
-            let request = request.map(|body| ClientBody::http1(body, holder.clone()));
+            let mut charge = holder.charge(footprint(request.headers(), request.uri()));
+            let request = request.map(|body| ClientBody::http1(body, &holder));
             let (mut response, kind) = connection.respond(request, &holder).await;
             charge.set(REPLY_MEMORY);
 

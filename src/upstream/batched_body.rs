@@ -21,6 +21,9 @@ const PIECE: usize = 16 * 1024;
 /// A slow list must still be seen to move, or its connection would be closed as idle.
 const LONGEST_HOLD: Duration = Duration::from_millis(100);
 
+/// The body was empty at the last poll and so is not charged, but may fill its window before the next.
+const UNREAD: usize = 1024 * 1024;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flush {
     AtOnce,
@@ -60,6 +63,7 @@ impl Stream for BatchedBody {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { body, transform, input, charge, flush, out, deadline } = self.get_mut();
+        let mut unread = 0;
         let enough = if *flush == Flush::InBatches { BATCH } else { 1 };
         while let Some(source) = body.as_mut().filter(|_| out.len() < enough) {
             let next =
@@ -70,6 +74,7 @@ impl Stream for BatchedBody {
                     return Poll::Pending;
                 }
                 ready!(deadline.get_or_insert_with(|| Box::pin(sleep(LONGEST_HOLD))).as_mut().poll(cx));
+                unread = UNREAD;
                 break;
             };
             let Some(mut chunk) = chunk.transpose()? else {
@@ -90,7 +95,7 @@ impl Stream for BatchedBody {
             }
         }
         *deadline = None;
-        charge.set(input.len());
+        charge.set(input.len() + unread);
         // Taken whole, so that an idle watch holds no buffer.
         Poll::Ready((!out.is_empty()).then(|| Ok(std::mem::take(out).freeze())))
     }

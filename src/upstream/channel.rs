@@ -10,9 +10,10 @@ use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
 use super::dial::Dialer;
+use super::dial::UNBUFFERED;
 use super::error::{AttemptError, UpstreamError};
 use super::http1::{HTTP1_CONNECTION, Http1Pool};
-use super::http2::Http2Pool;
+use super::http2::{Buffers, Http2Pool};
 use super::outbound::{Outbound, Pool};
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
@@ -21,9 +22,10 @@ use crate::error::SetupError;
 use crate::limits::Holder;
 
 const ATTEMPTS: usize = 3;
-/// What a stalled reader of one reply can hold in memory, unless the window has grown.
-const SHORT_WINDOW: usize = 1024 * 1024;
-const WATCH_WINDOW: usize = 128 * 1024;
+/// rustls reads 4 KiB at a time, which without a buffer would make a large list cost hundreds of system calls.
+const SHORT: Buffers = Buffers { stream_window: 1024 * 1024, read: 64 * 1024 };
+const WATCH: Buffers = Buffers { stream_window: 128 * 1024, ..SHORT };
+const OWN: Buffers = Buffers { read: UNBUFFERED, ..SHORT };
 
 pub struct Channel {
     pub dialer: Arc<Dialer>,
@@ -41,6 +43,7 @@ pub struct Channel {
 struct Pools {
     short: Arc<Http2Pool>,
     watch: Arc<Http2Pool>,
+    own: Arc<Http2Pool>,
     dedicated: Http1Pool,
 }
 
@@ -99,17 +102,19 @@ impl Channel {
         holder: Option<&Arc<Holder>>,
     ) -> Result<Response<ResponseBody>, AttemptError> {
         let pools = self.pools.get_or(|| Pools {
-            short: Http2Pool::new(SHORT_WINDOW, self.ping_timeout),
-            watch: Http2Pool::new(WATCH_WINDOW, self.ping_timeout),
+            short: Http2Pool::new(SHORT, self.ping_timeout),
+            watch: Http2Pool::new(WATCH, self.ping_timeout),
+            own: Http2Pool::new(OWN, self.ping_timeout),
             dedicated: Http1Pool::default(),
         });
         let shared = match request.pool {
             Pool::Short => Some(&pools.short),
             Pool::Watch => Some(&pools.watch),
+            Pool::Own => Some(&pools.own),
             Pool::Dedicated | Pool::Upgrade => None,
         };
         if let Some(pool) = shared.filter(|_| !self.lacks_http2.load(Ordering::Relaxed)) {
-            match pool.acquire(&self.dialer).await? {
+            match pool.acquire(&self.dialer, holder).await? {
                 Some(slot) => {
                     let response = slot.send(request, host, body).await.inspect_err(|_| pool.retire_closing())?;
                     return Ok(ResponseBody::http2(response, holder));

@@ -11,16 +11,20 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
 use super::error::BoxError;
-use crate::limits::Holder;
+use crate::limits::{Charge, Holder};
 
 /// More than the apiserver takes in one request.
 const MOST_DISCARDED: usize = 4 * 1024 * 1024;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The client's window, what is kept for a second attempt, and the upstream's send buffer.
+const UPLOAD_MEMORY: usize = 512 * 1024;
+
 pub struct ClientBody {
     /// None once it has ended.
     unread: Option<Source>,
-    pub(super) holder: Arc<Holder>,
+    /// For as long as the upload goes on, which may be well after the reply has begun.
+    pub(super) charge: Charge,
 }
 
 enum Source {
@@ -30,12 +34,19 @@ enum Source {
 }
 
 impl ClientBody {
-    pub fn http1(body: Incoming, holder: Arc<Holder>) -> Self {
-        Self { unread: (!body.is_end_stream()).then_some(Source::Http1(body)), holder }
+    /// The memory that a body of this length, or of an unknown one, may take on its way.
+    pub fn footprint(length: Option<u64>) -> usize {
+        length.map_or(UPLOAD_MEMORY, |length| (length.min(UPLOAD_MEMORY as u64 / 2) * 2) as usize)
     }
 
-    pub fn http2(stream: h2::RecvStream, length: Option<u64>, holder: Arc<Holder>) -> Self {
-        Self { unread: (!stream.is_end_stream()).then_some(Source::Http2(stream, length)), holder }
+    pub fn http1(body: Incoming, holder: &Arc<Holder>) -> Self {
+        let charge = holder.charge(Self::footprint(body.size_hint().exact()));
+        Self { unread: (!body.is_end_stream()).then_some(Source::Http1(body)), charge }
+    }
+
+    pub fn http2(stream: h2::RecvStream, length: Option<u64>, holder: &Arc<Holder>) -> Self {
+        let charge = holder.charge(if stream.is_end_stream() { 0 } else { Self::footprint(length) });
+        Self { unread: (!stream.is_end_stream()).then_some(Source::Http2(stream, length)), charge }
     }
 }
 

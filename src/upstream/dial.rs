@@ -24,10 +24,8 @@ use crate::telemetry::log::describe;
 use crate::tls;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// rustls reads 4 KiB at a time, which would make a large list cost hundreds of system calls.
-const HTTP2_READ_BUFFER: usize = 64 * 1024;
-/// Small enough to be bypassed: these connections are many, and mostly idle.
-const HTTP1_READ_BUFFER: usize = 1;
+/// A read buffer that is small enough to be bypassed, for connections that are many and mostly idle.
+pub const UNBUFFERED: usize = 1;
 
 pub type Stream = Either<TlsStream<BufReader<TcpStream>>, TcpStream>;
 
@@ -86,11 +84,16 @@ impl Dialer {
 
     /// Returns the protocol that the server chose, which is HTTP/1.1 if it lacks the `wanted` one.
     pub async fn dial(&self, wanted: Protocol) -> Result<(Stream, Protocol), UpstreamError> {
-        self.dial_within(CONNECT_TIMEOUT, wanted).await
+        self.dial_with(CONNECT_TIMEOUT, wanted, UNBUFFERED).await
     }
 
-    pub async fn dial_within(&self, limit: Duration, wanted: Protocol) -> Result<(Stream, Protocol), UpstreamError> {
-        match tokio::time::timeout(limit, self.connect(wanted)).await {
+    pub async fn dial_with(
+        &self,
+        limit: Duration,
+        wanted: Protocol,
+        buffer: usize,
+    ) -> Result<(Stream, Protocol), UpstreamError> {
+        match tokio::time::timeout(limit, self.connect(wanted, buffer)).await {
             Ok(connected) => connected.map_err(|cause| self.unreachable(&cause)),
             Err(_) => Err(self.unreachable("timed out")),
         }
@@ -105,13 +108,10 @@ impl Dialer {
         UpstreamError::Unreachable(format!("no connection to {}: {cause}", self.address))
     }
 
-    async fn connect(&self, wanted: Protocol) -> Result<(Stream, Protocol), String> {
+    async fn connect(&self, wanted: Protocol, buffer: usize) -> Result<(Stream, Protocol), String> {
         let tcp = self.connect_tcp().await.map_err(|error| describe(&*error))?;
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), Protocol::Http1)) };
-        let (connector, buffer) = match wanted {
-            Protocol::Http2 => (&tls.either, HTTP2_READ_BUFFER),
-            Protocol::Http1 => (&tls.http1, HTTP1_READ_BUFFER),
-        };
+        let connector = if wanted == Protocol::Http2 { &tls.either } else { &tls.http1 };
         let stream =
             connector.connect(tls.name.clone(), BufReader::with_capacity(buffer, tcp)).await.map_err(explain)?;
         let chosen = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };

@@ -23,6 +23,8 @@ pub enum Pool {
     Short,
     /// HTTP/2, with other watches.
     Watch,
+    /// HTTP/2, for the proxy's own calls and watches. They share one lean connection, since every idle cluster has it.
+    Own,
     /// HTTP/1.1, alone while it lasts: for what may make the apiserver close the connection, or may clog it.
     Dedicated,
     /// A new HTTP/1.1 connection that is never used again.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, USER_AGENT};
-use http::{HeaderValue, Request, Response};
+use http::{HeaderName, HeaderValue, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use kube::client::Body;
@@ -19,6 +19,8 @@ use crate::api::credentials::redact;
 use crate::api::headers::ForwardedHeaders;
 use crate::telemetry::log::describe;
 
+/// Keeps the proxy's own watches and polls from holding a vcluster awake.
+const SLEEP_MODE_IGNORE: HeaderName = HeaderName::from_static("x-sleep-mode-ignore");
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("vestibule/", env!("CARGO_PKG_VERSION")));
 /// For the subcommands, whose kube client holds a reply whole.
 const LARGEST_REPLY: usize = 64 << 20;
@@ -96,16 +98,15 @@ impl Upstream {
 async fn send(upstream: Arc<Upstream>, request: Request<Body>) -> Result<Response<OwnBody>, BoxError> {
     let (mut head, body) = request.into_parts();
     head.headers.insert(USER_AGENT, AGENT);
+    head.headers.insert(SLEEP_MODE_IGNORE, HeaderValue::from_static("true"));
     let path = head.uri.path_and_query().cloned().ok_or("a request without a path")?;
-    let is_watch = path.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
     let body = body.collect().await?.to_bytes();
     let (largest_error, body) = (LARGEST_ERROR + body.len(), RequestBody::whole(body));
     let transport = upstream.transport.share();
     let mut headers = ForwardedHeaders::from(head.headers);
     let channel = transport.authorize(&mut headers).await?;
-    let pool = if is_watch { Pool::Watch } else { Pool::Short };
     let authorization = headers.get(AUTHORIZATION).cloned();
-    let outbound = Outbound { method: head.method, host: None, path, headers, body, pool };
+    let outbound = Outbound { method: head.method, host: None, path, headers, body, pool: Pool::Own };
     let response = channel.send(outbound, None).await?;
     // Nothing is inflated here, so a small reply can't become a large one.
     if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {

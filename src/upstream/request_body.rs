@@ -62,7 +62,7 @@ impl RequestBody {
     /// charged to the request.
     pub async fn gather(&mut self, limit: usize) -> Result<Option<Bytes>, BoxError> {
         let mut gathered = BytesMut::new();
-        let mut charge = self.rest.as_ref().map(|(source, _)| lock(source).client.holder.charge(0));
+        let mut charge = self.rest.as_ref().map(|(source, _)| lock(source).client.charge.holder().charge(0));
         while gathered.len() <= limit {
             let Some(frame) = self.frame().await else {
                 *self = Self::whole(Bytes::from_owner(Gathered(gathered, charge)));

@@ -20,8 +20,6 @@ use crate::limits::{Charge, Holder};
 
 /// A request's own charge covers a reply of this size.
 const NEGLIGIBLE: usize = 4096;
-/// What h2 needs for a frame besides its bytes, which matters for a watch with small events.
-const FRAME_OVERHEAD: usize = 288;
 
 pub struct ResponseBody {
     source: Source,
@@ -59,10 +57,7 @@ impl ResponseBody {
         let Some(charge) = &mut self.charge else { return };
         charge.set(match &mut self.source {
             Source::Http1(_) => HTTP1_CONNECTION + self.remaining.min(READ_BUFFER),
-            Source::Http2(stream, slot) => {
-                let unread = self.remaining.min(slot.note_read(len, stream));
-                unread + if (1..1024).contains(&len) { unread / len.max(64) * FRAME_OVERHEAD } else { 0 }
-            }
+            Source::Http2(stream, slot) => self.remaining.min(slot.note_read(len, stream)),
         });
     }
 

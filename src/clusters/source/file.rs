@@ -8,11 +8,13 @@ use crate::config::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig
 use crate::error::SetupError;
 use crate::files::reload;
 
+type Update = Result<Vec<ClusterConfig>, SetupError>;
+
 pub fn open(
     path: PathBuf,
     process: &ProcessOptions,
     flags: &ClusterOptions,
-) -> Result<(Vec<ClusterConfig>, impl Stream<Item = Result<Vec<ClusterConfig>, SetupError>> + use<>), SetupError> {
+) -> Result<(Vec<ClusterConfig>, impl Stream<Item = Update> + use<>), SetupError> {
     file::check_flags(flags)?;
     let serving = ServingConfig::of_process(process, flags)?;
     reload::watch(move |sources| file::parse(&path, &sources.read("--config", &path)?, &serving))

@@ -40,7 +40,7 @@ impl Budget {
             let is_busy = self.used(Resource::Memory) > limit / 8 || self.process.used(Resource::Streams) > 0;
             sleep(Duration::from_millis(if is_busy { 100 } else { 1000 })).await;
             let unaccounted = heap::allocated().saturating_sub(self.process.used(Resource::Memory));
-            // What very many clusters need for themselves must not lock all clients out.
+            // Capped, so that the overhead of very many clusters still leaves room for clients.
             self.unaccounted.store(unaccounted.min(limit / 4 * 3), Relaxed);
             self.evict_if_full();
         }

@@ -23,6 +23,7 @@ pub struct Budget {
     limits: Amounts,
     process: Arc<Account>,
     unauthenticated: Arc<Account>,
+    shared: Arc<Account>,
     /// All that can be evicted. A list for each thread, so that no request waits for a lock.
     holders: ThreadLocal<Arc<Holders>>,
     sequence: AtomicUsize,
@@ -66,6 +67,7 @@ impl Budget {
         Arc::new(Self {
             limits,
             unauthenticated: Account::new(Level::Unauthenticated, "".into(), Meter::PROCESS, Some(process.clone())),
+            shared: Account::new(Level::Shared, "".into(), Meter::PROCESS, Some(process.clone())),
             process,
             holders: ThreadLocal::new(),
             sequence: 0.into(),
@@ -145,6 +147,27 @@ impl Holder {
             }
             *old = account.clone();
         }
+    }
+
+    /// For a connection on which `user` has been authenticated. It counts for its user until a second one shows up, and
+    /// then for neither, so that no user of an ingress is refused or cut for another's sake.
+    pub fn share_with(&self, user: &Arc<Account>, address: IpAddr) {
+        let current = self.account();
+        if current.level == Level::Address {
+            self.move_to(user);
+        } else if !Arc::ptr_eq(&current, user) && !self.is_shared() {
+            self.move_to(&self.budget.shared.child(Level::User, &address.to_string()));
+        }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        lock(&self.state).0.parent.as_ref().is_some_and(|parent| parent.level == Level::Shared)
+    }
+
+    /// For a connection to the upstream that this request opens, and that all users of its cluster then share.
+    pub fn for_upstream(&self) -> Arc<Self> {
+        let account = self.account();
+        self.budget.holder(account.parent.as_ref().unwrap_or(&account).user("(upstream connections)"))
     }
 
     /// For memory that is in use already, so it can't be refused.

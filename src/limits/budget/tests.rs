@@ -1,3 +1,5 @@
+//! Shares and eviction, as callers see them.
+
 use std::net::Ipv4Addr;
 
 use super::*;
@@ -64,4 +66,26 @@ async fn a_heavier_caller_has_to_make_room_for_a_reservation() {
     assert!(light.reserve(Resource::Protobuf, 100).await.is_ok());
     let too_large = light.reserve(Resource::Protobuf, LIMIT + 1).await.err();
     assert_eq!(too_large, Some(BudgetError::TooLarge(Resource::Protobuf, LIMIT + 1)));
+}
+
+#[test]
+fn a_connection_that_two_users_share_counts_for_neither() {
+    let (budget, blue, green) = setup();
+    let (address, users) = (Ipv4Addr::LOCALHOST.into(), [blue.user("a"), green.user("b")]);
+    let connection = budget.holder(budget.address(address));
+    connection.keep(10);
+    let used_after = |user: usize| {
+        connection.share_with(&users[user], address);
+        users.each_ref().map(|user| user.used(Resource::Memory))
+    };
+    assert_eq!([0, 0, 1, 0].map(used_after), [[10, 0], [10, 0], [0, 0], [0, 0]]);
+}
+
+#[test]
+fn an_address_whose_connections_fill_the_memory_locks_out_no_other() {
+    let (budget, ..) = setup();
+    let [flooder, other] =
+        ["192.0.2.1", "192.0.2.2"].map(|address| budget.holder(budget.address(address.parse().unwrap())));
+    flooder.keep(960_000);
+    assert_eq!([flooder, other].map(|holder| holder.check(Resource::Memory, 1).is_ok()), [false, true]);
 }

@@ -5,13 +5,8 @@
 
 use std::io;
 
+use crate::codec::http2::{CONTINUATION, END_HEADERS, FrameHeader, FrameHeaders, HEADERS};
 use crate::limits::{Charge, Resource};
-
-const PREFACE_LEN: usize = 24;
-const FRAME_HEADER_LEN: usize = 9;
-const HEADERS: u8 = 0x1;
-const CONTINUATION: u8 = 0x9;
-const END_HEADERS: u8 = 0x4;
 
 /// What h2 holds for a field, and the least that a field counts against the limit on a block's size.
 const FIELD_MEMORY: usize = 96;
@@ -20,9 +15,7 @@ const FIELD_SIZE: usize = 32;
 const LARGEST_TRAILERS: usize = 1024;
 
 pub struct HeaderBlocks {
-    header: Vec<u8>,
-    /// Of the preface, or of a frame's payload.
-    to_skip: usize,
+    frames: FrameHeaders,
     newest_stream: u32,
     is_trailers: bool,
     block_len: usize,
@@ -33,10 +26,8 @@ pub struct HeaderBlocks {
 impl HeaderBlocks {
     /// `largest` is h2's limit on a decoded block.
     pub fn new(largest: usize, charge: Charge) -> Self {
-        let header = Vec::with_capacity(FRAME_HEADER_LEN);
         Self {
-            header,
-            to_skip: PREFACE_LEN,
+            frames: FrameHeaders::of_client(),
             newest_stream: 0,
             is_trailers: false,
             block_len: 0,
@@ -47,33 +38,23 @@ impl HeaderBlocks {
 
     /// An error if the connection must end.
     pub fn advance(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            let skipped = self.to_skip.min(bytes.len());
-            self.to_skip -= skipped;
-            let (part, rest) =
-                bytes[skipped..].split_at((FRAME_HEADER_LEN - self.header.len()).min(bytes.len() - skipped));
-            self.header.extend_from_slice(part);
-            bytes = rest;
-            if let [a, b, c, kind, flags, s0, s1, s2, s3] = self.header[..] {
-                self.header.clear();
-                self.to_skip = u32::from_be_bytes([0, a, b, c]) as usize;
-                if matches!(kind, HEADERS | CONTINUATION) {
-                    self.note_frame(kind, flags, u32::from_be_bytes([s0 & 0x7f, s1, s2, s3]))?;
-                }
+        while let Some(frame) = self.frames.next(&mut bytes) {
+            if matches!(frame.kind, HEADERS | CONTINUATION) {
+                self.note_frame(frame)?;
             }
         }
-        if self.to_skip == 0 && self.block_len == 0 {
+        if !self.frames.is_within_payload() && self.block_len == 0 {
             self.charge.set(0);
         }
         Ok(())
     }
 
-    fn note_frame(&mut self, kind: u8, flags: u8, stream: u32) -> io::Result<()> {
+    fn note_frame(&mut self, FrameHeader { len, kind, flags, stream }: FrameHeader) -> io::Result<()> {
         if kind == HEADERS {
             self.is_trailers = stream <= self.newest_stream;
             self.newest_stream = self.newest_stream.max(stream);
         }
-        self.block_len += self.to_skip;
+        self.block_len += len;
         if self.is_trailers && self.block_len > LARGEST_TRAILERS {
             return Err(io::Error::other("a request's trailers are too large"));
         }

@@ -35,8 +35,8 @@ pub fn start(
     place: usize,
 ) {
     let length = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    let bytes =
-        footprint(request.headers(), request.uri(), if request.body().is_end_stream() { Some(0) } else { length });
+    let head_bytes = footprint(request.headers(), request.uri());
+    let bytes = head_bytes + if request.body().is_end_stream() { 0 } else { ClientBody::footprint(length) };
     let budget = &connection.server.budget;
     let holder = budget.holder(connection.peer.holder.account());
     let is_ordinary = bytes <= ORDINARY_REQUEST && place <= ORDINARY_BURST && bytes < budget.free(Resource::Memory);
@@ -48,8 +48,8 @@ pub fn start(
         let _ = responder.send_response(status.into_response().map(drop), true);
         return;
     }
-    let (charge, busy) = (holder.charge(bytes), connection.activity.begin_request());
-    let request = request.map(|body| ClientBody::http2(body, length, holder));
+    let (charge, busy) = (holder.charge(head_bytes), connection.activity.begin_request());
+    let request = request.map(|body| ClientBody::http2(body, length, &holder));
     // Boxed, so that a watch does not keep the memory that it took to open it.
     let head = Box::pin(send_head(connection.clone(), request, responder, charge, busy));
     tokio::spawn(async move {

@@ -6,13 +6,16 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use h2::client::SendRequest;
 use h2::{Ping, PingPong, Reason};
 use tokio::time::{sleep, timeout};
+use tokio_util::io::InspectReader;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::small_frames::SmallFrames;
 use super::window::{self, Window};
-use crate::limits::{Budget, Resource};
+use crate::limits::{Budget, Holder, Resource};
 use crate::upstream::dial::{Dialer, Protocol};
 use crate::upstream::error::UpstreamError;
 use crate::upstream::yielding_reader::YieldingReader;
@@ -26,14 +29,24 @@ const MAX_FRAME_SIZE: u32 = 256 * 1024;
 const MAX_HEADER_SIZE: u32 = 256 * 1024;
 /// What one upload can hold in memory if the upstream is slow.
 const SEND_BUFFER: usize = 128 * 1024;
+/// The buffers of TLS and h2.
+const CONNECTION_MEMORY: usize = 64 * 1024;
 /// As in client-go. An apiserver that has just started is slow, and giving up on it would waste its work.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the apiserver's 90 s, so that it is not the server that closes a connection as a request sets out.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    /// What a stalled reader of one reply can hold in memory, unless the window has grown.
+    pub stream_window: usize,
+    pub read: usize,
+}
+
 pub struct Connection {
     pub sender: SendRequest<Bytes>,
     pub window: Arc<Window>,
+    pub small_frames: SmallFrames,
     pub streams: AtomicUsize,
     stream_limit: AtomicUsize,
     /// Halved at each ping.
@@ -43,19 +56,23 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// None if the server does not speak HTTP/2.
+    /// `holder` is charged for it. None if the server does not speak HTTP/2.
     pub async fn open(
         dialer: &Dialer,
-        window: usize,
+        buffers: Buffers,
         ping_timeout: Duration,
+        holder: Option<Arc<Holder>>,
     ) -> Result<Option<Arc<Self>>, UpstreamError> {
-        let (stream, Protocol::Http2) = dialer.dial_within(HANDSHAKE_TIMEOUT, Protocol::Http2).await? else {
+        let (stream, Protocol::Http2) = dialer.dial_with(HANDSHAKE_TIMEOUT, Protocol::Http2, buffers.read).await?
+        else {
             return Ok(None);
         };
+        let small_frames = SmallFrames::default();
+        let stream = InspectReader::new(stream, small_frames.counter(holder.as_ref().map(|holder| holder.charge(0))));
         let handshake = async {
             let (sender, mut io) = h2::client::Builder::new()
                 .enable_push(false)
-                .initial_window_size(window as u32)
+                .initial_window_size(buffers.stream_window as u32)
                 // Covers every stream's window, so that stalled readers can't starve the others.
                 .initial_connection_window_size((window::LARGEST * MOST_STREAMS) as u32)
                 .data_frame_budget(OVERHEAD_OF_SMALL_FRAMES)
@@ -79,11 +96,13 @@ impl Connection {
             Ok(done) => done.map_err(|error| dialer.unreachable(&format!("HTTP/2 handshake: {error}")))?,
             Err(_) => return Err(dialer.unreachable("the HTTP/2 handshake timed out")),
         };
-        let window = Arc::new(Window::new(window));
+        holder.iter().for_each(|holder| holder.keep(CONNECTION_MEMORY + buffers.read));
+        let window = Arc::new(Window::new(buffers.stream_window));
         let connection = Arc::new(Self {
             stream_limit: stream_limit(&sender).into(),
             sender,
             window: window.clone(),
+            small_frames,
             streams: 0.into(),
             opened_lately: 0.into(),
             retired: false.into(),
@@ -98,6 +117,7 @@ impl Connection {
                     biased;
                     _ = &mut io => break,
                     _ = &mut watchdog => break,
+                    Some(()) = OptionFuture::from(holder.as_ref().map(|holder| holder.evicted())) => break,
                     // This fails while the last size is unconfirmed, and a reader that still wants more asks again.
                     size = window.next_size() => if io.set_initial_window_size(size as u32).is_ok() {
                         window.set(size);
@@ -132,6 +152,9 @@ async fn until_dead_or_idle(connection: Weak<Connection>, mut pings: PingPong, p
         sleep(ping_timeout / 2).await;
         if let Some(connection) = connection.upgrade() {
             connection.stream_limit.store(stream_limit(&connection.sender), Relaxed);
+            if connection.window.unread_streams.load(Relaxed) == 0 {
+                connection.small_frames.reset();
+            }
             let opened = connection.opened_lately.load(Relaxed);
             connection.opened_lately.store(opened.min(MOST_STREAMS) / 2, Relaxed);
             if opened > 0 || connection.streams.load(Relaxed) > 0 {

@@ -4,6 +4,7 @@
 
 mod connection;
 mod slot;
+mod small_frames;
 mod window;
 
 use std::pin::pin;
@@ -15,17 +16,19 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+pub use self::connection::Buffers;
 use self::connection::Connection;
 pub use self::slot::Slot;
 use super::dial::{CONNECT_TIMEOUT, Dialer};
 use super::error::UpstreamError;
+use crate::limits::Holder;
 
 /// kube-apiserver's default limit, by which the connections for a crowd of waiting requests are reckoned.
 const USUAL_STREAMS: usize = 100;
 const MOST_DIALS: usize = 8;
 
 pub struct Http2Pool {
-    stream_window: usize,
+    buffers: Buffers,
     ping_timeout: Duration,
     connections: Mutex<Vec<Arc<Connection>>>,
     /// Each dial holds a clone.
@@ -35,16 +38,20 @@ pub struct Http2Pool {
 }
 
 impl Http2Pool {
-    pub fn new(stream_window: usize, ping_timeout: Duration) -> Arc<Self> {
+    pub fn new(buffers: Buffers, ping_timeout: Duration) -> Arc<Self> {
         let (connections, dials) = Default::default();
-        Arc::new(Self { stream_window, ping_timeout, connections, dials, dialled: watch::Sender::new(Ok(true)) })
+        Arc::new(Self { buffers, ping_timeout, connections, dials, dialled: watch::Sender::new(Ok(true)) })
     }
 
     /// None if the server does not speak HTTP/2.
-    pub async fn acquire(self: &Arc<Self>, dialer: &Arc<Dialer>) -> Result<Option<Slot>, UpstreamError> {
+    pub async fn acquire(
+        self: &Arc<Self>,
+        dialer: &Arc<Dialer>,
+        request: Option<&Arc<Holder>>,
+    ) -> Result<Option<Slot>, UpstreamError> {
         match self.free_slot() {
             Some(slot) => Ok(Some(slot)),
-            None => Box::pin(self.grow(dialer)).await,
+            None => Box::pin(self.grow(dialer, request)).await,
         }
     }
 
@@ -62,13 +69,21 @@ impl Http2Pool {
     }
 
     /// When an apiserver restarts, all its watchers come back together, and one dial after another would be slow.
-    async fn grow(self: &Arc<Self>, dialer: &Arc<Dialer>) -> Result<Option<Slot>, UpstreamError> {
+    async fn grow(
+        self: &Arc<Self>,
+        dialer: &Arc<Dialer>,
+        request: Option<&Arc<Holder>>,
+    ) -> Result<Option<Slot>, UpstreamError> {
         let mut dialled = self.dialled.subscribe();
         loop {
             let needed = self.dialled.receiver_count().div_ceil(USUAL_STREAMS).min(MOST_DIALS);
             if Arc::strong_count(&self.dials) <= needed {
                 // A task of its own, so that a request which is cancelled wastes no handshake.
-                tokio::spawn(self.clone().dial(dialer.clone(), self.dials.clone()));
+                tokio::spawn(self.clone().dial(
+                    dialer.clone(),
+                    self.dials.clone(),
+                    request.map(|request| request.for_upstream()),
+                ));
             }
             let is_late = timeout(CONNECT_TIMEOUT, dialled.changed()).await.is_err();
             if let Some(slot) = self.free_slot() {
@@ -83,8 +98,8 @@ impl Http2Pool {
         }
     }
 
-    async fn dial(self: Arc<Self>, dialer: Arc<Dialer>, counted: Arc<()>) {
-        let mut opening = pin!(Connection::open(&dialer, self.stream_window, self.ping_timeout));
+    async fn dial(self: Arc<Self>, dialer: Arc<Dialer>, counted: Arc<()>, holder: Option<Arc<Holder>>) {
+        let mut opening = pin!(Connection::open(&dialer, self.buffers, self.ping_timeout, holder));
         let prompt = timeout(CONNECT_TIMEOUT, &mut opening).await;
         // A late dial may hang on a server that is gone, so it keeps no other from starting, and fails no request.
         drop(counted);

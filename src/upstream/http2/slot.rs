@@ -42,6 +42,7 @@ impl Slot {
     /// Returns how many bytes may pile up if the reader stops here.
     pub fn note_read(&mut self, len: usize, stream: &mut RecvStream) -> usize {
         self.set_may_have_unread(true);
+        self.connection.small_frames.note_read(len);
         self.read.get_or_insert_with(|| (0, Instant::now())).0 += len;
         let window = self.connection.window.size();
         // What came under a larger window is still there after it has shrunk.

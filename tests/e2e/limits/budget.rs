@@ -1,6 +1,6 @@
 //! Ways to make the proxy hold memory. None takes it past the budget or hurts another caller, and it is given back.
 
-use std::iter::{once, repeat};
+use std::iter::{once, repeat, repeat_n};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -35,7 +35,9 @@ async fn header_blocks_without_a_credential() {
 
 #[tokio::test]
 async fn replies_that_are_not_read() {
-    for path in ["/api/v1/nodes/a?large", "/api/v1/nodes?endless", "/api/v1/nodes?watch=1&endless"] {
+    for path in
+        ["/api/v1/nodes/a?large", "/api/v1/nodes?pausing", "/api/v1/nodes?endless", "/api/v1/nodes?watch=1&endless"]
+    {
         let rig = Rig::start(&[]).await;
         let mut sender = connect(&rig.heavy, 1024).await;
         let mut replies = Vec::new();
@@ -53,6 +55,14 @@ async fn watch_events_that_never_end() {
         let watches = join_all((0..40).map(|_| rig.heavy.get(path).try_stream())).await;
         rig.holds_back(watches).await;
     }
+}
+
+#[tokio::test]
+async fn unread_frames_of_one_byte() {
+    let rig = Rig::start(&[]).await;
+    let mut sender = connect(&rig.heavy, 1024).await;
+    let watches = [(); 3].map(|()| send(&mut sender, &rig.heavy, Request::get("/api/v1/nodes?watch=1&bytewise"), true));
+    rig.holds_back((sender, watches)).await;
 }
 
 #[tokio::test]
@@ -144,7 +154,7 @@ async fn answer<B>(request: Request<B>) -> http::Response<lab::standin::Body> {
     let unfinished = |content_type: &str, start: Bytes, padding: usize| {
         let (feed, body) = channel();
         tokio::spawn(async move {
-            for chunk in once(start).chain(repeat(PADDING).take(padding)) {
+            for chunk in once(start).chain(repeat_n(PADDING, padding)) {
                 feed.send(chunk).await;
             }
             feed.closed().await;
@@ -154,6 +164,16 @@ async fn answer<B>(request: Request<B>) -> http::Response<lab::standin::Body> {
     match request.uri().query().and_then(|query| query.rsplit('&').next()) {
         Some("large") => response(200, JSON, chunks([r#"{"a":[""#.into(), PADDING, r#""]}"#.into()].into_iter())),
         Some("endless") => response(200, JSON, chunks(once(r#"{"a":[""#.into()).chain(repeat(PADDING)))),
+        Some("pausing") => {
+            let (feed, body) = channel();
+            tokio::spawn(async move {
+                feed.send(format!(r#"{{"a":["{}"#, "x".repeat(2048))).await;
+                tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+                while feed.send(PADDING).await {}
+            });
+            response(200, JSON, body)
+        }
+        Some("bytewise") => response(200, JSON, chunks(once(Bytes::from(vec![b' '; 2048])).chain(repeat(" ".into())))),
         Some("unfinished") => unfinished(JSON, r#"{"object":{"metadata":{"name":""#.into(), 4),
         Some("unfinished-protobuf") => unfinished(&format!("{PROTOBUF};stream=watch"), "\x01\0\0\0".into(), 4),
         Some("announced") => unfinished(PROTOBUF, list((8 << 20) - 100), 0),
