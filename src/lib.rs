@@ -10,8 +10,8 @@
 //! | `server` | Accepts, shakes hands and drains; the admin port |
 //! | `proxy` | One request from top to bottom; tunnels; the one place where errors become replies |
 //! | `clusters` | A cluster, the table that picks one, and the sources that say which should exist |
-//! | `authn` | The ordered chain of authenticators, with a folder for each |
 //! | `compat` | The repairs for old clients, with a folder for each |
+//! | `authn` | The ordered chain of authenticators, with a folder for each |
 //! | `upstream` | Connections to an apiserver, and the bodies that travel on them |
 //! | `limits` | Bounds on what peers can make the proxy hold |
 //! | `codec` | Framing and splicing of JSON, protobuf, YAML, gzip and WebSocket |

@@ -10,6 +10,7 @@ use super::caller::Caller;
 use super::forwarded_token::ForwardedToken;
 use super::peer_certificates::PeerCertificates;
 use super::refusal::Refusal;
+use super::token::clock::unix_now;
 use super::token::router::BearerToken;
 use super::unauthenticated::Permit;
 use crate::api::credentials::Token;
@@ -88,7 +89,17 @@ impl Admitted {
         match self {
             Self::Anonymous { .. } => None,
             Self::Identified(caller) => Some(&caller.identity),
-            Self::Forwarded(forwarded) => forwarded.claimed.as_deref(),
+            Self::Forwarded(forwarded) => forwarded.claimed.as_ref().map(|claimed| &claimed.identity),
         }
+    }
+
+    /// Whether the token is past its `warnafter`.
+    pub fn has_stale_token(&self) -> bool {
+        let warn_after = match self {
+            Self::Anonymous { .. } => None,
+            Self::Identified(caller) => caller.warn_after.as_ref(),
+            Self::Forwarded(forwarded) => forwarded.claimed.as_ref().and_then(|claimed| claimed.warn_after.as_ref()),
+        };
+        warn_after.is_some_and(|warn_after| warn_after.has_passed(unix_now()))
     }
 }

@@ -6,16 +6,23 @@ use http::StatusCode;
 
 use super::cache::Cache;
 use super::digest::Digest;
+use super::stale::WarnAfter;
 use super::unauthenticated::Permit;
 use crate::api::credentials::Token;
 use crate::api::identity::Identity;
 
 /// Tokens that the upstream accepted lately, with the identity that each claims.
-pub type AcceptedTokens = Cache<Digest, Option<Arc<Identity>>>;
+pub type AcceptedTokens = Cache<Digest, Option<Arc<Claimed>>>;
+
+/// What a token says of itself.
+pub struct Claimed {
+    pub identity: Identity,
+    pub warn_after: Option<WarnAfter>,
+}
 
 pub struct ForwardedToken {
     pub token: Token,
-    pub(super) claimed: Option<Arc<Identity>>,
+    pub(super) claimed: Option<Arc<Claimed>>,
     pub(super) digest: Digest,
     pub(super) accepted: Arc<AcceptedTokens>,
     /// Only a token that is not yet known needs one.
@@ -32,7 +39,11 @@ impl ForwardedToken {
         if status == StatusCode::UNAUTHORIZED {
             self.accepted.remove(&self.digest);
         } else if !self.was_accepted() && (status.is_success() || status == StatusCode::NOT_FOUND) {
-            self.accepted.insert(self.digest, self.claimed.clone(), self.claimed.as_deref().map_or(0, Identity::size));
+            self.accepted.insert(
+                self.digest,
+                self.claimed.clone(),
+                self.claimed.as_deref().map_or(0, |claimed| claimed.identity.size()),
+            );
         }
     }
 }

@@ -43,3 +43,5 @@ pub use self::caller::{Caller, CallerSource};
 pub use self::chain::Authenticators;
 pub use self::peer_certificates::PeerCertificates;
 pub use self::refusal::{Reason, Refusal};
+pub use self::token::jwt::Jwt;
+pub use self::token::key::{JWKS_PATH, is_signed_by};

@@ -22,6 +22,10 @@ impl WarnAfter {
         Self { time, is_logged: AtomicBool::new(false) }
     }
 
+    pub fn has_passed(&self, now: i64) -> bool {
+        now > self.time
+    }
+
     /// Counts each late use, and logs the first.
     pub fn note_use(&self, identity: &Identity, now: i64, meter: Meter) {
         if now <= self.time {

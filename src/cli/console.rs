@@ -24,3 +24,8 @@ pub fn printed(outcome: io::Result<()>) -> Result<(), SetupError> {
 pub fn tell(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
+
+/// Text from a server, a token or a client must not steer the terminal.
+pub fn harmless(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}

@@ -6,6 +6,7 @@ mod doctor;
 mod files;
 mod inject;
 mod kubeconfig;
+mod report;
 mod variables;
 
 use std::process::ExitCode;
@@ -44,6 +45,8 @@ enum Command {
     Certs(certs::CertsArgs),
     /// Print manifests with the proxy added as a sidecar
     Inject(inject::InjectArgs),
+    /// List the clients of a running proxy that use removed API versions, stale tokens or other repairs
+    Report(report::ReportArgs),
     /// Print a shell's completion script
     Completions { shell: Shell },
     #[command(name = inject::sidecar::HOOK, hide = true)]
@@ -69,6 +72,7 @@ pub fn run() -> ExitCode {
         }
         Command::Doctor(args) => block_on(doctor::run(*args)),
         Command::Kubeconfig(args) => block_on(kubeconfig::run(*args)).map(|()| ExitCode::SUCCESS),
+        Command::Report(args) => block_on(report::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Certs(args) => certs::run(args).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Inject(args) => inject::run(args).map(|()| ExitCode::SUCCESS),

@@ -63,7 +63,7 @@ impl Cluster {
         let first_contact =
             carrier.is_none().then(|| AbortOnDropHandle::new(tokio::spawn(reach(upstream.clone(), meter))));
         Ok(Self {
-            repairs: compat::repairs(&config),
+            repairs: compat::repairs(&config, meter)?,
             config,
             upstream,
             authenticators,

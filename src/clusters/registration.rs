@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::compat::usage::Usage;
 use crate::limits::{Account, Budget, Holder};
 use crate::telemetry::Meter;
 
@@ -13,6 +14,7 @@ pub struct Registration {
     pub account: Arc<Account>,
     /// What the cluster's indexes and caches are charged to.
     pub caches: Arc<Holder>,
+    pub usage: Arc<Usage>,
     /// Ends the cluster's logs and tunnels.
     pub removed: CancellationToken,
 }
@@ -21,7 +23,8 @@ impl Registration {
     pub fn new(name: &str, budget: &Arc<Budget>) -> Self {
         let meter = Meter::new(name);
         let account = budget.cluster(meter);
-        Self { meter, caches: budget.caches(&account), account, removed: CancellationToken::new() }
+        let caches = budget.caches(&account);
+        Self { meter, usage: Usage::new(&caches).into(), caches, account, removed: CancellationToken::new() }
     }
 
     pub fn remove(&self) {

@@ -6,18 +6,27 @@ pub mod pod_priority;
 mod removed_apis;
 mod repair;
 pub mod self_link;
+mod stale_token;
+pub mod usage;
 
 use self::pod_priority::PodPriority;
 use self::removed_apis::RemovedApis;
 pub use self::repair::{Call, Next, Repair, RepairError};
 use self::self_link::SelfLink;
+use self::stale_token::StaleToken;
 use crate::config::ClusterConfig;
+use crate::error::SetupError;
+use crate::telemetry::Meter;
 
 /// A cluster's repairs. The first sees the request first, and the reply last.
-pub fn repairs(config: &ClusterConfig) -> Vec<Box<dyn Repair>> {
-    let mut repairs: Vec<Box<dyn Repair>> = vec![Box::new(SelfLink::new(config.links.clone())), Box::new(RemovedApis)];
+pub fn repairs(config: &ClusterConfig, meter: Meter) -> Result<Vec<Box<dyn Repair>>, SetupError> {
+    let mut repairs: Vec<Box<dyn Repair>> = vec![
+        Box::new(StaleToken::start(config.stale_tokens.as_ref(), meter)?),
+        Box::new(SelfLink::new(config.links.clone())),
+        Box::new(RemovedApis),
+    ];
     if config.repair_pod_priority {
         repairs.push(Box::new(PodPriority));
     }
-    repairs
+    Ok(repairs)
 }

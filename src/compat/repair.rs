@@ -6,6 +6,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::Response;
 
+use super::usage::{Usage, Use};
+use crate::api::credentials::Token;
 use crate::api::identity::Identity;
 use crate::api::route::Route;
 use crate::limits::{BudgetError, Holder};
@@ -28,11 +30,23 @@ pub struct Call<'a> {
     pub route: &'a Route,
     /// For a passed-through token, only what the token claims.
     pub identity: Option<&'a Identity>,
+    /// Only a token that is passed through.
+    pub token: Option<&'a Token>,
+    /// Whether the caller's token is past the time at which it should have been reloaded.
+    pub has_stale_token: bool,
     pub user_agent: &'a str,
     pub client: IpAddr,
     pub meter: Meter,
+    pub usage: &'a Usage,
     /// What a repair holds in memory is charged to this. Gathered request bodies and transforms are already.
     pub holder: &'a Arc<Holder>,
+}
+
+impl Call<'_> {
+    /// For `vestibule report`. Call it only once the upstream has not refused the caller, whose name may be just a claim.
+    pub fn note(&self, used: Use) {
+        self.usage.note(self.identity.map_or("", |identity| &identity.username), self.user_agent, used);
+    }
 }
 
 /// The remaining repairs, and then the upstream. All that is sent through it is sent as the caller.

@@ -11,6 +11,7 @@ use super::clients::LinkPolicy;
 use super::options::{ClusterOptions, IdentityMode};
 use super::pair::PairFiles;
 use super::serving::ServingConfig;
+use super::stale_tokens::StaleTokens;
 use super::units::GoDuration;
 use crate::error::SetupError;
 
@@ -28,6 +29,7 @@ pub struct ClusterConfig {
     pub authentication: Authentication,
     pub links: LinkPolicy,
     pub repair_pod_priority: bool,
+    pub stale_tokens: Option<StaleTokens>,
     /// Whether its settings are keys of the clusters file, and not flags.
     pub is_from_file: bool,
 }
@@ -136,6 +138,7 @@ impl ClusterConfig {
                 never: options.self_link_never.clone(),
             },
             repair_pod_priority: options.repair_pod_priority,
+            stale_tokens: StaleTokens::of(options)?,
             is_from_file: false,
         })
     }

@@ -179,6 +179,10 @@ pub struct ClusterOptions {
     /// Retry a pod create that priority admission refuses, without priority and preemptionPolicy
     #[arg(long, help_heading = "Repairs")]
     pub repair_pod_priority: bool,
+
+    /// The pod's rotating token, sent in place of its earlier ones; for a passthrough sidecar on loopback
+    #[arg(long, value_name = "FILE", help_heading = "Repairs")]
+    pub replace_stale_tokens: Option<PathBuf>,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -210,6 +214,7 @@ impl ClusterOptions {
             &mut self.proxy_client_key_file,
             &mut self.client_ca_file,
             &mut self.host_kubeconfig,
+            &mut self.replace_stale_tokens,
         ];
         single.into_iter().flatten().chain(&mut self.service_account_key_file)
     }

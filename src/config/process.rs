@@ -12,6 +12,7 @@ use super::units::{duration, size, timeout};
 use crate::error::SetupError;
 use crate::telemetry::log::LogOptions;
 
+pub const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:9090";
 const MIB: usize = 1 << 20;
 
 #[derive(Args, Clone, Debug)]
@@ -22,7 +23,7 @@ pub struct ProcessOptions {
     pub listen: SocketAddr,
 
     /// Address of the plain HTTP port for /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9090", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADMIN_ADDRESS, value_parser = address)]
     pub admin_listen: SocketAddr,
 
     /// File that lists several clusters, reloaded when it changes
@@ -129,7 +130,7 @@ fn memory_budget(text: &str) -> Result<usize, &'static str> {
     Some(size(text)?).filter(|&bytes| bytes >= 16 * MIB).ok_or("write at least 16Mi, with its unit, such as 384Mi")
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     const HELP: &str = "write an address and a port, such as 127.0.0.1:8443, [::]:8443 or :8443";
     match text.strip_prefix(':') {
         Some(port) => port.parse().map(|port| (Ipv4Addr::UNSPECIFIED, port).into()).map_err(|_| HELP),

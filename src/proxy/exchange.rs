@@ -64,6 +64,9 @@ impl Exchange {
         let call = Call {
             route,
             identity: admitted.identity(),
+            token: if let OnBehalfOf::Bearer(token) = who { Some(token) } else { None },
+            has_stale_token: admitted.has_stale_token(),
+            usage: &cluster.registration.usage,
             user_agent,
             client: self.client,
             meter: cluster.meter,

@@ -8,6 +8,7 @@ mod handshake;
 mod http1;
 mod http2;
 mod listener;
+pub mod report;
 mod workers;
 
 use std::sync::Arc;

@@ -15,6 +15,7 @@ use crate::config::{Authority, PairFiles, ServingConfig};
 use crate::error::SetupError;
 use crate::files::reload::{Live, Sources};
 use crate::files::staged::{IfPresent, PRIVATE, PUBLIC, Staged};
+use crate::files::state_directory;
 use crate::telemetry::{CertificateRole, Meter};
 
 const LIFETIME: Duration = DAY.saturating_mul(90);
@@ -87,13 +88,8 @@ fn self_issued_authority(directory: Option<&Path>) -> Result<PairFiles, SetupErr
 }
 
 fn self_issued_place(directory: Option<&Path>) -> Result<(PathBuf, PairFiles), SetupError> {
-    let state = || {
-        let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("vestibule"))
-    };
-    let directory = directory.map(PathBuf::from).or_else(state);
-    let directory =
-        directory.ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", NO_PLACE_FIX))?;
+    let directory = state_directory(directory)
+        .ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", NO_PLACE_FIX))?;
     let files = PairFiles { certificate: directory.join("ca.crt"), key: directory.join("ca.key") };
     Ok((directory, files))
 }

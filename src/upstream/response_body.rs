@@ -43,7 +43,10 @@ impl ResponseBody {
     pub(super) fn http2(response: Response<(h2::RecvStream, Slot)>, holder: Option<&Arc<Holder>>) -> Response<Self> {
         let remaining = length(response.headers());
         let charge = holder.filter(|_| remaining > NEGLIGIBLE).map(|holder| holder.charge(0));
-        response.map(|(stream, slot)| Self::new(Source::Http2(stream, slot), remaining, charge))
+        response.map(|(stream, mut slot)| {
+            charge.iter().for_each(|charge| slot.read_by(charge.holder()));
+            Self::new(Source::Http2(stream, slot), remaining, charge)
+        })
     }
 
     fn new(source: Source, remaining: usize, charge: Option<Charge>) -> Self {

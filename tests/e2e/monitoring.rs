@@ -109,6 +109,9 @@ async fn exercised_metrics() -> String {
     assert!(!client.get(&format!("{pods}?watch=true")).stream().await.status.is_success());
     fs::copy(Ca::new("next").cert, client_ca).unwrap();
     wait_until("reload", || async { proxy.metric("vestibule_reloads_total", &[]).await > 0.0 }).await;
+    let mut claims = lab::claims_of(client.token.as_ref().unwrap());
+    claims["kubernetes.io"]["warnafter"] = json!(1);
+    client.with_token(api.cluster.signing_key.sign(&claims)).get("/api").await.expect(200);
     proxy.admin("/metrics").await.expect(200).text()
 }
 

@@ -7,8 +7,9 @@ use futures_util::future::BoxFuture;
 
 use super::authenticator::{Admitted, Authenticator, Credentials, Outcome};
 use super::cache::Cache;
-use super::forwarded_token::{AcceptedTokens, ForwardedToken};
+use super::forwarded_token::{AcceptedTokens, Claimed, ForwardedToken};
 use super::memory::Memory;
+use super::stale::WarnAfter;
 use super::token::claims::Claims;
 use super::token::jwt::Jwt;
 use super::token::router::BearerToken;
@@ -32,7 +33,7 @@ impl Passthrough {
         }
     }
 
-    fn forward(&self, bearer: &BearerToken, claimed: Option<Arc<Identity>>, permit: Option<Permit>) -> Outcome {
+    fn forward(&self, bearer: &BearerToken, claimed: Option<Arc<Claimed>>, permit: Option<Permit>) -> Outcome {
         let (token, digest, accepted) = (bearer.token.clone(), bearer.digest, self.accepted.clone());
         Outcome::Accepted(Admitted::Forwarded(ForwardedToken { token, claimed, digest, accepted, permit }))
     }
@@ -53,18 +54,22 @@ impl Authenticator for Passthrough {
             };
             // The upstream may have accepted it for another request meanwhile.
             match self.cached(credentials) {
-                Outcome::NotMine => self.forward(bearer, claimed_identity(&bearer.token).map(Arc::new), Some(permit)),
+                Outcome::NotMine => self.forward(bearer, claimed(&bearer.token).map(Arc::new), Some(permit)),
                 known => known,
             }
         })
     }
 }
 
-fn claimed_identity(token: &Token) -> Option<Identity> {
+fn claimed(token: &Token) -> Option<Claimed> {
     let jwt = Jwt::parse(token)?;
+    Some(Claimed { identity: claimed_identity(&jwt)?, warn_after: jwt.warn_after().map(WarnAfter::new) })
+}
+
+fn claimed_identity(jwt: &Jwt) -> Option<Identity> {
     if jwt.is_legacy() {
         let claim = |name| jwt.text(&format!("kubernetes.io/serviceaccount/{name}"));
         return Some(Identity::service_account(claim("namespace")?, claim("service-account.name")?));
     }
-    Claims::read(&jwt).ok().map(|claims| claims.identity())
+    Claims::read(jwt).ok().map(|claims| claims.identity())
 }

@@ -18,7 +18,7 @@ use crate::authn::apiserver::{ApiError, Apiserver};
 use crate::error::SetupError;
 use crate::tls::pem::Pem;
 
-const JWKS_PATH: &str = "/openid/v1/jwks";
+pub const JWKS_PATH: &str = "/openid/v1/jwks";
 /// A cluster has one key, or a few during a rotation, of about 500 bytes each.
 const LARGEST_KEY_SET: usize = 128 << 10;
 const MOST_KEYS: usize = 64;
@@ -72,12 +72,20 @@ pub fn candidates<'a>(keys: &'a [Key], signed: &Signed) -> impl Iterator<Item = 
     keys.iter().enumerate().filter(|(_, key)| signed.key_id.as_ref().is_none_or(|id| *id == key.id))
 }
 
+#[derive(Deserialize)]
+struct KeySet {
+    keys: Vec<Box<serde_json::value::RawValue>>,
+}
+
+/// Whether a key of this published set has signed the token.
+pub fn is_signed_by(key_set: &[u8], jwt: &Jwt) -> bool {
+    let published = serde_json::from_slice::<KeySet>(key_set).map(|set| set.keys).unwrap_or_default();
+    let keys: Vec<_> = published.iter().take(MOST_KEYS).filter_map(|key| Key::from_jwk(key.get())).collect();
+    check_signature(&keys, jwt).0 == Signature::Valid
+}
+
 /// The keys that an apiserver publishes. Keys of kinds or sizes that Kubernetes does not sign with are left out.
 pub async fn published(api: &Apiserver) -> Result<Vec<Key>, ApiError> {
-    #[derive(Deserialize)]
-    struct KeySet {
-        keys: Vec<Box<serde_json::value::RawValue>>,
-    }
     let set: KeySet = api.get(JWKS_PATH, "application/jwk-set+json", LARGEST_KEY_SET).await?;
     if set.keys.len() > MOST_KEYS {
         return Err(api.unusable(&format!("get {JWKS_PATH}"), &format!("it publishes more than {MOST_KEYS} keys")));

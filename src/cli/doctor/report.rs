@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::finding::{Check, Finding, Findings, Outcome};
 use crate::api::credentials::{Token, redact};
+use crate::cli::console::harmless;
 use crate::cli::{BAD_SETUP, console};
 use crate::error::SetupError;
 
@@ -129,9 +130,4 @@ impl Report {
     fn with(&self, outcome: Outcome) -> impl Iterator<Item = &Finding> {
         self.lines.iter().map(|line| &line.finding).filter(move |finding| finding.outcome == outcome)
     }
-}
-
-/// Servers and tokens write parts of these texts, and must not steer the terminal.
-fn harmless(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }

@@ -13,6 +13,7 @@ use http::{HeaderValue, Response, StatusCode};
 use tracing::info;
 
 use super::repair::{Call, Next, Repair, RepairError, RepairResult};
+use super::usage::{Need, Use};
 use crate::api::media::Format;
 use crate::telemetry::log::clip;
 use crate::upstream::{Outbound, ReplyBody, RequestBody};
@@ -66,6 +67,7 @@ async fn create(call: &Call<'_>, mut request: Outbound, next: Next<'_>) -> Repai
     let mut response = next.send(second).await?;
     response.headers_mut().append(WARNING, REPAIRED);
     call.meter.pod_priority_repair();
+    call.note(Use::of(Need::PodPriority, "pods without priority and preemptionPolicy"));
     info!(
         cluster = call.meter.cluster(),
         namespace = call.route.resource().and_then(|resource| resource.namespace).map(clip),

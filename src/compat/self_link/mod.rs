@@ -22,11 +22,14 @@ pub use self::links::Links;
 pub use self::rewriter::Rewriter;
 use super::compression::{deflated, inflated};
 use super::repair::{Call, Next, Repair, RepairResult};
+use super::usage::{Need, Use};
 use crate::api::media::{Format, accepts_gzip, rewritable_accept};
 use crate::config::LinkPolicy;
 use crate::telemetry::Meter;
 use crate::telemetry::log::has_room;
 use crate::upstream::{BatchedBody, BodyError, Flush, Outbound, ReplyBody};
+
+const USED: Use = Use::of(Need::SelfLink, "client-go 0.17 or later, if it reads selfLink at all");
 
 pub struct SelfLink {
     policy: LinkPolicy,
@@ -48,8 +51,12 @@ impl Repair for SelfLink {
             let plan = Plan::new(call, &mut request);
             let response = next.send(request).await?;
             match plan {
-                Some(plan) if response.status().is_success() => plan.apply(call, response).await,
+                Some(plan) if response.status().is_success() => {
+                    call.note(USED);
+                    plan.apply(call, response).await
+                }
                 Some(plan) if response.status() == StatusCode::SWITCHING_PROTOCOLS && call.route.is_watch() => {
+                    call.note(USED);
                     call.meter.rewrite("websocket", "rewritten");
                     Ok(response.map(|body| body.upgraded(Rewriter::websocket(plan.links))))
                 }

@@ -90,8 +90,7 @@ impl Budget {
         *not_before = Instant::now() + if freed < wanted / 2 { EVICTION_PAUSE } else { Duration::ZERO };
         for (place, index) in chosen.into_iter().enumerate() {
             let (holder, account) = &holders[index];
-            holder.is_evicted.store(true, Relaxed);
-            holder.waker.wake();
+            holder.evict();
             account.note(resource.label(), "evicted");
             if place == 0 && has_room(account.meter, "evicted") {
                 let (cluster, caller, resource) = (account.meter.cluster(), &*account.name, resource.label());

@@ -126,6 +126,15 @@ impl Budget {
     pub fn free(&self, resource: Resource) -> usize {
         self.limit(resource).saturating_sub(self.used(resource))
     }
+
+    /// Memory that is overdrawn by a little is about to be freed by an eviction, and a light caller need not wait for that.
+    pub fn grantable(&self, resource: Resource) -> usize {
+        let limit = self.limit(resource);
+        match self.free(resource) {
+            free if resource == Resource::Memory && self.used(resource) < limit + limit / 8 => free.max(limit / 64),
+            free => free,
+        }
+    }
 }
 
 impl Holder {
@@ -172,9 +181,13 @@ impl Holder {
 
     /// For memory that is in use already, so it can't be refused.
     pub fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
-        let mut charge = Charge { holder: self.clone(), resource: Resource::Memory, amount: 0 };
+        let mut charge = self.empty_charge(Resource::Memory);
         charge.set(bytes);
         charge
+    }
+
+    pub fn empty_charge(self: &Arc<Self>, resource: Resource) -> Charge {
+        Charge { holder: self.clone(), resource, amount: 0 }
     }
 
     /// Like [`Self::charge`], for as long as the holder lives.
@@ -183,15 +196,20 @@ impl Holder {
     }
 
     pub fn try_charge(self: &Arc<Self>, resource: Resource, amount: usize) -> Result<Charge, BudgetError> {
-        let mut charge = Charge { holder: self.clone(), resource, amount: 0 };
+        let mut charge = self.empty_charge(resource);
         charge.try_set(amount).map(|()| charge)
     }
 
     /// Whether `amount` more fits the budget, and the caller is within its share.
     pub fn check(&self, resource: Resource, amount: usize) -> Result<(), BudgetError> {
-        let free = self.budget.free(resource);
+        let free = self.budget.grantable(resource);
         let fits = amount.max(1) <= free && lock(&self.state).0.is_within_share(resource, free);
         if fits { Ok(()) } else { Err(BudgetError::OverShare(resource)) }
+    }
+
+    pub fn evict(&self) {
+        self.is_evicted.store(true, Relaxed);
+        self.waker.wake();
     }
 
     pub fn is_evicted(&self) -> bool {

@@ -39,7 +39,8 @@ pub fn start(
     let bytes = head_bytes + if request.body().is_end_stream() { 0 } else { ClientBody::footprint(length) };
     let budget = &connection.server.budget;
     let holder = budget.holder(connection.peer.holder.account());
-    let is_ordinary = bytes <= ORDINARY_REQUEST && place <= ORDINARY_BURST && bytes < budget.free(Resource::Memory);
+    let is_ordinary =
+        bytes <= ORDINARY_REQUEST && place <= ORDINARY_BURST && bytes < budget.grantable(Resource::Memory);
     // Refused here, because h2 goes on decoding while a task waits for its first turn.
     if let Some(Err(error)) = (!is_ordinary).then(|| holder.check(Resource::Memory, bytes)) {
         holder.account().note(Resource::Memory.label(), "refused");

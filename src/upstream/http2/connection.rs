@@ -2,13 +2,15 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use h2::client::SendRequest;
 use h2::{Ping, PingPong, Reason};
+use slab::Slab;
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::io::InspectReader;
 use tokio_util::task::AbortOnDropHandle;
@@ -46,7 +48,11 @@ pub struct Buffers {
 pub struct Connection {
     pub sender: SendRequest<Bytes>,
     pub window: Arc<Window>,
-    pub small_frames: SmallFrames,
+    pub small_frames: Arc<SmallFrames>,
+    /// The requests whose replies may stall. They keep the connection's memory alive, so they are evicted with it.
+    pub readers: Mutex<Slab<Arc<Holder>>>,
+    /// Tells the connection's task when that memory is gone.
+    _alive: oneshot::Sender<()>,
     pub streams: AtomicUsize,
     stream_limit: AtomicUsize,
     /// Halved at each ping.
@@ -67,8 +73,8 @@ impl Connection {
         else {
             return Ok(None);
         };
-        let small_frames = SmallFrames::default();
-        let stream = InspectReader::new(stream, small_frames.counter(holder.as_ref().map(|holder| holder.charge(0))));
+        let small_frames = Arc::<SmallFrames>::default();
+        let stream = InspectReader::new(stream, small_frames.clone().counter(holder.clone()));
         let handshake = async {
             let (sender, mut io) = h2::client::Builder::new()
                 .enable_push(false)
@@ -98,11 +104,14 @@ impl Connection {
         };
         holder.iter().for_each(|holder| holder.keep(CONNECTION_MEMORY + buffers.read));
         let window = Arc::new(Window::new(buffers.stream_window));
+        let (_alive, gone) = oneshot::channel();
         let connection = Arc::new(Self {
             stream_limit: stream_limit(&sender).into(),
             sender,
             window: window.clone(),
             small_frames,
+            readers: Mutex::default(),
+            _alive,
             streams: 0.into(),
             opened_lately: 0.into(),
             retired: false.into(),
@@ -112,12 +121,13 @@ impl Connection {
         tokio::spawn(async move {
             let mut watchdog =
                 pin!(AbortOnDropHandle::new(tokio::spawn(until_dead_or_idle(weak.clone(), pings, ping_timeout))));
+            let evicted = || OptionFuture::from(holder.as_ref().map(|holder| holder.evicted()));
             loop {
                 tokio::select! {
                     biased;
                     _ = &mut io => break,
                     _ = &mut watchdog => break,
-                    Some(()) = OptionFuture::from(holder.as_ref().map(|holder| holder.evicted())) => break,
+                    Some(()) = evicted() => break,
                     // This fails while the last size is unconfirmed, and a reader that still wants more asks again.
                     size = window.next_size() => if io.set_initial_window_size(size as u32).is_ok() {
                         window.set(size);
@@ -127,8 +137,17 @@ impl Connection {
             if let Some(connection) = weak.upgrade() {
                 connection.retired.store(true, Relaxed);
             }
+            drop(io);
+            tokio::select! {
+                _ = gone => {}
+                Some(()) = evicted() => weak.upgrade().iter().for_each(|connection| connection.evict_readers()),
+            }
         });
         Ok(Some(connection))
+    }
+
+    fn evict_readers(&self) {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|(_, reader)| reader.evict());
     }
 
     pub fn has_room(&self) -> bool {
@@ -159,7 +178,10 @@ async fn until_dead_or_idle(connection: Weak<Connection>, mut pings: PingPong, p
             connection.opened_lately.store(opened.min(MOST_STREAMS) / 2, Relaxed);
             if opened > 0 || connection.streams.load(Relaxed) > 0 {
                 last_use = Instant::now();
-            } else if connection.retired.fetch_or(last_use.elapsed() > IDLE_TIMEOUT, Relaxed) {
+            } else if connection
+                .retired
+                .fetch_or(last_use.elapsed() > IDLE_TIMEOUT || connection.small_frames.have_been_many(), Relaxed)
+            {
                 // A whole round after retiring, no request can still be on its way in.
                 return;
             }

@@ -2,8 +2,8 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError};
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use http_body::Body;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
-use crate::limits::Budget;
+use crate::limits::{Budget, Holder};
 use crate::upstream::error::{AttemptError, UpstreamError};
 use crate::upstream::outbound::Outbound;
 use crate::upstream::request_body::RequestBody;
@@ -27,6 +27,8 @@ const FAST: Duration = Duration::from_secs(1);
 pub struct Slot {
     connection: Arc<Connection>,
     upload: Option<AbortOnDropHandle<()>>,
+    /// Its place among the connection's readers.
+    reader: Option<usize>,
     may_have_unread: bool,
     /// Bytes that have been read, and since when.
     read: Option<(usize, Instant)>,
@@ -36,7 +38,12 @@ impl Slot {
     pub(super) fn new(connection: &Arc<Connection>) -> Self {
         connection.streams.fetch_add(1, Relaxed);
         connection.opened_lately.fetch_add(1, Relaxed);
-        Self { connection: connection.clone(), upload: None, may_have_unread: false, read: None }
+        Self { connection: connection.clone(), upload: None, reader: None, may_have_unread: false, read: None }
+    }
+
+    pub fn read_by(&mut self, request: &Arc<Holder>) {
+        self.reader =
+            Some(self.connection.readers.lock().unwrap_or_else(PoisonError::into_inner).insert(request.clone()));
     }
 
     /// Returns how many bytes may pile up if the reader stops here.
@@ -119,6 +126,9 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.set_may_have_unread(false);
+        if let Some(reader) = self.reader {
+            self.connection.readers.lock().unwrap_or_else(PoisonError::into_inner).try_remove(reader);
+        }
         self.connection.streams.fetch_sub(1, Relaxed);
     }
 }

@@ -1,0 +1,102 @@
+//! `vestibule report`: which clients of a running proxy still need which repairs.
+
+use std::net::SocketAddr;
+
+use clap::{Args, ValueEnum};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+
+use super::console::{self, harmless, tell};
+use crate::compat::usage::{Need, Report, Row};
+use crate::config::{DEFAULT_ADMIN_ADDRESS, address};
+use crate::error::SetupError;
+use crate::server::report::socket_name;
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// That of the running proxy, which must be in the same pod or on the same machine
+    #[arg(long, env = "VESTIBULE_ADMIN_LISTEN", value_name = "ADDRESS", default_value = DEFAULT_ADMIN_ADDRESS, value_parser = address)]
+    admin_listen: SocketAddr,
+
+    /// Form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+enum Format {
+    Table,
+    Json,
+}
+
+pub async fn run(args: ReportArgs) -> Result<(), SetupError> {
+    let mut report = fetch(args.admin_listen).await?;
+    report.clients.sort_by_cached_key(|row| {
+        (
+            row.cluster.clone(),
+            row.need,
+            row.user.clone(),
+            row.agent.clone(),
+            row.api_version.clone(),
+            row.resource.clone(),
+        )
+    });
+    if let Format::Json = args.output {
+        return console::print(format!("{:#}\n", serde_json::json!(report)).as_bytes());
+    }
+    match report.clients.as_slice() {
+        [] => tell(format_args!("No client has needed a repair since {:.0}.", report.since)),
+        rows => console::print(table(rows).as_bytes())?,
+    }
+    if report.omitted > 0 {
+        tell(format_args!("{} more uses are not listed, because there was no room for their clients.", report.omitted));
+    }
+    Ok(())
+}
+
+async fn fetch(admin: SocketAddr) -> Result<Report, SetupError> {
+    let mut json = Vec::new();
+    let reading = async { UnixStream::connect(socket_name(admin)).await?.read_to_end(&mut json).await };
+    reading.await.map_err(|error| {
+        SetupError::new(
+            format!("no proxy with the admin address {admin} runs here: {error}"),
+            "run this in the proxy's pod with `kubectl exec`, and give it the proxy's --admin-listen",
+        )
+    })?;
+    serde_json::from_slice(&json)
+        .map_err(|_| SetupError::new("the proxy gave no report", "run the proxy's own binary, as its user or as root"))
+}
+
+fn table(rows: &[Row]) -> String {
+    let header = ["CLUSTER", "USER", "AGENT", "NEEDS", "COUNT", "LAST SEEN", "MOVE TO"].map(String::from);
+    let lines: Vec<_> = [header].into_iter().chain(rows.iter().map(cells)).collect();
+    let widths: [_; 7] =
+        std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
+    let line = |cells: &[String; 7]| {
+        let padded: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        format!("{}\n", padded.trim_end())
+    };
+    lines.iter().map(line).collect()
+}
+
+fn cells(row: &Row) -> [String; 7] {
+    let or_none = |text: &str| if text.is_empty() { "<none>".into() } else { harmless(text) };
+    let [version, resource, release] =
+        [&row.api_version, &row.resource, &row.removed_in].map(|part| part.as_deref().unwrap_or_default());
+    let needs = match row.need {
+        Need::RemovedApi => format!("{version} {resource} (removed in {release})"),
+        Need::StaleToken => "a stale token".into(),
+        Need::PodPriority => "pod priority".into(),
+        Need::SelfLink => "selfLink, perhaps".into(),
+    };
+    let last_seen = format!("{:.0}", row.last_seen);
+    [
+        row.cluster.clone(),
+        or_none(&row.user),
+        or_none(&row.agent),
+        needs,
+        row.count.to_string(),
+        last_seen,
+        row.move_to.clone(),
+    ]
+}

@@ -1,0 +1,115 @@
+//! Decides whether a token was this pod's own.
+//!
+//! It must be for the same account, pod and audiences as the current one. Then either the token file has held it, or it
+//! is bound to this pod, older than the current one, and signed by the upstream. The second proof covers a token that
+//! came and went while the sidecar was down.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::history::History;
+use crate::api::credentials::Token;
+use crate::authn::{JWKS_PATH, Jwt, is_signed_by};
+use crate::config::StaleTokens;
+use crate::error::SetupError;
+use crate::files::reload::Live;
+use crate::telemetry::Meter;
+use crate::upstream::kubeconfig::read_token;
+use crate::upstream::{OnBehalfOf, Outbound, ReplyBody, Upstream};
+
+const KEYS_LIFETIME: Duration = Duration::from_secs(5);
+const KEYS_TIMEOUT: Duration = Duration::from_secs(3);
+const LARGEST_KEY_SET: usize = 256 * 1024;
+
+pub struct OwnTokens {
+    current: Live<Token>,
+    history: Arc<History>,
+    /// The upstream's key set, if it could be read, and when that was tried.
+    keys: Mutex<Option<(Option<Bytes>, Instant)>>,
+}
+
+/// What a token is for.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default)]
+struct Subject {
+    iss: Value,
+    sub: Value,
+    aud: Value,
+    #[serde(rename = "kubernetes.io")]
+    bound_to: BoundTo,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default)]
+struct BoundTo {
+    serviceaccount: Value,
+    pod: Value,
+}
+
+#[derive(Deserialize, PartialEq, PartialOrd)]
+struct Issued {
+    iat: f64,
+}
+
+impl OwnTokens {
+    pub fn start(config: &StaleTokens, meter: Meter) -> Result<Self, SetupError> {
+        const FLAG: &str = "--replace-stale-tokens";
+        let history = Arc::new(History::load(config));
+        let (file, seen) = (config.file.clone(), history.clone());
+        let current = Live::start("pod token", meter, move |sources| {
+            let token = Token::new(read_token(sources, FLAG, &file)?.as_bytes());
+            let token =
+                token.map_err(|error| SetupError::new(format!("{FLAG}: {error}"), "name the pod's token file"))?;
+            seen.add(&token);
+            Ok(token)
+        })?;
+        Ok(Self { current, history, keys: Mutex::default() })
+    }
+
+    pub fn is_current(&self, token: &Token) -> bool {
+        aws_lc_rs::constant_time::verify_slices_are_equal(self.current.get().expose(), token.expose()).is_ok()
+    }
+
+    /// The current token, if `token` is an earlier one.
+    pub async fn successor(&self, token: &Token, upstream: &Upstream) -> Option<Token> {
+        let current = Token::clone(&self.current.get());
+        let (old, new) = (Jwt::parse(token), Jwt::parse(&current));
+        let subject = claims::<Subject>(&old);
+        if self.is_current(token) || subject != claims(&new) {
+            return None;
+        }
+        if !self.history.contains(token) {
+            let is_older = claims::<Issued>(&old)? < claims(&new)?;
+            let is_bound_to_pod = subject?.bound_to.pod["uid"].as_str().is_some_and(|uid| !uid.is_empty());
+            if !(is_older && is_bound_to_pod && is_signed_by(&self.keys(&current, upstream).await?, old.as_ref()?)) {
+                return None;
+            }
+            self.history.add(token);
+        }
+        Some(current)
+    }
+
+    /// Every service account may read them.
+    async fn keys(&self, current: &Token, upstream: &Upstream) -> Option<Bytes> {
+        let mut keys = self.keys.lock().await;
+        if keys.as_ref().is_none_or(|(_, read)| read.elapsed() > KEYS_LIFETIME) {
+            let reading = async {
+                let response = upstream.send(Outbound::get(JWKS_PATH), OnBehalfOf::Bearer(current)).await.ok()?;
+                let body = Some(response).filter(|response| response.status().is_success())?.into_body();
+                if let ReplyBody::Whole(set) = body.gather(LARGEST_KEY_SET).await.ok()? { Some(set) } else { None }
+            };
+            *keys = Some((timeout(KEYS_TIMEOUT, reading).await.ok().flatten(), Instant::now()));
+        }
+        keys.as_ref()?.0.clone()
+    }
+}
+
+fn claims<T: for<'de> Deserialize<'de>>(jwt: &Option<Jwt>) -> Option<T> {
+    serde_json::from_slice(&jwt.as_ref()?.payload).ok()
+}
