@@ -101,14 +101,17 @@ impl ReloadLog {
 /// Reads the files that a value is made from, and remembers what they held.
 #[derive(Default)]
 pub struct Sources {
-    files: Vec<(PathBuf, Vec<u8>)>,
+    /// A file that could not be read has no fingerprint.
+    files: Vec<(PathBuf, Option<Vec<u8>>)>,
     renew_at: Option<SystemTime>,
 }
 
 impl Sources {
     /// The file's text, however an editor encoded it. `what` is the flag or key that named the file.
     pub fn read(&mut self, what: &str, path: &Path) -> Result<String, SetupError> {
-        let bytes = std::fs::read(path).map_err(|error| {
+        let bytes = std::fs::read(path);
+        self.files.push((path.into(), bytes.as_deref().ok().map(fingerprint)));
+        let bytes = bytes.map_err(|error| {
             if text::is_content(&path.to_string_lossy()) {
                 return SetupError::new(
                     format!("{what} holds content in place of a file's name"),
@@ -121,7 +124,6 @@ impl Sources {
             };
             SetupError::new(format!("{what} {}: can't be read: {error}", path.display()), fix)
         })?;
-        self.files.push((path.into(), fingerprint(&bytes)));
         text::decode(&bytes).ok_or_else(|| {
             SetupError::new(
                 format!("{what} {}: is not text", path.display()),
@@ -136,10 +138,10 @@ impl Sources {
     }
 
     fn is_outdated(&self) -> bool {
-        let changed = |(path, seen): &(PathBuf, Vec<u8>)| match std::fs::metadata(path) {
+        let changed = |(path, seen): &(PathBuf, Option<Vec<u8>>)| match std::fs::metadata(path) {
             // A pipe, such as the shell's `<(...)`, can be read only once.
             Ok(metadata) if !metadata.is_file() => false,
-            _ => !std::fs::read(path).is_ok_and(|bytes| fingerprint(&bytes) == *seen),
+            _ => std::fs::read(path).as_deref().ok().map(fingerprint) != *seen,
         };
         self.renew_at.is_some_and(|time| time <= SystemTime::now()) || self.files.iter().any(changed)
     }

@@ -1,5 +1,7 @@
 //! Text as people save it.
 
+use std::ffi::OsStr;
+
 pub const BOM: char = '\u{feff}';
 
 /// UTF-8 with or without a byte order mark, or the UTF-16 that PowerShell's `>` writes. The mark is dropped.
@@ -36,6 +38,13 @@ pub fn is_separator(line: &str) -> bool {
 /// A line with nothing, or only a comment.
 pub fn is_blank(line: &str) -> bool {
     line.trim_start().chars().next().is_none_or(|first| first == '#')
+}
+
+/// `word` as a shell must see it, for a command that is printed to be pasted.
+pub fn shell_word(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

@@ -3,12 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CertificateError, ClientConfig};
 use tokio::io::BufReader;
@@ -19,6 +15,7 @@ use tokio_util::either::Either;
 use tower::ServiceExt;
 
 use super::error::{BoxError, UpstreamError};
+use super::forward_proxy;
 use crate::error::SetupError;
 use crate::telemetry::log::describe;
 use crate::tls;
@@ -105,7 +102,8 @@ impl Dialer {
     }
 
     pub fn unreachable(&self, cause: &str) -> UpstreamError {
-        UpstreamError::Unreachable(format!("no connection to {}: {cause}", self.address))
+        let proxy = forward_proxy::explain(&self.address, self.proxy.as_ref());
+        UpstreamError::Unreachable(format!("no connection to {}{proxy}: {cause}", self.address))
     }
 
     async fn connect(&self, wanted: Protocol, buffer: usize) -> Result<(Stream, Protocol), String> {
@@ -120,23 +118,10 @@ impl Dialer {
 
     async fn connect_tcp(&self) -> Result<TcpStream, BoxError> {
         let (tcp, address) = (self.tcp.clone(), self.address.clone());
-        let Some(proxy) = &self.proxy else { return Ok(tcp.oneshot(address).await?.into_inner()) };
-        let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')?.0.split_once(':'));
-        let login = login.map(|(user, password)| [user, password].map(|s| percent_decode_str(s).decode_utf8_lossy()));
-        let stream = if proxy.scheme_str() == Some("socks5") {
-            let mut socks = SocksV5::new(proxy.clone(), tcp);
-            if let Some([user, password]) = login {
-                socks = socks.with_auth(user.into(), password.into());
-            }
-            socks.oneshot(address).await?
-        } else {
-            let mut tunnel = Tunnel::new(proxy.clone(), tcp);
-            if let Some(login) = login {
-                tunnel = tunnel.with_auth(format!("Basic {}", STANDARD.encode(login.join(":"))).try_into()?);
-            }
-            tunnel.oneshot(address).await?
-        };
-        Ok(stream.into_inner())
+        match &self.proxy {
+            Some(proxy) => forward_proxy::connect(proxy, tcp, address).await,
+            None => Ok(tcp.oneshot(address).await?.into_inner()),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod client;
 mod client_body;
 mod dial;
 mod error;
+mod forward_proxy;
 mod http1;
 mod http2;
 pub mod kubeconfig;
@@ -15,6 +16,7 @@ mod own_credential;
 mod reply_body;
 mod request_body;
 mod response_body;
+mod server_verifier;
 mod transport;
 mod yielding_reader;
 

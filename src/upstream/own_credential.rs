@@ -8,30 +8,22 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
-use kube::client::{AuthError, ConfigExt};
-use rustls::SignatureScheme;
+use kube::client::ConfigExt;
 use rustls::sign::CertifiedKey;
-use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tower::util::BoxService;
 use tower::{BoxError, Layer, Service, ServiceExt};
 
-use super::kubeconfig::Access;
+use super::kubeconfig::{Access, Authorization, ExecCredential, Plugin};
 use crate::api::credentials::Token;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::tls;
+use crate::tls::pem::Pair;
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
-const SCHEMES: [SignatureScheme; 5] = [
-    SignatureScheme::RSA_PSS_SHA256,
-    SignatureScheme::ECDSA_NISTP256_SHA256,
-    SignatureScheme::ECDSA_NISTP384_SHA384,
-    SignatureScheme::ECDSA_NISTP521_SHA512,
-    SignatureScheme::ED25519,
-];
 
 pub struct OwnCredential {
     pub certificate: Option<Arc<CertifiedKey>>,
@@ -40,74 +32,115 @@ pub struct OwnCredential {
 
 enum Header {
     Fixed(Option<HeaderValue>),
-    Renewed(Arc<Mutex<Renewer>>),
+    Plugin(Arc<Mutex<PluginToken>>),
+    Provider(Arc<Mutex<Provider>>),
 }
 
 /// kube's authentication layer, around a service that answers with the header it was given.
-type Renewer = BoxService<Request<String>, Response<Option<HeaderValue>>, BoxError>;
+type Provider = BoxService<Request<String>, Response<Option<HeaderValue>>, BoxError>;
+
+struct PluginToken {
+    plugin: Arc<Plugin>,
+    token: Token,
+    /// None if it never expires.
+    term: Option<Term>,
+}
+
+#[derive(Clone, Copy)]
+struct Term {
+    renewal: SystemTime,
+    expiry: SystemTime,
+}
 
 impl OwnCredential {
-    /// Runs the exec plugin, if there is one.
+    /// Runs the credential plugin, if there is one.
     pub fn load(sources: &mut Sources, access: &Access) -> Result<Self, SetupError> {
-        let user = &access.kube.auth_info;
-        let mut certificate = access.pair.as_ref().map(tls::pem::Pair::certified).transpose()?;
-        if let Some(token) = &user.token {
-            let token = Token::new(token.expose_secret().as_bytes());
-            let token =
-                token.map_err(|error| SetupError::new(error.to_string(), "write the bare token, on one line"))?;
-            return Ok(Self { certificate, header: Header::Fixed(Some(token.authorization())) });
-        }
-        let header = match access.kube.auth_layer().map_err(|error| plugin_failed(access, &error))? {
-            Some(layer) => {
-                let echo = tower::service_fn(|mut request: Request<String>| {
-                    std::future::ready(Ok::<_, Infallible>(Response::new(request.headers_mut().remove(AUTHORIZATION))))
-                });
-                Header::Renewed(Arc::new(Mutex::new(layer.layer(echo.map_err(BoxError::from)).boxed())))
-            }
-            None => Header::Fixed(None),
+        let header = match &access.authorization {
+            Authorization::None => Header::Fixed(None),
+            Authorization::Token(token) => Header::Fixed(Some(token.authorization())),
+            Authorization::Provider => provider(&access.kube)?,
+            Authorization::Plugin(plugin) => return Self::from_plugin(sources, plugin),
         };
-        if user.exec.is_some() && matches!(header, Header::Fixed(None)) {
-            let config = access.kube.rustls_client_config().map_err(|error| plugin_failed(access, &error))?;
-            certificate = config.client_auth_cert_resolver.resolve(&[], &SCHEMES).or(certificate);
-            if let Some(expiry) = certificate.as_ref().and_then(|key| key.cert.first()).and_then(tls::expiry) {
-                let due = tls::system_time(expiry) - RENEWAL_MARGIN;
-                sources.renew_at(due.max(SystemTime::now() + RENEWAL_MARGIN / 6));
-            }
+        Ok(Self { certificate: access.pair.as_ref().map(Pair::certified).transpose()?, header })
+    }
+
+    fn from_plugin(sources: &mut Sources, plugin: &Arc<Plugin>) -> Result<Self, SetupError> {
+        let ExecCredential { token, pair, expiry } = plugin.run()?;
+        let certificate = pair.as_ref().map(Pair::certified).transpose()?;
+        // A new certificate needs new connections, so it comes with a reload.
+        if let Some(leaf) = certificate.as_ref().and_then(|key| key.cert.first())
+            && let Some(end) = tls::expiry(leaf).map(tls::system_time).into_iter().chain(expiry).min()
+        {
+            sources.renew_at(Term::until(end).renewal.max(SystemTime::now() + RENEWAL_MARGIN / 6));
         }
-        Ok(Self { certificate, header })
+        let term = expiry.map(Term::until);
+        let token = token.map(|token| Arc::new(Mutex::new(PluginToken { plugin: plugin.clone(), token, term })));
+        Ok(Self { certificate, header: token.map_or(Header::Fixed(None), Header::Plugin) })
     }
 
     pub async fn authorization(&self) -> Result<Option<HeaderValue>, String> {
-        match &self.header {
-            Header::Fixed(value) => Ok(value.clone()),
-            Header::Renewed(service) => match Box::pin(timeout(RENEWAL_TIMEOUT, renewed(service.clone()))).await {
-                Ok(Some(value)) => Ok(value),
-                _ => Err("the kubeconfig's credential plugin did not renew the proxy's token".into()),
-            },
+        let renewing = match &self.header {
+            Header::Fixed(value) => return Ok(value.clone()),
+            Header::Plugin(token) => ask_plugin(token.clone()).boxed(),
+            Header::Provider(provider) => ask_provider(provider.clone()).boxed(),
+        };
+        match Box::pin(timeout(RENEWAL_TIMEOUT, renewing)).await {
+            Ok(Some(value)) => Ok(Some(value)),
+            _ => Err("the kubeconfig's credential plugin did not renew the proxy's token".into()),
         }
     }
 }
 
-/// Keeps the lock in a task of its own, so that a plugin which hangs is not started again by each caller who gives up.
-async fn renewed(service: Arc<Mutex<Renewer>>) -> Option<Option<HeaderValue>> {
-    let mut service = service.lock_owned().await;
-    let renewing = async move {
-        // The plugin's error may quote its output, and with it a token.
-        poll_fn(|cx| service.poll_ready(cx).map(Result::ok)).await?;
-        service.call(Request::default()).map(Result::ok).await
-    };
-    Some(tokio::spawn(renewing).await.ok()??.into_body())
+impl Term {
+    /// A plugin may print the same token until that expires, so near the end it is asked after half of what is left.
+    fn until(expiry: SystemTime) -> Self {
+        let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
+        Self { renewal: expiry - RENEWAL_MARGIN.min(left / 2), expiry }
+    }
 }
 
-fn plugin_failed(access: &Access, error: &kube::Error) -> SetupError {
-    let cause = match error {
-        kube::Error::Auth(AuthError::AuthExecStart(error)) => format!("could not be started: {error}"),
-        kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => format!("failed with {}", out.status),
-        _ => "gave no usable credential".into(),
+impl PluginToken {
+    /// None if the plugin fails and the token has expired.
+    fn renew(&mut self, old: Term) -> Option<HeaderValue> {
+        match self.plugin.run() {
+            Ok(ExecCredential { token: Some(token), expiry, .. }) => {
+                (self.token, self.term) = (token, expiry.map(Term::until));
+            }
+            _ if SystemTime::now() < old.expiry => self.term = Some(Term::until(old.expiry)),
+            _ => return None,
+        }
+        Some(self.token.authorization())
+    }
+}
+
+/// The lock goes with the work, so that a plugin which hangs is not started again by each caller who gives up.
+async fn ask_plugin(token: Arc<Mutex<PluginToken>>) -> Option<HeaderValue> {
+    let mut held = token.lock_owned().await;
+    match held.term.filter(|term| term.renewal <= SystemTime::now()) {
+        Some(term) => tokio::task::spawn_blocking(move || held.renew(term)).await.ok()?,
+        None => Some(held.token.authorization()),
+    }
+}
+
+async fn ask_provider(provider: Arc<Mutex<Provider>>) -> Option<HeaderValue> {
+    let mut provider = provider.lock_owned().await;
+    let renewing = async move {
+        // The provider's error may quote a token.
+        poll_fn(|cx| provider.poll_ready(cx).map(Result::ok)).await?;
+        provider.call(Request::default()).map(Result::ok).await
     };
-    let command = access.kube.auth_info.exec.as_ref().and_then(|exec| exec.command.as_deref());
-    SetupError::new(
-        format!("its credential plugin {} {cause}", command.unwrap_or("(auth-provider)")),
-        "make `kubectl get --raw /version` work with this kubeconfig first",
-    )
+    tokio::spawn(renewing).await.ok()??.into_body()
+}
+
+fn provider(kube: &kube::Config) -> Result<Header, SetupError> {
+    let layer = kube.auth_layer().ok().flatten().ok_or_else(|| {
+        SetupError::new(
+            "its auth-provider gave no usable credential",
+            "make `kubectl get --raw /version` work with this kubeconfig first",
+        )
+    })?;
+    let echo = tower::service_fn(|mut request: Request<String>| {
+        std::future::ready(Ok::<_, Infallible>(Response::new(request.headers_mut().remove(AUTHORIZATION))))
+    });
+    Ok(Header::Provider(Arc::new(Mutex::new(ServiceExt::boxed(layer.layer(echo.map_err(BoxError::from)))))))
 }

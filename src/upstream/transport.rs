@@ -9,9 +9,10 @@ use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::channel::Channel;
-use super::error::UpstreamError;
+use super::error::{BoxError, UpstreamError};
 use super::kubeconfig::Access;
 use super::own_credential::OwnCredential;
+use super::server_verifier::ServerVerifier;
 use crate::config::{PairFiles, UpstreamConfig};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
@@ -49,10 +50,7 @@ impl Transport {
         meter: Meter,
     ) -> Result<Self, SetupError> {
         let Access { kube: settings, origin, .. } = access;
-        let mut anonymous = settings.clone();
-        anonymous.auth_info = Default::default();
-        let bare_tls = anonymous
-            .rustls_client_config()
+        let bare_tls = without_certificate(settings)
             .map_err(|error| SetupError::new(error.to_string(), "check its certificate-authority").within(origin))?;
         let channel = |key: Option<&Arc<CertifiedKey>>, role| {
             if let Some(expiry) = key.and_then(|key| key.cert.first()).and_then(tls::expiry) {
@@ -94,6 +92,18 @@ impl Transport {
         }
         Ok(&self.own)
     }
+}
+
+fn without_certificate(settings: &kube::Config) -> Result<ClientConfig, BoxError> {
+    // The verifier below takes over the CAs, of which kube would refuse all if rustls can't use one.
+    let mut anonymous = kube::Config::new(settings.cluster_url.clone());
+    anonymous.root_cert = settings.root_cert.as_ref().map(|_| Vec::new());
+    anonymous.accept_invalid_certs = settings.accept_invalid_certs;
+    let mut tls = anonymous.rustls_client_config()?;
+    if let Some(trusted) = settings.root_cert.as_ref().filter(|_| !settings.accept_invalid_certs) {
+        tls.dangerous().set_certificate_verifier(Arc::new(ServerVerifier::new(trusted)?));
+    }
+    Ok(tls)
 }
 
 fn presenting(mut tls: ClientConfig, key: Option<&Arc<CertifiedKey>>) -> ClientConfig {

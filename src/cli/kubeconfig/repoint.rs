@@ -14,22 +14,21 @@ use crate::cli::files;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::text::without_closing_separators;
-use crate::upstream::kubeconfig::find_context;
+use crate::upstream::kubeconfig::{find_context, invalid_yaml, yaml_options};
 
 /// The parts of a kubeconfig that choose a cluster or may have to change, with their places in the text.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Outline {
     current_context: Option<String>,
-    contexts: Option<Vec<Entry>>,
-    clusters: Option<Vec<Entry>>,
-    users: Option<Vec<Entry>>,
+    contexts: Option<Vec<Option<Entry>>>,
+    clusters: Option<Vec<Option<Entry>>>,
+    users: Option<Vec<Option<Entry>>>,
 }
 
 #[derive(Deserialize)]
 struct Entry {
-    #[serde(default)]
-    name: String,
+    name: Option<String>,
     context: Option<Context>,
     cluster: Option<Places>,
     user: Option<User>,
@@ -37,8 +36,7 @@ struct Entry {
 
 #[derive(Deserialize)]
 struct Context {
-    #[serde(default)]
-    cluster: String,
+    cluster: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -69,7 +67,8 @@ pub fn repoint(
     let from = files::input(from);
     let within = |error: SetupError| error.within(format_args!("--from {}", from.display()));
     let text = Sources::default().read("--from", from)?;
-    let (outline, mut document): (Outline, Value) = (parse(&text).map_err(within)?, parse(&text).map_err(within)?);
+    let invalid = |error| within(invalid_yaml(&error, from));
+    let (outline, mut document): (Outline, Value) = (parse(&text).map_err(invalid)?, parse(&text).map_err(invalid)?);
     let (index, places) = outline.cluster_of(context).map_err(within)?;
     let cluster = format!("/clusters/{index}/cluster");
 
@@ -113,9 +112,10 @@ pub fn repoint(
 impl Outline {
     fn cluster_of(&self, context: Option<&str>) -> Result<(usize, &Places), SetupError> {
         let contexts: Vec<_> =
-            self.contexts.iter().flatten().map(|entry| (entry.name.as_str(), entry.context.as_ref())).collect();
-        let (name, Context { cluster }) = find_context(&contexts, context.or(self.current_context.as_deref()))?;
-        let found = self.clusters.iter().flatten().enumerate().find(|(_, entry)| entry.name == *cluster);
+            entries(&self.contexts).map(|(_, entry)| (entry.name(), entry.context.as_ref())).collect();
+        let name = context.or(self.current_context.as_deref()).unwrap_or_default();
+        let cluster = find_context(&contexts, name)?.cluster.as_deref().unwrap_or_default();
+        let found = entries(&self.clusters).find(|(_, entry)| entry.name() == cluster);
         found.and_then(|(index, entry)| Some((index, entry.cluster.as_ref()?))).ok_or_else(|| {
             SetupError::new(format!("context {name:?} names the cluster {cluster:?}, which is not there"), "add it")
         })
@@ -124,11 +124,11 @@ impl Outline {
     /// The file names that kubectl takes to be relative to the kubeconfig, made independent of where that is saved.
     fn absolute_paths(&self, document: &Value, home: &Path) -> Edits<'_> {
         let mut named = Vec::new();
-        for (index, entry) in self.clusters.iter().flatten().enumerate() {
+        for (index, entry) in entries(&self.clusters) {
             let place = entry.cluster.as_ref().and_then(|cluster| cluster.get("certificate-authority"));
             named.push((format!("/clusters/{index}/cluster"), "certificate-authority", place));
         }
-        for (index, entry) in self.users.iter().flatten().enumerate() {
+        for (index, entry) in entries(&self.users) {
             let (Some(user), mapping) = (&entry.user, format!("/users/{index}/user")) else { continue };
             named.extend([
                 (format!("{mapping}/exec"), "command", user.exec.as_ref().and_then(|exec| exec.get("command"))),
@@ -145,6 +145,17 @@ impl Outline {
         };
         named.into_iter().filter_map(edit).collect()
     }
+}
+
+impl Entry {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+}
+
+/// Each with its index in the list, which may also hold nulls.
+fn entries(list: &Option<Vec<Option<Entry>>>) -> impl Iterator<Item = (usize, &Entry)> {
+    list.iter().flatten().enumerate().filter_map(|(index, entry)| Some((index, entry.as_ref()?)))
 }
 
 /// How a mapping is written, which decides how a key is added to it.
@@ -189,11 +200,6 @@ fn directory_of(file: &Path) -> PathBuf {
     std::path::absolute(file).ok().and_then(|file| Some(file.parent()?.into())).unwrap_or_default()
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, SetupError> {
-    // The parser's own message quotes the file, which holds credentials.
-    serde_saphyr::from_str(without_closing_separators(text)).map_err(|error| {
-        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-        let problem = format!("is not a valid kubeconfig{}", place.unwrap_or_default());
-        SetupError::new(problem, "check it with `kubectl --kubeconfig FILE config view`")
-    })
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    serde_saphyr::from_str_with_options(without_closing_separators(text), yaml_options())
 }

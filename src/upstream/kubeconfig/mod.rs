@@ -1,0 +1,222 @@
+//! Finds an apiserver, and the proxy's credential for it, in a kubeconfig or in the pod.
+//!
+//! Unlike kube's loader, this takes what kubectl takes, notes every file for reloading, and quotes none in an error.
+
+mod merge;
+mod plugin;
+mod schema;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::Uri;
+use kube::config::{AuthInfo, AuthProviderConfig};
+use rustls::pki_types::pem::SectionKind;
+
+pub use self::merge::{files, find_context, invalid_yaml, yaml_options};
+pub use self::plugin::{ExecCredential, Plugin};
+use self::schema::{AuthProvider, Cluster, Text, User};
+use super::forward_proxy;
+use crate::api::credentials::Token;
+use crate::config::{ACCOUNT_DIR, KubeSource, UpstreamConfig};
+use crate::error::SetupError;
+use crate::files::reload::Sources;
+use crate::files::text;
+use crate::tls::pem::{Pair, Pem};
+
+pub struct Access {
+    /// The server, and the way to it.
+    pub kube: kube::Config,
+    pub pair: Option<Pair>,
+    pub authorization: Authorization,
+    /// How errors name where this came from.
+    pub origin: String,
+}
+
+/// Where the proxy's own `Authorization` header comes from.
+pub enum Authorization {
+    None,
+    Token(Token),
+    /// It may give a certificate too, or instead.
+    Plugin(Arc<Plugin>),
+    /// An `auth-provider` or a password, which kube takes from its own settings.
+    Provider,
+}
+
+pub fn load(sources: &mut Sources, config: &UpstreamConfig, with_credential: bool) -> Result<Access, SetupError> {
+    let files = files(&config.source);
+    let (origin, (cluster, user)) = if files.is_empty() {
+        ("the in-cluster configuration".into(), in_cluster(config)?)
+    } else {
+        let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+        let origin = format!("kubeconfig {}", names.join(", "));
+        let chosen = merge::choose(merge::read(sources, &files)?, config.context.as_deref(), with_credential);
+        (origin.clone(), chosen.map_err(|error| error.within(origin))?)
+    };
+    let user = if with_credential { user } else { User::default() };
+    let mut access = resolve(sources, config, &cluster, user, &origin).map_err(|error| error.within(&origin))?;
+    // A pod's variables are meant for the internet, and seldom list the cluster's own Services as exceptions.
+    if access.kube.proxy_url.is_none() && !files.is_empty() && config.url.is_none() {
+        access.kube.proxy_url = forward_proxy::from_environment(&access.kube.cluster_url).and_then(|(_, url)| url.ok());
+    }
+    Ok(access)
+}
+
+fn in_cluster(config: &UpstreamConfig) -> Result<(Cluster, User), SetupError> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let server = match (variable("KUBERNETES_SERVICE_HOST"), variable("KUBERNETES_SERVICE_PORT")) {
+        (Some(host), Some(port)) if host.contains(':') => format!("https://[{host}]:{port}"),
+        (Some(host), Some(port)) => format!("https://{host}:{port}"),
+        _ if config.source == KubeSource::InCluster => {
+            return Err(SetupError::new(
+                "--host-in-cluster is set, but this is no pod: KUBERNETES_SERVICE_HOST is not set",
+                "use --host-kubeconfig",
+            ));
+        }
+        _ => {
+            return Err(SetupError::new(
+                "there is no upstream: KUBECONFIG is not set, ~/.kube/config does not exist, and this is no pod",
+                "name the cluster's kubeconfig with --kubeconfig",
+            ));
+        }
+    };
+    let certificate_authority = Text(format!("{ACCOUNT_DIR}/ca.crt"));
+    let user = User { token_file: Text(format!("{ACCOUNT_DIR}/token")), ..User::default() };
+    Ok((Cluster { server: Text(server), certificate_authority, ..Cluster::default() }, user))
+}
+
+fn resolve(
+    sources: &mut Sources,
+    config: &UpstreamConfig,
+    cluster: &Cluster,
+    user: User,
+    origin: &str,
+) -> Result<Access, SetupError> {
+    let mut kube = kube::Config::new(config.url.clone().map_or_else(|| server_url(&cluster.server.0), Ok)?);
+    kube.proxy_url = cluster.proxy_url.get().map(forward_proxy::parse).transpose().map_err(|error| {
+        SetupError::new(format!("its proxy-url {error}"), "write http://HOST:PORT or socks5://HOST:PORT")
+    })?;
+    kube.tls_server_name = config.server_name.as_deref().or(cluster.tls_server_name.get()).map(String::from);
+    kube.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+    let authority =
+        pem(sources, "certificate-authority", &cluster.certificate_authority_data, &cluster.certificate_authority)?;
+    kube.root_cert = authority.as_ref().map(|authority| trusted(&authority.parsed())).transpose()?;
+
+    if user.impersonate.get().is_some() {
+        return Err(SetupError::new(
+            "its user impersonates another with `as`",
+            "give the proxy a credential of its own",
+        ));
+    }
+    let pair = pair(sources, &user)?;
+    let authorization = if let Some(token) = token(sources, &user)? {
+        Authorization::Token(token)
+    } else if user.auth_provider.is_some() || user.username.get().is_some() {
+        kube.auth_info = AuthInfo {
+            auth_provider: user.auth_provider.map(provider_config),
+            username: Some(user.username.0),
+            password: Some(user.password.0.into()),
+            ..AuthInfo::default()
+        };
+        Authorization::Provider
+    } else if let Some(exec) = user.exec.filter(|_| pair.is_none()) {
+        // kubectl, too, runs a plugin only for a user who has nothing else.
+        let authority = authority.as_ref().map(|authority| authority.text.as_str());
+        Authorization::Plugin(Plugin::new(exec, cluster, authority).into())
+    } else {
+        Authorization::None
+    };
+    Ok(Access { kube, pair, authorization, origin: origin.into() })
+}
+
+/// Like kubectl, passes over the certificates of a bundle that don't parse, as long as one does.
+fn trusted(bundle: &Pem) -> Result<Vec<Vec<u8>>, SetupError> {
+    let certificates = bundle.sections()?.into_iter().filter(|(kind, _)| *kind == SectionKind::Certificate);
+    let usable: Vec<_> =
+        certificates.map(|(_, der)| der).filter(|der| x509_parser::parse_x509_certificate(der).is_ok()).collect();
+    if usable.is_empty() {
+        // It says whether there are none, or only damaged ones.
+        bundle.certificates()?;
+    }
+    Ok(usable)
+}
+
+/// Like kubectl, ignores a key that has no certificate.
+fn pair(sources: &mut Sources, user: &User) -> Result<Option<Pair>, SetupError> {
+    let certificate = pem(sources, "client-certificate", &user.client_certificate_data, &user.client_certificate)?;
+    let Some(certificate) = certificate else { return Ok(None) };
+    let key = pem(sources, "client-key", &user.client_key_data, &user.client_key)?
+        .ok_or_else(|| SetupError::new("its user has a client-certificate but no client-key", "add the key"))?;
+    Ok(Some(Pair { certificate: certificate.parsed(), key: key.parsed() }))
+}
+
+/// As in kubectl, `tokenFile` wins, and `token` stands in while that file is unusable.
+fn token(sources: &mut Sources, user: &User) -> Result<Option<Token>, SetupError> {
+    let inline = Some(user.token.0.trim()).filter(|token| !token.is_empty());
+    let text = match (user.token_file.get().map(|file| read_token(sources, "tokenFile", Path::new(file))), inline) {
+        (Some(Err(_)) | None, Some(token)) => token.into(),
+        (Some(read), _) => read?,
+        (None, None) => return Ok(None),
+    };
+    let token = Token::new(text.as_bytes());
+    token.map(Some).map_err(|error| SetupError::new(error.to_string(), "write the bare token, on one line"))
+}
+
+fn provider_config(AuthProvider { name, config }: AuthProvider) -> AuthProviderConfig {
+    let config = config.into_iter().flatten().filter(|(_, value)| value.get().is_some());
+    let config = config.map(|(key, value)| (key, value.0)).collect();
+    AuthProviderConfig { name: name.0, config, ..AuthProviderConfig::default() }
+}
+
+/// The one line of a token file that is neither blank nor a `#` comment.
+pub fn read_token(sources: &mut Sources, what: &str, path: &Path) -> Result<String, SetupError> {
+    let text = sources.read(what, path)?;
+    let mut lines = text.lines().map(str::trim).filter(|line| !text::is_blank(line));
+    match (lines.next(), lines.next()) {
+        (Some(token), None) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
+        _ => Err(SetupError::new(
+            format!("{what} {}: does not hold exactly one token", path.display()),
+            "write the bare token, on one line",
+        )),
+    }
+}
+
+fn server_url(text: &str) -> Result<Uri, SetupError> {
+    let text = if text.contains("://") { text.into() } else { format!("https://{text}") };
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
+    url.filter(|url| url.host().is_some_and(|host| !host.is_empty()))
+        .ok_or_else(|| SetupError::new("its server is missing or not a usable URL", "write https://HOST:PORT"))
+}
+
+/// What a key or its `-data` twin holds. A plugin gets the CA as it was written.
+struct PemText {
+    origin: String,
+    text: String,
+}
+
+impl PemText {
+    fn parsed(&self) -> Pem {
+        Pem::new(self.origin.clone(), &self.text)
+    }
+}
+
+fn pem(sources: &mut Sources, key: &str, data: &Text, file: &Text) -> Result<Option<PemText>, SetupError> {
+    match (data.get(), file.get()) {
+        (Some(data), _) => {
+            let bytes = STANDARD.decode(data.split_whitespace().collect::<String>()).ok();
+            let text = bytes.and_then(|bytes| text::decode(&bytes)).ok_or_else(|| {
+                SetupError::new(
+                    format!("{key}-data is not PEM text in base64"),
+                    "encode the PEM file with `base64 -w0`",
+                )
+            })?;
+            Ok(Some(PemText { origin: format!("{key}-data"), text }))
+        }
+        (None, Some(file)) => {
+            Ok(Some(PemText { origin: format!("{key} {file}"), text: sources.read(key, Path::new(file))? }))
+        }
+        (None, None) => Ok(None),
+    }
+}
