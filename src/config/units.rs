@@ -13,19 +13,40 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub struct GoDuration(pub Duration);
 
 impl FromStr for GoDuration {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const HELP: &str = "write a duration with units, such as 500ms, 90s or 1m30s";
         // kube takes no text at all for zero, and an empty variable is more likely a mistake.
         let text = Some(text.trim()).filter(|text| text.contains(|c: char| c.is_ascii_digit())).ok_or(HELP)?;
         match text.parse::<kube::core::Duration>() {
-            Ok(duration) if duration.is_negative() => Err(HELP),
+            Ok(duration) if duration.is_negative() => Err(HELP.into()),
             Ok(duration) if Duration::from(duration) <= LONGEST => Ok(Self(duration.into())),
-            Ok(_) | Err(ParseError::Overflow) => Err("write a duration of at most 100 years"),
-            Err(_) => Err(HELP),
+            Ok(_) | Err(ParseError::Overflow) => Err("write a duration of at most 100 years".into()),
+            Err(_) => {
+                Err(in_hours(text).map_or(HELP.into(), |hours| format!("the largest unit is h, so write {hours}")))
+            }
         }
     }
+}
+
+/// A duration with days, weeks or years, such as `30d` or `1d12h30m`, as Go would take it.
+fn in_hours(text: &str) -> Option<String> {
+    let text = text.replace(' ', "").to_lowercase();
+    let (mut hours, mut rest) = (0.0, text.as_str());
+    while let Some((number, tail)) = rest.find(char::is_alphabetic).map(|end| rest.split_at(end)) {
+        let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_alphabetic()).unwrap_or(tail.len()));
+        let scale = match unit {
+            "h" | "hour" | "hours" => 1.0,
+            "d" | "day" | "days" => 24.0,
+            "w" | "week" | "weeks" => 7.0 * 24.0,
+            "y" | "year" | "years" => 365.0 * 24.0,
+            _ => break,
+        };
+        (hours, rest) = (hours + number.parse::<f64>().ok()? * scale, tail);
+    }
+    let spelled = format!("{}h{rest}", (hours * 1000.0).round() / 1000.0);
+    (hours > 0.0 && spelled.parse::<kube::core::Duration>().is_ok()).then_some(spelled)
 }
 
 impl<'de> Deserialize<'de> for GoDuration {
@@ -34,12 +55,14 @@ impl<'de> Deserialize<'de> for GoDuration {
     }
 }
 
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     text.parse().map(|GoDuration(duration)| duration)
 }
 
-pub fn timeout(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or("write a duration above zero, such as 10s")
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "write a duration above zero, such as 10s".into())
 }
 
 /// A size above zero such as `65536`, `64Ki` or `256Mi`.
@@ -73,6 +96,23 @@ mod tests {
             assert!(duration(text).is_err(), "{text}");
         }
         assert!(timeout("0s").is_err());
+    }
+
+    #[test]
+    fn days_weeks_and_years_are_refused_with_their_hours() {
+        for (text, hours) in [
+            ("30d", "720h"),
+            ("30 Days", "720h"),
+            ("2w", "336h"),
+            ("1y", "8760h"),
+            ("0.1d", "2.4h"),
+            ("1d12h30m", "36h30m"),
+        ] {
+            assert_eq!(duration(text), Err(format!("the largest unit is h, so write {hours}")));
+        }
+        for text in ["1d2", "-1d", "1x", "1dé"] {
+            assert!(duration(text).unwrap_err().contains("such as"), "{text}");
+        }
     }
 
     #[test]

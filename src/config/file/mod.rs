@@ -1,5 +1,7 @@
 //! The clusters file of `--config`.
 
+mod blank;
+
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -7,7 +9,8 @@ use clap::{Args, Command};
 use serde::Deserialize;
 use serde_saphyr::UserMessageFormatter;
 
-use super::cluster::ClusterConfig;
+use self::blank::{Outline, place};
+use super::cluster::{ClusterConfig, UpstreamConfig};
 use super::options::ClusterOptions;
 use super::process::ProcessOptions;
 use super::serving::{ServingConfig, certificate_name};
@@ -15,6 +18,8 @@ use crate::error::SetupError;
 use crate::files::text::without_closing_separators;
 
 const API_VERSION: &str = "vestibule/v1";
+/// The keys of a cluster that are no flags.
+const FILE_KEYS: [&str; 3] = ["name", "serverNames", "pathPrefix"];
 /// First segments of the Kubernetes API's own paths, which a prefix must not capture.
 const API_ROOTS: [&str; 10] =
     ["api", "apis", "healthz", "livez", "readyz", "version", "openapi", "openid", "metrics", ".well-known"];
@@ -30,7 +35,7 @@ struct Versioned {
 struct ClustersFile {
     #[serde(rename = "apiVersion")]
     _api_version: Option<String>,
-    clusters: Vec<ClusterOptions>,
+    clusters: Option<Vec<ClusterOptions>>,
 }
 
 /// Refuses flags that a clusters file would silently leave without effect.
@@ -54,8 +59,17 @@ pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
 
 /// Relative file names count from the directory of `path`. `serving` is the process's own certificate.
 pub fn parse(path: &Path, text: &str, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
-    let directory = path.parent().unwrap_or(Path::new(""));
-    clusters(without_closing_separators(text), directory, serving).map_err(|error| error.within(path.display()))
+    entries(path, text).and_then(|entries| clusters(&entries, serving)).map_err(|error| error.within(path.display()))
+}
+
+/// Each cluster's name and upstream, for a command that does not know the flags of the proxy that reads the file.
+pub fn upstreams(path: &Path, text: &str) -> Result<Vec<(String, UpstreamConfig)>, SetupError> {
+    let upstream = |(index, options): (usize, &ClusterOptions)| {
+        let resolved = check_required(options).and_then(|()| ClusterConfig::resolve(options).map_err(with_keys));
+        Ok((options.name.clone(), resolved.map_err(|error| error.within(place(index, &options.name)))?.upstream))
+    };
+    let upstreams = entries(path, text).and_then(|entries| entries.iter().enumerate().map(upstream).collect());
+    upstreams.map_err(|error| error.within(path.display()))
 }
 
 impl ClusterConfig {
@@ -87,7 +101,8 @@ fn keys_and_flags<A: Args>() -> Vec<(String, String)> {
     A::augment_args(Command::new("serve")).get_arguments().filter_map(|flag| flag.get_long().map(spell)).collect()
 }
 
-fn clusters(text: &str, directory: &Path, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
+fn entries(path: &Path, text: &str) -> Result<Vec<ClusterOptions>, SetupError> {
+    let (directory, text) = (path.parent().unwrap_or(Path::new("")), without_closing_separators(text));
     // The version comes first, so that a newer file is not blamed for its keys.
     let version = serde_saphyr::from_str::<Versioned>(text).map_err(|error| yaml_error(error, text))?.api_version;
     if let Some(other) = version.as_ref().filter(|version| *version != API_VERSION) {
@@ -96,33 +111,45 @@ fn clusters(text: &str, directory: &Path, serving: &ServingConfig) -> Result<Vec
             format!("write apiVersion: {API_VERSION}"),
         ));
     }
+    let keys = keys_and_flags::<ClusterOptions>();
+    let is_known = |key: &str| FILE_KEYS.contains(&key) || keys.iter().any(|(known, _)| known == key);
+    serde_saphyr::from_str::<Outline>(text).map_err(|error| yaml_error(error, text))?.check(is_known)?;
     let file = serde_saphyr::from_str::<ClustersFile>(text).map_err(|error| yaml_error(error, text))?;
     if version.is_none() {
         return Err(SetupError::new("apiVersion is missing", format!("begin the file with apiVersion: {API_VERSION}")));
     }
-    if file.clusters.is_empty() {
-        return Err(SetupError::new("clusters is empty", "list at least one cluster"));
-    }
+    // A file that is cut short as it is written must not remove every cluster.
+    let mut entries = file.clusters.ok_or_else(|| {
+        SetupError::new("clusters is blank or missing", "list the clusters, or write clusters: [] for none")
+    })?;
+    entries.iter_mut().flat_map(ClusterOptions::files_mut).for_each(|file| *file = directory.join(&file));
+    Ok(entries)
+}
+
+fn clusters(entries: &[ClusterOptions], serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
     let mut clusters = Vec::<ClusterConfig>::new();
-    for (index, mut options) in file.clusters.into_iter().enumerate() {
-        options.files_mut().for_each(|file| *file = directory.join(&file));
-        let place = if options.name.is_empty() { (index + 1).to_string() } else { format!("{:?}", options.name) };
-        let cluster = cluster(&options, serving).and_then(|new| {
+    for (index, options) in entries.iter().enumerate() {
+        let cluster = cluster(options, serving).and_then(|new| {
             clusters.iter().try_for_each(|earlier| check_apart(earlier, &new))?;
             Ok(new)
         });
-        clusters.push(cluster.map_err(|error| error.within(format_args!("cluster {place}")))?);
+        clusters.push(cluster.map_err(|error| error.within(place(index, &options.name)))?);
     }
     Ok(clusters)
 }
 
-fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<ClusterConfig, SetupError> {
+fn check_required(options: &ClusterOptions) -> Result<(), SetupError> {
     if !is_plain_segment(&options.name) {
         return Err(SetupError::new("name is missing or not valid", "give it a name of letters, digits and -._"));
     }
     if options.kubeconfig.is_none() {
         return Err(SetupError::new("kubeconfig is missing", "name the kubeconfig of this cluster's upstream"));
     }
+    Ok(())
+}
+
+fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<ClusterConfig, SetupError> {
+    check_required(options)?;
     let server_names =
         options.server_names.iter().map(|name| server_name(name, inherited)).collect::<Result<_, _>>()?;
     let serving =
@@ -262,6 +289,34 @@ mod tests {
         let clean = parsed("- {name: a, kubeconfig: a, serverNames: [a.test], selfLinkNever: ['user:b']}").unwrap();
         let other = "- {name: a, kubeconfig: a, serverNames: A.test., selfLinkNever: 'user:b', tlsSan: }\n---\n";
         assert_eq!(parsed(other).unwrap(), clean);
+    }
+
+    #[test]
+    fn a_blank_key_that_would_select_a_default_is_named_with_its_line() {
+        let keys = ["serverNames", "pathPrefix", "identity", "context", "upstreamUrl", "apiAudiences", "anonymousAuth"];
+        for key in keys.into_iter().chain(["hostAudiences", "proxyClientCertFile", "tlsCertFile", "reviewTimeout"]) {
+            for blank in ["", " ~", " null", " ''", " ' '", " # to do"] {
+                let error = parsed(&format!("- name: a\n  {key}:{blank}\n  kubeconfig: a\n")).unwrap_err();
+                assert_eq!(error.problem, format!("/etc/v/clusters.yaml: cluster \"a\": {key} is blank on line 4"));
+            }
+        }
+        assert!(parsed("- {name: a, kubeconfig: a, serverNames: []}").unwrap_err().problem.contains("serverNames is"));
+        assert!(parsed("- {name: a, kubeconfig: a, serverName: }").unwrap_err().problem.contains("unknown key"));
+    }
+
+    #[test]
+    fn a_blank_key_means_none_where_that_is_the_default() {
+        let more = "serverNames: [], apiAudiences: [], clientCaFile: , clusterDomain: , hostKubeconfig: ";
+        assert_eq!(
+            parsed(&format!("- {{name: a, kubeconfig: a, pathPrefix: /a, {more}}}")).unwrap(),
+            parsed("- {name: a, kubeconfig: a, pathPrefix: /a}").unwrap()
+        );
+    }
+
+    #[test]
+    fn only_an_explicit_empty_list_means_no_clusters() {
+        assert_eq!(parsed("  []").unwrap(), []);
+        assert!(parsed("").unwrap_err().fix.contains("clusters: []"));
     }
 
     #[test]
