@@ -45,6 +45,46 @@ async fn an_old_client_gets_links_from_in_cluster_config_alone() {
 }
 
 #[tokio::test]
+async fn openshifts_service_ca_stays_where_its_pods_look_for_it() {
+    let api = virtual_cluster().await;
+    let namespace = admin_namespace(api, "restricted").await;
+    let published = json!({"metadata": {"name": "openshift-service-ca.crt"}, "data": {"service-ca.crt": "the CA"}});
+    api.admin.create(&format!("/api/v1/namespaces/{namespace}/configmaps"), &published).await;
+    let ports = [Port::reserve(), Port::reserve()];
+    let flags = [format!("--port={}", ports[0]), format!("--admin-port={}", ports[1])];
+    let injected = injected(&deployment(template()), &[&flags[0], &flags[1]]).await;
+    let pod = LocalPod::admit(api, &namespace, &injected["spec"]["template"]).await;
+    let _sidecar = pod.start("vestibule").await;
+    assert_eq!(pod.run("old", &["cat", &format!("{ACCOUNT_DIR}/service-ca.crt")]).await, "the CA");
+}
+
+#[tokio::test]
+async fn a_pod_that_fits_a_quota_on_limits_still_fits() {
+    let api = virtual_cluster().await;
+    let path = format!("/api/v1/namespaces/{}", api.namespace().await);
+    let hard = json!({"limits.cpu": "1", "limits.memory": "1Gi", "requests.cpu": "1", "requests.memory": "128Mi"});
+    let quota = json!({"metadata": {"name": "q"}, "spec": {"hard": hard}});
+    let mut quota = api.admin.create(&format!("{path}/resourcequotas"), &quota).await;
+    let unused: Value = hard.as_object().unwrap().keys().map(|key| (key.as_str(), "0")).collect();
+    quota["status"] = json!({"hard": hard, "used": unused});
+    api.admin.put(&format!("{path}/resourcequotas/q/status"), &quota).await.expect(200);
+    let create = |pod: &Value| api.admin.post(&format!("{path}/pods?dryRun=All"), pod);
+    let bare = lab::pod("old", json!({"serviceAccountName": "default"}));
+    lab::wait_until("effect of the quota", || async { create(&bare).await.status == 403 }).await;
+
+    for holder in ["/spec/containers/0", "/spec"] {
+        let mut pod = bare.clone();
+        pod.pointer_mut(holder).unwrap()["resources"] = json!({"limits": {"cpu": "100m", "memory": "64Mi"}});
+        create(&pod).await.expect(201);
+        for flags in [&[][..], &["--classic"]] {
+            create(&injected(&pod, flags).await).await.expect(201);
+        }
+    }
+    let sidecar = &injected(&bare, &[]).await["spec"]["initContainers"][0];
+    assert_eq!(sidecar["resources"]["limits"], json!({"memory": "384Mi"}), "nothing throttles it needlessly");
+}
+
+#[tokio::test]
 async fn every_kind_is_accepted_under_the_restricted_profile() {
     let api = virtual_cluster().await;
     let namespace = node::namespace(api, "restricted").await;

@@ -159,7 +159,11 @@ impl LocalPod {
         }
         let (resource, source) = source.get("secret").map_or(("configmaps", &source["configMap"]), |s| ("secrets", s));
         let name = text(source.get("secretName").unwrap_or(&source["name"]));
-        let data = get(&self.api.admin, &format!("/api/v1/namespaces/{}/{resource}/{name}", self.namespace)).await;
+        let path = format!("/api/v1/namespaces/{}/{resource}/{name}", self.namespace);
+        if source["optional"] == true && self.api.admin.get(&path).await.status == 404 {
+            return Vec::new();
+        }
+        let data = get(&self.api.admin, &path).await;
         let content = |key: &str| {
             let value = data["data"][key].as_str().unwrap_or_else(|| panic!("{resource}/{name} has no key {key}"));
             if resource == "secrets" { STANDARD.decode(value).unwrap() } else { value.into() }

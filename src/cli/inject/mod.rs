@@ -1,5 +1,6 @@
 //! `vestibule inject`: prints manifests with the proxy added as a sidecar.
 
+mod bypass;
 mod document;
 pub mod hook;
 mod manifests;

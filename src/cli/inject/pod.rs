@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::sidecar::{self, MOVED_ACCOUNT_DIR, Sidecar, read_only_mount, variable};
+use super::bypass::bypasses;
+use super::sidecar::{self, MOVED_ACCOUNT_DIR, Resources, Sidecar, read_only_mount, variable};
 use crate::config::ACCOUNT_DIR;
 use crate::error::SetupError;
 
@@ -125,6 +126,7 @@ fn add_sidecar(spec: &mut Value, chosen: &[String], settings: &Settings) -> Resu
         admin_port,
         classic: settings.classic,
         needs_user: spec["securityContext"]["runAsUser"] == 0,
+        resources: resources(spec),
         serve_flags: &settings.serve_flags,
         upstream_env: upstreams.pop().unwrap_or_default(),
         account_mount: account_mounts.into_iter().next().unwrap_or_default(),
@@ -132,6 +134,17 @@ fn add_sidecar(spec: &mut Value, chosen: &[String], settings: &Settings) -> Resu
     let place = if settings.classic { "containers" } else { "initContainers" };
     edit_list(spec, place, |list| list.insert(0, sidecar.container()));
     Ok(())
+}
+
+fn resources(spec: &Value) -> Resources {
+    let is_set = |amounts: &Value| amounts.as_object().is_some_and(|amounts| !amounts.is_empty());
+    if is_set(&spec["resources"]["limits"]) || is_set(&spec["resources"]["requests"]) {
+        Resources::OfPod
+    } else if containers(spec).any(|container| !container["resources"]["limits"]["cpu"].is_null()) {
+        Resources::WithCpuLimit
+    } else {
+        Resources::WithoutCpuLimit
+    }
 }
 
 /// Points the container at the sidecar, and returns the variables that pointed it elsewhere.
@@ -243,15 +256,6 @@ fn check_classic(spec: &Value, chosen: &[String]) -> Result<(), SetupError> {
 
 fn is_sidecar(container: &Value) -> bool {
     name_of(container) == sidecar::NAME && container["lifecycle"]["postStart"]["exec"]["command"][1] == sidecar::HOOK
-}
-
-fn bypasses(container: &Value) -> bool {
-    let words = list(container, "command").chain(list(container, "args")).filter_map(Value::as_str);
-    // Split, because a shell's script is one argument.
-    let flags = words.flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('-'));
-    let mut with_values = flags.filter(|flag| !flag.trim_end_matches(['"', '\'']).ends_with('='));
-    with_values.any(|flag| matches!(flag.trim_start_matches('-').split('=').next(), Some("kubeconfig" | "master")))
-        || list(container, "env").any(|entry| name_of(entry) == "KUBECONFIG" && entry["value"] != "")
 }
 
 fn is_account_mount(mount: &Value) -> bool {

@@ -28,11 +28,22 @@ pub(super) struct Sidecar<'a> {
     pub classic: bool,
     /// The pod runs as root, which the sidecar must not inherit.
     pub needs_user: bool,
+    pub resources: Resources,
     pub serve_flags: &'a [String],
     /// Variables by which the old container chose its apiserver, after those that they refer to.
     pub upstream_env: Vec<Value>,
     /// The volume with the cluster's real CA.
     pub account_mount: Value,
+}
+
+/// The sidecar states what the rest of the pod does, so that the same quotas admit it.
+#[derive(PartialEq)]
+pub(super) enum Resources {
+    WithoutCpuLimit,
+    /// A quota on `limits.cpu` refuses a pod in which any container has none.
+    WithCpuLimit,
+    /// The pod has resources for all its containers, which no container's own may exceed.
+    OfPod,
 }
 
 impl Sidecar<'_> {
@@ -50,7 +61,13 @@ impl Sidecar<'_> {
         container["lifecycle"] = json!({"postStart": {"exec": {"command": [NAME, HOOK]}}});
         container["startupProbe"] = json!({"httpGet": health, "periodSeconds": 1, "failureThreshold": 60});
         container["livenessProbe"] = json!({"httpGet": health, "timeoutSeconds": 5});
-        container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "384Mi"}});
+        if self.resources != Resources::OfPod {
+            container["resources"] =
+                json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "384Mi"}});
+        }
+        if self.resources == Resources::WithCpuLimit {
+            container["resources"]["limits"]["cpu"] = json!("250m");
+        }
         container["securityContext"] = json!({
             "runAsNonRoot": true,
             "allowPrivilegeEscalation": false,
@@ -102,6 +119,12 @@ pub(super) fn token_volume() -> Value {
         {"serviceAccountToken": {"path": "token", "expirationSeconds": 3607}},
         {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
         {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}]}},
+        // OpenShift's admission adds this one. Other clusters have no such ConfigMap.
+        {"configMap": {
+            "name": "openshift-service-ca.crt",
+            "items": [{"key": "service-ca.crt", "path": "service-ca.crt"}],
+            "optional": true,
+        }},
     ]}})
 }
 

@@ -88,6 +88,30 @@ fn lists_are_searched_and_lookalike_kinds_are_not() {
 }
 
 #[test]
+fn a_kind_under_an_older_name_gets_the_sidecar_and_its_current_version_is_named() {
+    let template = json!({"template": {"spec": {"containers": [{"name": "main"}]}}});
+    for (version, kind, advice) in [
+        ("extensions/v1beta1", "Deployment", Some("apps/v1, which needs spec.selector")),
+        ("apps/v1beta2", "DaemonSet", Some("apps/v1, which needs spec.selector")),
+        ("apps/v1alpha1", "PetSet", Some("apps/v1 and kind: StatefulSet, which needs spec.selector")),
+        ("extensions/v1beta1", "Job", Some("batch/v1")),
+        ("batch/v1beta1", "CronJob", Some("batch/v1")),
+        ("batch/v2alpha1", "ScheduledJob", Some("batch/v1 and kind: CronJob")),
+        ("v1", "DeploymentConfig", Some("apps.openshift.io/v1")),
+        ("argoproj.io/v1alpha1", "Rollout", None),
+        ("batch/v1", "Job", None),
+    ] {
+        let is_scheduled = matches!(kind, "CronJob" | "ScheduledJob");
+        let spec = if is_scheduled { json!({"jobTemplate": {"spec": template}}) } else { template.clone() };
+        let input = json!({"apiVersion": version, "kind": kind, "spec": spec}).to_string();
+        let injection = inject(input.as_bytes(), &Settings::default()).unwrap();
+        let report = injection.reports[0].to_string();
+        assert!(injection.reports[0].added_sidecar() && injection.manifests.contains(version), "{report}");
+        assert_eq!(report.split_once("write apiVersion: ").map(|(_, advice)| advice), advice);
+    }
+}
+
+#[test]
 fn a_containers_own_token_and_apiserver_pass_to_the_sidecar() {
     let host = json!({"name": "KUBERNETES_SERVICE_HOST", "value": "api.example.com"});
     let mount = json!({"name": "own", "mountPath": "/run/secrets/kubernetes.io/serviceaccount/"});
