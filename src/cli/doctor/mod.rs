@@ -97,7 +97,10 @@ fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterCon
     process.check()?;
     let (mut clusters, _) = source::open(process, flags)?;
     let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
-    let choose = format!("set --cluster to one of: {names}");
+    let choose = match names.as_str() {
+        "" => "add a cluster to the file".into(),
+        names => format!("set --cluster to one of: {names}"),
+    };
     if let Some(name) = &args.cluster {
         clusters.retain(|cluster| cluster.name == *name);
         if clusters.is_empty() {
@@ -105,15 +108,22 @@ fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterCon
         }
     }
     // A cluster that reviews another's token could replay it, and a manifest is for one cluster too.
-    if clusters.len() > 1 && (args.token_file.is_some() || args.output.is_manifest()) {
-        return Err(SetupError::new("a token or a manifest is for one cluster, and --config has several", choose));
+    if clusters.len() != 1 && (args.token_file.is_some() || args.output.is_manifest()) {
+        let count = if clusters.is_empty() { "none" } else { "several" };
+        return Err(SetupError::new(
+            format!("a token or a manifest is for one cluster, and --config has {count}"),
+            choose,
+        ));
     }
     let token = args.token_file.as_deref().map(files::read_token).transpose()?.map(|text| Token::new(text.as_bytes()));
     let token = token.transpose().map_err(|error| SetupError::new(error.to_string(), "write the bare token"))?;
-    findings.add(Check::Settings.ok(match &process.config {
-        Some(path) => format!("{} is valid, and lists: {names}", path.display()),
-        None => "the flags and variables agree with each other".into(),
-    }));
+    findings.add(match &process.config {
+        Some(path) if clusters.is_empty() => {
+            Check::Settings.warning(format!("{} lists no cluster, so every request gets a 404", path.display()), choose)
+        }
+        Some(path) => Check::Settings.ok(format!("{} is valid, and lists: {names}", path.display())),
+        None => Check::Settings.ok("the flags and variables agree with each other"),
+    });
 
     let sharing = clusters.iter().filter(|cluster| cluster.serving.is_none());
     let wanted = sharing.flat_map(|cluster| names_in_use(cluster, args)).collect();

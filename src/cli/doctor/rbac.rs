@@ -16,6 +16,8 @@ use crate::config::{ClusterConfig, IdentityConfig};
 
 const ACCESS_REVIEW: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const AUTHENTICATION: &str = "authentication.k8s.io";
+const ANY_RESOURCE: &str = "*";
+const ANY_EXTRA: &str = "any other userextras/KEY (a user who has such an extra gets a 403 for every request)";
 /// All that the identity of a service account or a certificate holds besides names.
 const USER_DETAILS: &[&str] = &[
     "uids",
@@ -48,6 +50,8 @@ pub fn at_upstream(config: &ClusterConfig) -> Vec<Rule> {
             Rule::on("", &["impersonate"], &["serviceaccounts"]),
             Rule::on("", &["impersonate"], &["users", "groups"]).essential(admits_users),
             Rule::on(AUTHENTICATION, &["impersonate"], USER_DETAILS),
+            // RBAC has no `userextras/*`, and an OpenID provider or a webhook may give a user any extra.
+            Rule::on(AUTHENTICATION, &["impersonate"], &[ANY_RESOURCE]).essential(false),
             Rule::on("authorization.k8s.io", &["create"], &["subjectaccessreviews"]).essential(false),
         ]);
     }
@@ -104,7 +108,7 @@ impl Rule {
             for group in api_groups.iter().flatten() {
                 for resource in resources.iter().flatten() {
                     if !is_allowed(api, resource_access(verb, group, resource)).await? {
-                        denied.push(format!("{verb} {resource}"));
+                        denied.push(format!("{verb} {}", if resource == ANY_RESOURCE { ANY_EXTRA } else { resource }));
                     }
                 }
             }

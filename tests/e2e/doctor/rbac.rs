@@ -55,6 +55,32 @@ async fn without_self_subject_review_the_user_is_still_named_and_a_front_proxy_g
     Doctor::of(&own).ends_with(1).await.has("rbac", "failure", "impersonate").has("identity", "skipped", "rbac");
 }
 
+#[tokio::test]
+async fn a_proxy_that_cant_pass_on_a_custom_extra_is_warned_of_and_cured() {
+    let api = virtual_cluster().await;
+    let name = unique("proxy");
+    let own = api.client().with_certificate(&api.cluster.ca.client(&name, &[]));
+    let doctor = || Doctor::of(&own);
+    let manifest = output(doctor().flag("-orbac").0, b"").await.stdout;
+    let mut role = serde_saphyr::from_multiple::<serde_json::Value>(&manifest).unwrap().remove(0);
+    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["*"]));
+    api.grant(&name, role["rules"].take()).await;
+
+    let proxy = proxy(api).identity(Identity::Impersonate).flag("--review-timeout=60s");
+    let proxy = proxy.file("--kubeconfig", own.kubeconfig()).start().await;
+    let with_extra = || {
+        let review = proxy.client().with_certificate(&api.cluster.admin).self_review();
+        review.header("impersonate-user", "ann").header("impersonate-extra-example.com%2Fteam", "a")
+    };
+    assert!(with_extra().await.expect_status_object(403).contains("userextras/example.com/team"));
+    doctor().ends_with(0).await.has("rbac", "warning", "any other userextras/KEY");
+
+    apply(doctor().flag("-orbac"), api).await;
+    wait_until("effect of the manifest", || async { with_extra().await.status == 201 }).await;
+    assert_eq!(with_extra().await.user_info().unwrap()["extra"], json!({"example.com/team": ["a"]}));
+    cured(doctor).await;
+}
+
 async fn apply(doctor: Doctor, api: &ApiServer) -> String {
     let manifest = output(doctor.0, b"").await.stdout;
     let applied = api.admin.kubectl().output(&["apply", "-f", "-"], manifest.as_bytes()).await;
