@@ -1,6 +1,8 @@
 //! Wires the parts together, and shuts them down in order.
 
-use std::net::{Ipv4Addr, SocketAddr};
+mod hint;
+
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -30,7 +32,7 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
     let (workers, mut signals) = (Workers::start(options.workers)?, Signals::new()?);
 
     let address = api_port.local_addr().unwrap_or(options.listen);
-    announce(&clusters, address, admin_port.local_addr().unwrap_or(options.admin_listen));
+    announce(&clusters, &options, address, admin_port.local_addr().unwrap_or(options.admin_listen));
     tokio::spawn(server::report::serve(admin_port.local_addr().unwrap_or(options.admin_listen), clusters.clone()));
     tokio::spawn(Admin::new(clusters.clone(), budget.clone(), shutdown.leaving.clone()).run(admin_port));
     let server = Server {
@@ -68,18 +70,17 @@ async fn leave(signals: &mut Signals, shutdown: &Shutdown, options: &ProcessOpti
     }
 }
 
-fn announce(clusters: &Clusters, mut address: SocketAddr, admin: SocketAddr) {
+fn announce(clusters: &Clusters, options: &ProcessOptions, address: SocketAddr, admin: SocketAddr) {
     info!(version = env!("CARGO_PKG_VERSION"), %address, %admin, "listening");
     let Some(ca_file) = &clusters.serving.ca_file else { return };
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
     info!(ca_file = %ca_file.display(), "clients must trust the CA of the issued serving certificate");
-    info!(
-        "connect with: kubectl --server https://{address} --certificate-authority {} \
-         --token \"$(kubectl create token default)\" auth whoami",
-        ca_file.display()
-    );
+    let first = clusters.all().into_iter().find_map(|cluster| {
+        let ca_file = cluster.serving.as_ref().map_or(Some(ca_file), |own| own.ca_file.as_ref())?;
+        Some(hint::connect(&cluster.config, options.config.as_deref(), address, ca_file))
+    });
+    if let Some(command) = first {
+        info!("connect with: {command}");
+    }
 }
 
 struct Signals {

@@ -1,20 +1,18 @@
 //! Asks a cluster for a service account's token.
 
-use std::env;
-use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use kube::api::PostParams;
-use kube::core::Request;
+use kube::core::{Request, Status};
 use serde_json::json;
 
-use super::KubeconfigArgs;
+use super::{KubeconfigArgs, issuer};
 use crate::api::identity::is_dns_subdomain;
 use crate::cli::console::tell;
-use crate::config::{ClusterConfig, ClusterOptions};
+use crate::config::UpstreamConfig;
 use crate::error::SetupError;
 use crate::telemetry::Meter;
 use crate::upstream::{CallError, Role, Upstream};
@@ -39,8 +37,8 @@ impl FromStr for Account {
 
 pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, SetupError> {
     let Account { namespace, name } = account;
-    let upstream =
-        Upstream::start(&ClusterConfig::from_flags(&issuer(args))?.upstream, Role::Reviewer, Meter::PROCESS)?;
+    let issuer = args.issuer.upstream(args.context.as_deref())?;
+    let upstream = Upstream::start(&issuer, Role::Reviewer, Meter::PROCESS)?;
     let failed = |cause: &str, fix: &str| {
         SetupError::new(format!("{} gives no token for {namespace}/{name}: {cause}", upstream.url()), fix)
     };
@@ -58,7 +56,7 @@ pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, S
     let status = match tokio::time::timeout(TIMEOUT, minting.map_err(CallError::from)).await {
         Ok(Ok(minted)) => minted.status.filter(|status| !status.token.is_empty()),
         Ok(Err(CallError::UnexpectedAnswer)) => None,
-        Ok(Err(CallError::Status(refusal))) => return Err(failed(&refusal.message, &fix(refusal.code, account))),
+        Ok(Err(CallError::Status(refusal))) => return Err(failed(&refusal.message, &fix(&refusal, account, &issuer))),
         Ok(Err(CallError::Unanswered(cause))) => return Err(failed(&cause, UNREACHABLE)),
         Err(_) => return Err(failed("it does not answer", UNREACHABLE)),
     };
@@ -67,24 +65,14 @@ pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, S
     Ok(status.token)
 }
 
-/// Without `--kubeconfig`, `serve`'s variables count, so that this works in the proxy's pod. With it none does, or
-/// they would send that kubeconfig's credential to another cluster.
-fn issuer(args: &KubeconfigArgs) -> ClusterOptions {
-    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty() && args.kubeconfig.is_none());
-    ClusterOptions {
-        kubeconfig: args.kubeconfig.clone().or_else(|| variable("VESTIBULE_KUBECONFIG").map(PathBuf::from)),
-        context: args.context.clone().or_else(|| variable("VESTIBULE_CONTEXT")),
-        upstream_url: variable("VESTIBULE_UPSTREAM_URL"),
-        upstream_server_name: variable("VESTIBULE_UPSTREAM_SERVER_NAME"),
-        ..ClusterOptions::default()
-    }
-}
-
-fn fix(code: u16, Account { namespace, name }: &Account) -> String {
-    match code {
+fn fix(refusal: &Status, Account { namespace, name }: &Account, issuer: &UpstreamConfig) -> String {
+    let kubectl = issuer::kubectl(issuer);
+    let lacks_namespace = refusal.details.as_ref().is_some_and(|details| details.kind == "namespaces");
+    match refusal.code {
         401 => "renew the credential in that cluster's kubeconfig".into(),
         403 => format!("use a --kubeconfig whose user may create serviceaccounts/token in {namespace}"),
-        404 => format!("run `kubectl -n {namespace} create serviceaccount {name}`, or name its cluster's --kubeconfig"),
+        404 if lacks_namespace => format!("run `{kubectl} create namespace {namespace}`, or name another cluster"),
+        404 => format!("run `{kubectl} -n {namespace} create serviceaccount {name}`, or name another cluster"),
         400 | 422 => "correct --duration or --audience".into(),
         _ => "try again".into(),
     }

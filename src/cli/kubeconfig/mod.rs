@@ -1,5 +1,6 @@
 //! `vestibule kubeconfig`
 
+mod issuer;
 mod mint;
 mod repoint;
 
@@ -12,6 +13,7 @@ use clap::{ArgGroup, Args};
 use http::Uri;
 use serde_json::{Map, Value, json};
 
+use self::issuer::IssuerArgs;
 use self::mint::Account;
 use super::console::{self, tell};
 use super::files::{self, Destination};
@@ -19,6 +21,7 @@ use crate::config::units;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::staged::PRIVATE;
+use crate::files::text::shell_word;
 use crate::tls::pem::Pem;
 
 #[derive(Args)]
@@ -75,9 +78,8 @@ pub struct KubeconfigArgs {
     #[arg(long, value_name = "KUBECONFIG", help_heading = "Credential, one of")]
     from: Option<PathBuf>,
 
-    /// The account's cluster, virtual or host [default: the upstream that `serve` would use]
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["token_file", "from"], help_heading = "Minting")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    issuer: IssuerArgs,
 
     /// Life of the token, at least 10m
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = units::timeout)]
@@ -102,7 +104,7 @@ pub async fn run(args: KubeconfigArgs) -> Result<(), SetupError> {
     };
     let Some((destination, path)) = destination.zip(output) else { return console::print(text.as_bytes()) };
     destination.write(&text, PRIVATE)?;
-    tell(format_args!("wrote {0}. Try: kubectl --kubeconfig {0} auth whoami", path.display()));
+    tell(format_args!("wrote {}. Try: kubectl --kubeconfig {} auth whoami", path.display(), shell_word(path)));
     Ok(())
 }
 

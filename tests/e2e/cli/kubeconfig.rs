@@ -7,6 +7,7 @@ use lab::{Kubectl, Port, claims_of, host_cluster, scratch_dir, scratch_file, vir
 use serde_json::{Value, json};
 
 use super::{fails, mode, read, succeeds, text, vestibule};
+use crate::clusters::{clusters_file, entry};
 use crate::support::{output, proxy};
 
 pub const WHOAMI: &[&str] = &["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"];
@@ -54,6 +55,39 @@ async fn in_the_proxys_pod_its_variables_say_where_to_mint_and_the_extras_take_e
 }
 
 #[tokio::test]
+async fn with_a_clusters_file_the_token_is_minted_in_the_named_cluster_and_in_no_other() {
+    let (blue, green) = tokio::join!(virtual_cluster(), host_cluster());
+    let name = lab::unique("ci");
+    for api in [blue, green] {
+        api.service_account("default", &name).await;
+    }
+    // The address needs a flag of the proxy's, which this command does not have.
+    let entries = [entry("blue", blue, json!({"serverNames": ["192.0.2.1"]})), entry("green", green, json!({}))];
+    let both = scratch_file("clusters.yaml", clusters_file(&[&entries[0], &entries[1]]));
+    let one = scratch_file("clusters.yaml", clusters_file(&[&entries[1]]));
+    let mint = |file, args: &[&str]| {
+        let mut command = new(&[&["--service-account", &format!("default/{name}")], args].concat());
+        command.env("VESTIBULE_CONFIG", file).env("KUBECONFIG", blue.admin.kubeconfig());
+        command
+    };
+
+    fails(mint(&both, &[]), &["several clusters", "--cluster to one of: blue, green"]).await;
+    fails(mint(&both, &["--cluster=red"]), &[r#"no cluster "red""#, "blue, green"]).await;
+    fails(new(&["--service-account=a/b", "--cluster=blue"]), &["--config"]).await;
+    fails(new(&["--token-file=-", "--cluster=blue"]), &["cannot be used with"]).await;
+    for (command, issuer, other) in [
+        (mint(&both, &["--cluster=green"]), green, blue),
+        (mint(&one, &[]), green, blue),
+        (mint(&one, &["--config", text(&both), "--cluster=blue"]), blue, green),
+        (mint(&one, &["--kubeconfig", text(&blue.admin.kubeconfig())]), blue, green),
+    ] {
+        let token = token_in(&succeeds(command).await.stdout);
+        assert!(issuer.client().with_token(&token).whoami().await.is_ok());
+        assert_eq!(other.client().with_token(&token).whoami().await, Err(401));
+    }
+}
+
+#[tokio::test]
 async fn a_token_that_cant_be_minted_is_explained_and_leaves_no_file() {
     let (api, nowhere) = (virtual_cluster().await, Port::reserve());
     let (namespace, directory) = (api.namespace().await, scratch_dir("out"));
@@ -62,6 +96,7 @@ async fn a_token_that_cant_be_minted_is_explained_and_leaves_no_file() {
     for (issuer, account, duration, cure) in [
         (&api.admin, "absent", "1h", "create serviceaccount absent"),
         (&api.admin, "ci", "1m", "--duration"),
+        (&api.admin, "ci", "30d", "write 720h"),
         (&powerless, "ci", "1h", "may create serviceaccounts/token"),
         (&api.admin.with_port(nowhere.number()), "ci", "1h", "no connection to"),
     ] {

@@ -2,8 +2,10 @@
 
 mod arguments;
 mod certs;
+mod hints;
 mod keys;
 mod kubeconfig;
+mod loading;
 mod manual;
 mod repoint;
 mod saved_files;
