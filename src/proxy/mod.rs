@@ -12,8 +12,9 @@ mod tunnel;
 
 use std::sync::Arc;
 
-use http::header::ACCEPT_ENCODING;
-use http::{HeaderMap, Request};
+use http::header::{ACCEPT_ENCODING, ORIGIN};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, Method, Request};
 use http_body::Body;
 use ipnet::IpNet;
 
@@ -84,16 +85,23 @@ impl Proxy {
         }
         let (mut head, body) = request.into_parts();
         headers::check_size(&head, self.limits.max_header_size)?;
-        let Target { entry, host, path, route } = Target::of(&mut head, peer, &self.clusters)?;
+        let Target { entry, host, mut path, mut route } = Target::of(&mut head, peer, &self.clusters)?;
         record.routed(entry.registration.meter, &route);
         let cluster = entry.cluster().await.map_err(Failure::ClusterNotRunning)?;
 
         let upgrade = Upgrade::asked_by(&mut head, &route);
         let token = self.take_token(&mut head.headers);
         let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
-        let is_public = route.is_public() && upgrade.is_none() && body.is_end_stream();
+        let is_preflight = head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
+        let is_public = (route.is_public() || is_preflight) && upgrade.is_none() && body.is_end_stream();
         let admitted = cluster.authenticators.authenticate(credentials, is_public).await?;
         record.admitted(&admitted);
+        if is_preflight && matches!(admitted, Admitted::Anonymous { .. }) && !cluster.config.authentication.anonymous {
+            // The apiserver answers a CORS preflight alike at every path, but serves the path to an origin that it
+            // does not allow. So a caller without a credential is kept to a public one.
+            path = PathAndQuery::from_static("/version");
+            route = Route::parse(&head.method, &path).map_err(|error| Failure::BadRequest(error.to_string()))?;
+        }
 
         let account = shares::user(&cluster, &admitted).inspect(|user| peer.holder.share_with(user, peer.address));
         holder.move_to(&account.unwrap_or_else(|| holder.budget().address(record.client)));

@@ -76,6 +76,19 @@ fn note_failed_handshake(client: IpAddr, error: &io::Error) {
     }
     Meter::PROCESS.failure("handshake");
     if has_room(Meter::PROCESS, "handshake") {
-        info!(%client, error = error.to_string(), "a TLS handshake failed; does the client use https and trust our CA?");
+        info!(%client, error = error.to_string(), "a TLS handshake failed; {}", likely_cause(error));
+    }
+}
+
+/// rustls is stricter than the apiserver, and its errors don't say in what.
+fn likely_cause(error: &io::Error) -> &'static str {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::PeerIncompatible(_)) => {
+            "the client needs TLS 1.2 or later with ECDHE and AES-GCM or ChaCha20, and may have only CBC"
+        }
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            "the client's certificate may have an RSA key below 2048 bits; issue a stronger one, or send none"
+        }
+        _ => "does the client use https and trust our CA?",
     }
 }

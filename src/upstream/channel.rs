@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::Response;
 use http::uri::Authority;
+use http::{Response, Uri};
 use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
@@ -15,6 +15,7 @@ use super::error::{AttemptError, UpstreamError};
 use super::http1::{HTTP1_CONNECTION, Http1Pool};
 use super::http2::{Buffers, Http2Pool};
 use super::outbound::{Outbound, Pool};
+use super::redirect;
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
 use crate::config::UpstreamConfig;
@@ -29,6 +30,7 @@ const OWN: Buffers = Buffers { read: UNBUFFERED, ..SHORT };
 
 pub struct Channel {
     pub dialer: Arc<Dialer>,
+    url: Uri,
     authority: Authority,
     /// The path in the server's URL, as Rancher's have.
     base_path: String,
@@ -53,6 +55,7 @@ impl Channel {
         let authority = url.authority().filter(|authority| !authority.as_str().contains('@')).cloned();
         Ok(Self {
             dialer: Dialer::new(settings, tls, config.ping_timeout)?.into(),
+            url: url.clone(),
             authority: authority
                 .ok_or_else(|| SetupError::new("its server URL holds a login", "write https://HOST:PORT"))?,
             base_path: url.path().trim_end_matches('/').into(),
@@ -86,7 +89,10 @@ impl Channel {
             self.is_unreachable
                 .store(matches!(outcome, Err(AttemptError::Final(UpstreamError::Unreachable(_)))), Ordering::Relaxed);
             match outcome {
-                Ok(response) => return Ok(response),
+                Ok(mut response) => {
+                    redirect::make_relative(response.headers_mut(), &self.url, host);
+                    return Ok(response);
+                }
                 Err(AttemptError::Final(error)) => return Err(error),
                 Err(AttemptError::Unprocessed(why)) => cause = why,
             }

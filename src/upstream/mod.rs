@@ -13,6 +13,7 @@ pub mod kubeconfig;
 mod outbound;
 mod own_client;
 mod own_credential;
+mod redirect;
 mod reply_body;
 mod request_body;
 mod response_body;

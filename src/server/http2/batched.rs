@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use super::header_blocks::HeaderBlocks;
+use super::malformed::{self, Malformed, Next, RESET_LEN};
 use crate::limits::Charge;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -26,6 +27,7 @@ pub struct Batched(Arc<Mutex<Shared>>);
 struct Shared {
     tls: TlsStream<TcpStream>,
     header_blocks: HeaderBlocks,
+    malformed: Malformed,
     read_this_turn: usize,
     /// For what rustls has encrypted and the socket does not take.
     unsent: Charge,
@@ -34,7 +36,13 @@ struct Shared {
 impl Batched {
     pub fn new(mut tls: TlsStream<TcpStream>, header_blocks: HeaderBlocks, unsent: Charge) -> Self {
         tls.get_mut().1.set_buffer_limit(Some(BATCH));
-        Self(Arc::new(Mutex::new(Shared { tls, header_blocks, read_this_turn: 0, unsent })))
+        Self(Arc::new(Mutex::new(Shared {
+            tls,
+            header_blocks,
+            malformed: Malformed::default(),
+            read_this_turn: 0,
+            unsent,
+        })))
     }
 
     /// Runs the connection that writes to this stream, and sends whenever it pauses. Ends early if the socket fails.
@@ -52,6 +60,10 @@ impl Batched {
             }
         })
         .await
+    }
+
+    pub fn note_request(&self, stream: u32) {
+        self.lock().malformed.note_request(stream);
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
@@ -82,13 +94,26 @@ impl AsyncWrite for Batched {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let stream = &mut self.lock().tls;
-        let taken = stream.get_mut().1.writer().write_vectored(slices)?;
-        if taken > 0 {
-            return Poll::Ready(Ok(taken));
+        let Shared { tls, malformed, header_blocks, .. } = &mut *self.lock();
+        let first = slices.iter().find(|slice| !slice.is_empty()).map_or(&[][..], |slice| slice);
+        let most = match malformed.next(first) {
+            Next::Pass(most) => most,
+            Next::Reset(stream) => {
+                // With nothing unsent, rustls takes these few bytes whole.
+                ready!(Pin::new(&mut *tls).poll_flush(cx))?;
+                tls.get_mut().1.writer().write_all(&malformed::refusal(stream, stream == header_blocks.long_stream))?;
+                return Poll::Ready(Ok(RESET_LEN));
+            }
+        };
+        let part = [IoSlice::new(&first[..most.min(first.len())])];
+        let slices = if slices.iter().map(|slice| slice.len()).sum::<usize>() <= most { slices } else { &part };
+        let mut taken = tls.get_mut().1.writer().write_vectored(slices)?;
+        if taken == 0 {
+            ready!(Pin::new(&mut *tls).poll_flush(cx))?;
+            taken = tls.get_mut().1.writer().write_vectored(slices)?;
         }
-        ready!(Pin::new(&mut *stream).poll_flush(cx))?;
-        Poll::Ready(stream.get_mut().1.writer().write_vectored(slices))
+        malformed.note_written(taken);
+        Poll::Ready(Ok(taken))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod batched;
 mod header_blocks;
+mod malformed;
 mod stream;
 
 use std::pin::{Pin, pin};
@@ -48,7 +49,7 @@ pub async fn serve(connection: Arc<Connection>, tls: Stream) -> Result<Option<Bo
             () = connection.reason_to_close() => return Ok(()),
         };
         connection
-            .drive(Pin::new(&mut Accepting { h2, connection: &connection }), |mut accepting| {
+            .drive(Pin::new(&mut Accepting { h2, io: &io, connection: &connection }), |mut accepting| {
                 accepting.h2.graceful_shutdown()
             })
             .await
@@ -60,6 +61,7 @@ pub async fn serve(connection: Arc<Connection>, tls: Stream) -> Result<Option<Bo
 /// Starts a task for each request, until the connection ends.
 struct Accepting<'a> {
     h2: h2::server::Connection<Batched, Chunk>,
+    io: &'a Batched,
     connection: &'a Arc<Connection>,
 }
 
@@ -70,6 +72,7 @@ impl Future for Accepting<'_> {
         let mut this_turn = 0;
         while let Some((request, responder)) = ready!(self.h2.poll_accept(cx)).transpose()? {
             this_turn += 1;
+            self.io.note_request(responder.stream_id().into());
             stream::start(self.connection, request, responder, this_turn);
         }
         Poll::Ready(Ok(()))

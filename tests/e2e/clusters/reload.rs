@@ -65,6 +65,24 @@ async fn a_bad_edit_keeps_the_last_good_file_and_a_good_one_then_counts() {
 }
 
 #[tokio::test]
+async fn with_no_clusters_it_is_ready_answers_404_and_waits_for_one() {
+    let (blue, file) = (virtual_cluster().await, ClustersFile::new(&[]));
+    let proxy = serve_file(&blue.cluster, &file.0).start().await;
+    let admin = proxy.client().with_certificate(&blue.cluster.admin);
+    assert!(admin.get("/api").await.expect_status_object(404).contains("no cluster"));
+    let mut doctor = crate::cli::vestibule(&["doctor", "--config"]);
+    doctor.arg(&file.0);
+    let report = crate::support::output(doctor, b"").await;
+    assert!(report.code == Some(0) && report.stdout.contains("lists no cluster"), "{}", report.stdout);
+
+    file.replace(&clusters_file(&[&entry("blue", blue, json!({}))]));
+    served(&admin, "").await;
+    file.replace(&clusters_file(&[]));
+    lab::wait_until("removal", || async { admin.get("/api").await.status == 404 }).await;
+    assert!(proxy.is_ready().await);
+}
+
+#[tokio::test]
 async fn at_the_start_an_unknown_key_gets_its_line_and_the_nearest_name() {
     let file = ClustersFile::new(&[]);
     file.replace("# ours\napiVersion: vestibule/v1\nclusters:\n- name: a\n  kubeconfig: a\n  clusterDomian: x\n");

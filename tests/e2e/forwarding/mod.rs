@@ -5,6 +5,7 @@ mod headers;
 mod identities;
 mod pool;
 mod startup;
+mod unusual;
 
 use http::{Request, Response, Version};
 use hyper::body::Incoming;
