@@ -40,6 +40,12 @@ pub fn is_blank(line: &str) -> bool {
     line.trim_start().chars().next().is_none_or(|first| first == '#')
 }
 
+/// Text copied from a web page has no-break spaces, and they look like the spaces that YAML needs.
+pub fn line_with_no_break_space(yaml: &str) -> Option<usize> {
+    let has_one = |line: &str| line.split('#').next().is_some_and(|code| code.contains('\u{a0}'));
+    yaml.lines().position(has_one).map(|index| index + 1)
+}
+
 /// `word` as a shell must see it, for a command that is printed to be pasted.
 pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();

@@ -67,7 +67,7 @@ pub fn repoint(
     let from = files::input(from);
     let within = |error: SetupError| error.within(format_args!("--from {}", from.display()));
     let text = Sources::default().read("--from", from)?;
-    let invalid = |error| within(invalid_yaml(&error, from));
+    let invalid = |error| within(invalid_yaml(&error, &text, from));
     let (outline, mut document): (Outline, Value) = (parse(&text).map_err(invalid)?, parse(&text).map_err(invalid)?);
     let (index, places) = outline.cluster_of(context).map_err(within)?;
     let cluster = format!("/clusters/{index}/cluster");

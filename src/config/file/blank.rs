@@ -22,9 +22,11 @@ const MAY_BE_BLANK: [&str; 9] = [
     "upstreamServerName",
 ];
 
+type Entry = BTreeMap<String, Spanned<Value>>;
+
 #[derive(Deserialize)]
 pub struct Outline {
-    clusters: Option<Vec<Option<BTreeMap<String, Spanned<Value>>>>>,
+    clusters: Option<Vec<Option<Entry>>>,
 }
 
 impl Outline {

@@ -15,7 +15,7 @@ use super::options::ClusterOptions;
 use super::process::ProcessOptions;
 use super::serving::{ServingConfig, certificate_name};
 use crate::error::SetupError;
-use crate::files::text::without_closing_separators;
+use crate::files::text::{line_with_no_break_space, without_closing_separators};
 
 const API_VERSION: &str = "vestibule/v1";
 /// The keys of a cluster that are no flags.
@@ -226,11 +226,8 @@ fn check_apart(earlier: &ClusterConfig, new: &ClusterConfig) -> Result<(), Setup
 }
 
 fn yaml_error(error: serde_saphyr::Error, text: &str) -> SetupError {
-    // Text copied from a web page has these, and they look like the spaces that YAML needs.
-    if let Some(index) =
-        text.lines().position(|line| line.split('#').next().is_some_and(|code| code.contains('\u{a0}')))
-    {
-        return SetupError::new(format!("line {}: has a no-break space", index + 1), "replace it with a plain space");
+    if let Some(line) = line_with_no_break_space(text) {
+        return SetupError::new(format!("line {line}: has a no-break space"), "replace it with a plain space");
     }
     // A snippet would copy the file's lines into the log.
     match error.without_snippet() {

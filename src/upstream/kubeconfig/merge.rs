@@ -8,7 +8,7 @@ use super::schema::{Cluster, Document, User};
 use crate::config::KubeSource;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
-use crate::files::text::shell_word;
+use crate::files::text::{line_with_no_break_space, shell_word};
 
 /// The kubeconfig files of `source`. None means in-cluster.
 pub fn files(source: &KubeSource) -> Vec<PathBuf> {
@@ -42,12 +42,16 @@ pub fn yaml_options() -> Options {
 }
 
 /// Says only where, because the parser's own message quotes the file, which holds credentials.
-pub fn invalid_yaml(error: &serde_saphyr::Error, path: &Path) -> SetupError {
+pub fn invalid_yaml(error: &serde_saphyr::Error, text: &str, path: &Path) -> SetupError {
     let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-    SetupError::new(
-        format!("is not a valid kubeconfig{}", place.unwrap_or_default()),
-        format!("check it with `kubectl --kubeconfig {} config view`", shell_word(path)),
-    )
+    let with_tab = text.lines().position(|line| line.trim_start_matches(' ').starts_with('\t'));
+    let is_json = text.trim_start().starts_with('{');
+    let fix = match (line_with_no_break_space(text), with_tab) {
+        (Some(line), _) => format!("replace the no-break space on line {line} with a plain one"),
+        (_, Some(index)) if !is_json => format!("indent line {} with spaces, not a tab", index + 1),
+        _ => format!("check it with `kubectl --kubeconfig {} config view`", shell_word(path)),
+    };
+    SetupError::new(format!("is not a valid kubeconfig{}", place.unwrap_or_default()), fix)
 }
 
 pub fn read(sources: &mut Sources, files: &[PathBuf]) -> Result<Document, SetupError> {
@@ -57,8 +61,8 @@ pub fn read(sources: &mut Sources, files: &[PathBuf]) -> Result<Document, SetupE
         let mut bytes = text.as_bytes();
         let mut documents = serde_saphyr::read_with_options::<_, Document>(&mut bytes, yaml_options());
         let first = documents.next().transpose();
-        let first =
-            first.map_err(|error| invalid_yaml(&error, path).within(format!("kubeconfig {}", path.display())))?;
+        let first = first
+            .map_err(|error| invalid_yaml(&error, &text, path).within(format!("kubeconfig {}", path.display())))?;
         // kubectl reads only the first document, so a later one can add to it but not spoil it.
         for mut document in first.into_iter().chain(documents.map_while(Result::ok)) {
             // A pipe, such as the shell's `<(...)`, has no directory that files could be in.

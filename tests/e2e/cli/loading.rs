@@ -202,6 +202,17 @@ async fn the_proxy_variables_count_as_they_do_for_kubectl() {
     assert_eq!(tunnel.connections.load(Ordering::SeqCst), before);
 }
 
+#[tokio::test]
+async fn white_space_that_yaml_does_not_take_is_named() {
+    for (yaml, cure) in [
+        ("kind: Config\nusers:\u{a0}[]\nclusters: []\n", "the no-break space on line 2"),
+        ("users:\n- name: a\n\tuser: {}\n", "indent line 3 with spaces"),
+    ] {
+        let report = output(doctor(&scratch_file("config", yaml), &[]), b"").await;
+        assert!(report.code == Some(2) && report.stdout.contains(cure), "{}", report.stdout);
+    }
+}
+
 /// Leads every `CONNECT` with the login `me:s3cr3t` to one port on loopback.
 struct ForwardProxy {
     port: u16,

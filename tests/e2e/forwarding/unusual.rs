@@ -7,6 +7,7 @@ use serde_json::json;
 use super::fronted;
 use crate::cli::text;
 use crate::clusters::{clusters_file, entry, serve_file};
+use crate::frames::{self, END_HEADERS, END_STREAM, HEADERS};
 use crate::support::{output, proxy};
 
 const DEFAULT: &str = "/api/v1/namespaces/default";
@@ -72,19 +73,30 @@ async fn a_url_that_cant_be_parsed_gets_a_status_and_kubectl_says_why() {
     let of_length = |length: usize| format!("{DEFAULT}?x={}", "a".repeat(length - DEFAULT.len() - 3));
     client.kubectl().run(&["get", "--raw", &of_length(65_534)]).await;
 
-    for (path, status, cause) in [
-        (of_length(65_535), 414, "at most 65534 bytes"),
-        (format!("{DEFAULT}?x=\"a\""), 400, "percent-encode"),
-        (format!("{DEFAULT}?x=<a>"), 400, "percent-encode"),
-    ] {
-        api.admin.kubectl().run(&["get", "--raw", &path]).await;
-        for verb in [&["get"][..], &["create", "-f", "-"]] {
-            let refused = client.kubectl().output(&[verb, &["--raw", &path]].concat(), b"{}").await;
-            assert!(refused.code == Some(1) && refused.stderr.contains(cause), "{:.300}", refused.stderr);
+    let too_long = of_length(65_535);
+    api.admin.kubectl().run(&["get", "--raw", &too_long]).await;
+    for verb in [&["get"][..], &["create", "-f", "-"]] {
+        let refused = client.kubectl().output(&[verb, &["--raw", &too_long]].concat(), b"{}").await;
+        assert!(refused.code == Some(1) && refused.stderr.contains("at most 65534 bytes"), "{:.300}", refused.stderr);
+    }
+
+    // kubectl escapes a query, so these go by hand.
+    let unescaped = ["/version?x=\"a\"", "/version?x=<a", "/version?x=a>"];
+    for (path, status) in unescaped.map(|path| (path, 400)).into_iter().chain([(too_long.as_str(), 414)]) {
+        for (client, status) in [(&api.admin, 200), (&client, status)] {
+            let mut http1 = client.raw().await;
+            http1.send(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")).await;
+            assert_eq!(http1.head().await.status, status);
         }
-        let mut http1 = client.raw().await;
-        http1.send(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")).await;
-        assert_eq!(http1.head().await.status, status);
+    }
+    let mut http2 = frames::connect(&client).await;
+    for (stream, path) in [1, 3, 5].into_iter().zip(unescaped) {
+        // GET and https from HPACK's static table, and then the path.
+        let fields = [&[0x82, 0x87, 0x04, path.len() as u8], path.as_bytes()].concat();
+        http2.send(&frames::frame(HEADERS, END_STREAM | END_HEADERS, stream, &fields)).await.unwrap();
+        let reply = http2.next_of(HEADERS).await;
+        let fields = String::from_utf8_lossy(&reply.payload);
+        assert!(reply.stream == stream && fields.contains("400") && fields.contains("percent-encode"), "{reply:?}");
     }
 }
 
