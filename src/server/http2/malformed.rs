@@ -7,10 +7,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::codec::http2::{END_HEADERS, HEADERS};
+
 const FRAME_HEADER_LEN: usize = 9;
-const HEADERS: u8 = 0x1;
 const RST_STREAM: u8 = 0x3;
-const END_STREAM_AND_HEADERS: u8 = 0x5;
+const END_STREAM: u8 = 0x1;
 const NO_ERROR: [u8; 4] = [0, 0, 0, 0];
 const PROTOCOL_ERROR: [u8; 4] = [0, 0, 0, 1];
 pub const RESET_LEN: usize = FRAME_HEADER_LEN + PROTOCOL_ERROR.len();
@@ -79,7 +80,7 @@ pub fn refusal(stream: u32, is_long: bool) -> Vec<u8> {
     let frame = |kind, flags, payload: &[u8]| {
         [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
     };
-    [frame(HEADERS, END_STREAM_AND_HEADERS, &fields), frame(RST_STREAM, 0, &NO_ERROR)].concat()
+    [frame(HEADERS, END_STREAM | END_HEADERS, &fields), frame(RST_STREAM, 0, &NO_ERROR)].concat()
 }
 
 #[cfg(test)]
