@@ -1,14 +1,15 @@
 //! Verifies client certificates against one cluster's client CA.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rustls::RootCertStore;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use rustls::{CertificateError, RootCertStore};
 use x509_parser::asn1_rs::Tag;
 use x509_parser::certificate::X509Certificate;
 use x509_parser::x509::{AttributeTypeAndValue, X509Version};
@@ -25,9 +26,9 @@ const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 const MOST_INTERMEDIATES: usize = 4;
 
 pub struct ClientCa {
-    /// None while no CA of the file is within its validity.
-    verifier: Option<Arc<dyn ClientCertVerifier>>,
-    /// The CAs that `verifier` trusts.
+    /// By the most intermediates that their CAs allow. Empty while no CA of the file may vouch for a client.
+    verifiers: Vec<(usize, Arc<dyn ClientCertVerifier>)>,
+    /// The CAs that `verifiers` trust.
     authorities: Vec<CertificateDer<'static>>,
     /// When the last of the CAs expires, in seconds since 1970.
     pub expiry: i64,
@@ -43,8 +44,9 @@ pub struct Subject {
 impl ClientCa {
     pub fn load(sources: &mut Sources, path: &Path) -> Result<Self, SetupError> {
         let pem = Pem::read(sources, "--client-ca-file", path)?;
-        let (mut roots, mut authorities, mut expiry) = (RootCertStore::empty(), Vec::new(), None);
-        // rustls trusts a root whatever it says about itself, while the apiserver wants a CA that is valid now.
+        let (mut roots, mut authorities, mut expiry) = (BTreeMap::new(), Vec::new(), None);
+        // rustls trusts a root whatever it says about itself, while the apiserver wants a CA that is valid now,
+        // and holds it to its extended key usage and path length.
         for der in pem.certificates()? {
             let Some((_, ca)) = x509_parser::parse_x509_certificate(&der).ok().filter(|(_, ca)| can_sign(ca)) else {
                 continue;
@@ -53,19 +55,27 @@ impl ClientCa {
             expiry = expiry.max(Some(until));
             let edges = [from, until.saturating_add(1)].map(super::system_time);
             edges.into_iter().filter(|edge| *edge > SystemTime::now()).for_each(|edge| sources.renew_at(edge));
-            if ca.validity().is_valid() {
-                roots.add(der.clone()).map_err(|error| pem.error(&super::explain(&error), "issue the CA again"))?;
+            if ca.validity().is_valid() && is_for_clients(&ca) {
+                let store = roots.entry(most_intermediates(&ca)).or_insert_with(RootCertStore::empty);
+                store.add(der.clone()).map_err(|error| pem.error(&super::explain(&error), "issue the CA again"))?;
                 authorities.push(der.clone());
             }
         }
         let expiry = expiry.ok_or_else(|| pem.error("holds no CA", "give the CA's certificate, not a client's"))?;
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into()).build();
-        Ok(Self { verifier: verifier.ok(), authorities, expiry })
+        let verifiers = roots.into_iter().filter_map(|(most, store)| {
+            let builder = WebPkiClientVerifier::builder_with_provider(store.into(), default_provider().into());
+            Some((most, builder.build().ok()?))
+        });
+        Ok(Self { verifiers: verifiers.collect(), authorities, expiry })
     }
 
     /// The error says why the certificate is refused.
     pub fn verify(&self, chain: &[CertificateDer<'_>]) -> Result<Subject, String> {
-        let verifier = self.verifier.as_ref().ok_or("every CA in --client-ca-file has expired")?;
+        if self.verifiers.is_empty() {
+            return Err(
+                "every CA in --client-ca-file has expired, or has an extendedKeyUsage without clientAuth".into()
+            );
+        }
         let (leaf, intermediates) = chain.split_first().ok_or("there is no certificate")?;
         if intermediates.len() > MOST_INTERMEDIATES {
             return Err(format!("the chain has more than {MOST_INTERMEDIATES} intermediates"));
@@ -74,9 +84,7 @@ impl ClientCa {
         if parsed.version() == X509Version::V1 {
             version_1::verify(leaf, intermediates, &self.authorities)?;
         } else {
-            verifier
-                .verify_client_cert(leaf, intermediates, UnixTime::now())
-                .map_err(|error| super::explain(&error))?;
+            self.verify_path(leaf, intermediates).map_err(|error| super::explain(&error))?;
         }
 
         let subject = parsed.subject();
@@ -91,6 +99,38 @@ impl ClientCa {
             uid: uids.into_iter().next(),
         })
     }
+
+    /// rustls does not say which path it found, so it is offered only as many intermediates as the CA allows. A client
+    /// may send more than its path needs, so each choice of them is tried.
+    fn verify_path(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+    ) -> Result<(), rustls::Error> {
+        let mut refusal = rustls::Error::from(CertificateError::UnknownIssuer);
+        for (most, verifier) in &self.verifiers {
+            let count = intermediates.len().min(*most);
+            for choice in (0..1_usize << intermediates.len()).filter(|choice| choice.count_ones() as usize == count) {
+                let chosen = intermediates.iter().enumerate().filter(|(position, _)| choice >> position & 1 == 1);
+                let chosen: Vec<_> = chosen.map(|(_, der)| CertificateDer::from(der.as_ref())).collect();
+                match verifier.verify_client_cert(leaf, &chosen, UnixTime::now()) {
+                    Ok(_) => return Ok(()),
+                    Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {}
+                    Err(error) => refusal = error,
+                }
+            }
+        }
+        Err(refusal)
+    }
+}
+
+fn is_for_clients(ca: &X509Certificate<'_>) -> bool {
+    ca.extended_key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.any || usage.value.client_auth))
+}
+
+fn most_intermediates(ca: &X509Certificate<'_>) -> usize {
+    let limit = ca.basic_constraints().ok().flatten().and_then(|basic| basic.value.path_len_constraint);
+    limit.map_or(MOST_INTERMEDIATES, |limit| MOST_INTERMEDIATES.min(limit as usize))
 }
 
 pub(super) fn can_sign(certificate: &X509Certificate<'_>) -> bool {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::*;
-use lab::{Ca, Http, Identity, Pair, scratch_file, virtual_cluster};
+use lab::{Ca, Cluster, Http, Identity, Pair, scratch_file, virtual_cluster};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, DnValue, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, SigningKey,
     date_time_ymd,
@@ -132,6 +132,48 @@ async fn a_leaf_in_the_client_ca_file_can_not_vouch_for_others() {
         Pair { cert: scratch_file("minted.crt", cert.pem()), key: scratch_file("minted.key", key.serialize_pem()) };
     assert_eq!(proxy.client().with_certificate(&minted).whoami().await, Err(401));
     assert!(proxy.client().with_certificate(&leaf).whoami().await.is_ok());
+}
+
+#[tokio::test]
+async fn a_roots_own_usage_and_path_length_count_as_they_do_at_the_apiserver() {
+    use BasicConstraints::{Constrained, Unconstrained};
+    use ExtendedKeyUsagePurpose::{Any, ClientAuth, ServerAuth};
+    let text = |file: &Path| std::fs::read_to_string(file).unwrap();
+    // Its file holds the whole chain, with the root, which a path does not need.
+    let issued_by = |ca: &Pair, name: &str, is_ca| {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = is_ca;
+        let issuer = Issuer::from_ca_cert_der(&ca.chain()[0], key_in(&ca.key)).unwrap();
+        let chain = params.signed_by(&key, &issuer).unwrap().pem() + &text(&ca.cert);
+        Pair { cert: scratch_file("chain.crt", chain), key: scratch_file("chain.key", key.serialize_pem()) }
+    };
+    let (cluster, outer) = (Cluster::new("limited-roots"), Ca::new("outer"));
+    let (mut bundle, mut cases) = (text(&cluster.ca.cert), Vec::new());
+    for (case, usages, limit, intermediates, is_accepted) in [
+        ("for servers", vec![ServerAuth], Unconstrained, 0, false),
+        ("for both", vec![ServerAuth, ClientAuth], Unconstrained, 0, true),
+        ("for anything", vec![Any], Unconstrained, 1, true),
+        ("none of none", vec![], Constrained(0), 0, true),
+        ("one of none", vec![], Constrained(0), 1, false),
+        ("one of one", vec![], Constrained(1), 1, true),
+        ("two of one", vec![], Constrained(1), 2, false),
+    ] {
+        let root = outer
+            .client_with(case, &[], |params| (params.is_ca, params.extended_key_usages) = (IsCa::Ca(limit), usages));
+        bundle += &text(&root.cert);
+        let issuer = (0..intermediates)
+            .fold(root, |ca, depth| issued_by(&ca, &format!("{case} {depth}"), IsCa::Ca(Unconstrained)));
+        cases.push((case, issued_by(&issuer, "ann", IsCa::ExplicitNoCa), is_accepted));
+    }
+    let bundle = scratch_file("roots.crt", bundle);
+    let api = cluster.apiserver().flag(format!("--client-ca-file={}", bundle.display())).start().await;
+    let proxy = proxy(&api).file("--client-ca-file", &bundle).start().await;
+    for (case, pair, is_accepted) in cases {
+        for (who, client) in [("the apiserver", api.client()), ("the proxy", proxy.client())] {
+            assert_eq!(client.with_certificate(&pair).whoami().await.is_ok(), is_accepted, "{who}, on {case}");
+        }
+    }
 }
 
 fn key_in(file: &Path) -> KeyPair {
