@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use governor::DefaultDirectRateLimiter;
 use tracing::warn;
 
-use super::reviewer::{Priority, Reviewer};
+use super::reviewer::{Priority, ReviewError, Reviewer, limiter};
 use crate::api::credentials::Token;
 use crate::api::identity::Identity;
 use crate::authn::apiserver::Apiserver;
@@ -18,6 +19,7 @@ pub struct Host {
     reviewer: Reviewer,
     config: HostConfig,
     keys: Arc<HostKeys>,
+    upstream_signed_rate: DefaultDirectRateLimiter,
 }
 
 impl Host {
@@ -29,11 +31,22 @@ impl Host {
                  Fix: name those who belong with --host-allow-users or --host-allow-groups"
             );
         }
-        Self { keys: share.keys(), reviewer: Reviewer::new(api, Some(share), authentication), config: config.clone() }
+        Self {
+            keys: share.keys(),
+            reviewer: Reviewer::new(api, Some(share), authentication),
+            config: config.clone(),
+            upstream_signed_rate: limiter(authentication.max_review_rate),
+        }
     }
 
     pub fn keys(&self) -> Arc<HostKeys> {
         self.keys.clone()
+    }
+
+    /// Whether one more token that the upstream signed may count as known here. A tenant can sign any number, so
+    /// they have a rate too, apart from that of junk.
+    pub fn has_room_for_upstream_signed(&self) -> bool {
+        self.upstream_signed_rate.check().is_ok()
     }
 
     /// Succeeds if the host denies the token for `audiences`, the token's own. Then it is of no use to a thief.
@@ -45,17 +58,19 @@ impl Host {
         }
     }
 
-    pub async fn review(&self, token: &Token, priority: Priority) -> Result<Identity, Refusal> {
+    pub async fn review(&self, token: &Token, priority: Priority) -> Result<Identity, ReviewError> {
         let HostConfig { audiences, allow_users, allow_groups, prefix, .. } = &self.config;
-        let user = self.reviewer.review(token, audiences, priority).await?;
+        let user = self.reviewer.review_in_detail(token, audiences, priority).await?;
         let allowed = self.config.admits_everyone
             || allow_users.contains(&user.username)
             || user.groups.iter().any(|group| allow_groups.contains(group));
         if !allowed {
-            return Err(Reason::HostNotAllowed.because(format!(
-                "the host's user {:?} is not in --host-allow-users, nor in a group of --host-allow-groups",
-                clip(&user.username)
-            )));
+            return Err(Reason::HostNotAllowed
+                .because(format!(
+                    "the host's user {:?} is not in --host-allow-users, nor in a group of --host-allow-groups",
+                    clip(&user.username)
+                ))
+                .into());
         }
         // The uid and extras describe the host's objects, and would be mistaken for this cluster's.
         Ok(Identity {

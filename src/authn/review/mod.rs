@@ -1,5 +1,6 @@
 //! Tokens that the proxy can't validate alone, by a cached TokenReview at the upstream or the host.
 
+mod backlog;
 mod cache;
 mod host;
 mod reviewer;

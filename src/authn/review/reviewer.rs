@@ -1,6 +1,7 @@
 //! TokenReviews at one apiserver, at a rate that junk can't raise.
 
 use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use governor::{DefaultDirectRateLimiter, Quota};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenReviewStatus};
@@ -8,7 +9,7 @@ use tokio::sync::Semaphore;
 
 use crate::api::credentials::{Token, redact};
 use crate::api::identity::Identity;
-use crate::authn::apiserver::{ApiError, Apiserver};
+use crate::authn::apiserver::{ApiError, Apiserver, ErrorKind};
 use crate::authn::fairness::RetryAfter;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::shared_host::HostShare;
@@ -37,6 +38,19 @@ pub struct ReviewError {
     /// The HTTP status, if the review itself was refused.
     pub code: Option<u16>,
     pub is_about_audiences: bool,
+    /// The review was sent, and failed for a reason other than a limit, which a flood could have reached on purpose.
+    pub is_outage: bool,
+}
+
+impl From<Refusal> for ReviewError {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, code: None, is_about_audiences: false, is_outage: false }
+    }
+}
+
+/// Allows `rate` reviews a second, and short bursts.
+pub fn limiter(rate: NonZeroU32) -> DefaultDirectRateLimiter {
+    DefaultDirectRateLimiter::direct(Quota::per_second(rate).allow_burst(rate.saturating_mul(BURST_SECONDS)))
 }
 
 pub struct Reviewer {
@@ -49,14 +63,12 @@ pub struct Reviewer {
     unknown_slots: Semaphore,
     unknown_rate: DefaultDirectRateLimiter,
     low_rate: DefaultDirectRateLimiter,
+    has_answered: AtomicBool,
 }
 
 impl Reviewer {
     pub fn new(api: Apiserver, host: Option<HostShare>, config: &Authentication) -> Self {
         let slots = || Semaphore::new(config.max_reviews_in_flight.get() as usize);
-        let limiter = |rate: NonZeroU32| {
-            DefaultDirectRateLimiter::direct(Quota::per_second(rate).allow_burst(rate.saturating_mul(BURST_SECONDS)))
-        };
         let rate = config.max_review_rate;
         Self {
             api,
@@ -66,7 +78,13 @@ impl Reviewer {
             unknown_slots: slots(),
             unknown_rate: limiter(rate),
             low_rate: limiter(NonZeroU32::new(rate.get() / 2).unwrap_or(rate)),
+            has_answered: AtomicBool::new(false),
         }
+    }
+
+    /// Whether the apiserver has ever accepted or denied a token.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
     }
 
     /// With no `audiences`, the apiserver's own apply.
@@ -80,10 +98,14 @@ impl Reviewer {
         audiences: &[String],
         priority: Priority,
     ) -> Result<Identity, ReviewError> {
-        let (mut code, mut is_about_audiences) = (None, false);
+        let (mut code, mut is_about_audiences, mut is_outage, mut was_sent) = (None, false, false, false);
         let asking = async {
             self.check_rate(priority)?;
-            let status = self.ask(token, audiences, priority).await.inspect_err(|error| code = error.code())?;
+            let status = self.ask(token, audiences, priority, &mut was_sent).await.inspect_err(|error| {
+                code = error.code();
+                is_outage = was_sent && code != Some(429) && error.kind != ErrorKind::Unusable;
+            })?;
+            self.has_answered.store(true, Ordering::Relaxed);
             is_about_audiences = status.error.as_ref().is_some_and(|error| error.contains(WRONG_AUDIENCES));
             self.verdict(status, audiences)
         };
@@ -97,7 +119,7 @@ impl Reviewer {
         self.api.meter.review(self.api.name, result);
         outcome.map_err(|refusal| {
             let refusal = refusal.reason.because(clip(&redact(&refusal.detail, token.expose())));
-            ReviewError { refusal, code, is_about_audiences }
+            ReviewError { refusal, code, is_about_audiences, is_outage }
         })
     }
 
@@ -121,6 +143,7 @@ impl Reviewer {
         token: &Token,
         audiences: &[String],
         priority: Priority,
+        was_sent: &mut bool,
     ) -> Result<TokenReviewStatus, ApiError> {
         let is_known = priority == Priority::Known;
         let creating = async {
@@ -134,7 +157,11 @@ impl Reviewer {
                 audiences: Some(audiences.to_vec()).filter(|audiences| !audiences.is_empty()),
             };
             let review = TokenReview { spec, ..Default::default() };
-            retry_after.unless_paused(&self.api, PERMISSION, self.api.review(PERMISSION, PATH, &review)).await
+            let sending = async {
+                *was_sent = true;
+                self.api.review(PERMISSION, PATH, &review).await
+            };
+            retry_after.unless_paused(&self.api, PERMISSION, sending).await
         };
         self.api.within(self.api.timeout, PERMISSION, creating).await
     }

@@ -4,6 +4,7 @@ mod audiences;
 mod bound_objects;
 mod entries;
 mod index;
+mod lesson;
 mod look_up;
 mod metadata;
 mod reply;
@@ -27,6 +28,7 @@ use super::review::{Priority, ReviewRequest, TokenReviewers};
 use super::stale::WarnAfter;
 use super::token::claims::Claims;
 use super::token::clock::unix_now;
+use super::token::jwt::MOST_AUDIENCES;
 use super::token::keyring::Generation;
 use super::token::router::{BearerToken, Routed, TokenRouter};
 use super::token::routing::Destination;
@@ -84,7 +86,7 @@ impl ServiceAccounts {
 
     async fn verdict(&self, credentials: &Credentials<'_>) -> Result<Option<Arc<Caller>>, Refusal> {
         let Some(bearer) = credentials.token() else { return Ok(None) };
-        self.router.wake().await;
+        self.router.wake().await?;
         let caller = match self.validated(bearer, unix_now()) {
             Some(known) => {
                 self.meter.cache_lookup("service_account", true);
@@ -107,7 +109,7 @@ impl ServiceAccounts {
         claims.check_issuer(keyring)?;
         let unconfirmed = claims.check_audience(keyring)?;
         claims.check_times(unix_now())?;
-        if claims.needs_review() {
+        if claims.needs_review() || unconfirmed.as_ref().is_some_and(|named| named.len() > MOST_AUDIENCES) {
             return Ok(None);
         }
         self.meter.cache_lookup("service_account", false);
@@ -127,7 +129,10 @@ impl ServiceAccounts {
                         return Ok(None);
                     }
                     let request = ReviewRequest { token: bearer.token.clone(), routed, priority: Priority::Unknown };
-                    self.audiences.learn(&named, request).await?
+                    let Some(verdict) = self.audiences.learn(&named, &caller.identity, request).await? else {
+                        return Ok(None);
+                    };
+                    verdict
                 }
             };
             if !verdict.is_accepted {

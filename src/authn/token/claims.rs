@@ -1,7 +1,7 @@
 //! The apiserver's rules for a bound service account token whose signature is good.
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::clock::LEEWAY;
 use super::jwt::{DistinctKeys, Jwt};
@@ -16,8 +16,9 @@ pub struct Claims {
     /// Must be text, though the identity does not come from it.
     #[serde(rename = "sub")]
     _sub: Option<String>,
-    #[serde(default = "no_audience")]
-    aud: Value,
+    /// Kept as text, since the claims are held during look-ups.
+    #[serde(default, deserialize_with = "even_null")]
+    aud: Option<Box<RawValue>>,
     exp: Option<f64>,
     nbf: Option<f64>,
     iat: Option<f64>,
@@ -49,8 +50,8 @@ struct Reference {
     rest: DistinctKeys,
 }
 
-fn no_audience() -> Value {
-    Value::Array(Vec::new())
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Box::deserialize(deserializer).map(Some)
 }
 
 impl Claims {
@@ -76,12 +77,10 @@ impl Claims {
     /// Returns the token's audiences if only the upstream can tell whether it accepts them. A token that names none
     /// counts as naming all.
     pub fn check_audience(&self, keyring: &Keyring) -> Result<Option<Vec<String>>, Refusal> {
-        let named = match &self.aud {
-            Value::String(one) => vec![one.clone()],
-            many => {
-                Vec::deserialize(many).map_err(|_| self.refuse(Reason::Malformed, "has an aud that is not text"))?
-            }
-        };
+        let aud = self.aud.as_deref().map_or("[]", RawValue::get);
+        let named: Vec<String> = serde_json::from_str(aud)
+            .or_else(|_| serde_json::from_str(aud).map(|one| vec![one]))
+            .map_err(|_| self.refuse(Reason::Malformed, "has an aud that is not text"))?;
         let configured = keyring.configured_audiences();
         if named.is_empty() || named.iter().any(|audience| configured.contains(audience)) {
             Ok(None)
@@ -183,14 +182,14 @@ impl Reference {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     fn claims(mut payload: Value, bound_to: Value) -> Claims {
         payload["kubernetes.io"] = json!({"namespace": "ns", "serviceaccount": {"name": "app", "uid": "1"}});
         payload["kubernetes.io"].as_object_mut().unwrap().extend(bound_to.as_object().unwrap().clone());
-        serde_json::from_value(payload).unwrap()
+        serde_json::from_str(&payload.to_string()).unwrap()
     }
 
     #[test]

@@ -5,20 +5,27 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
 use super::clock::unix_now;
+use super::members::members;
 use crate::api::credentials::{BASE64_URL, Token};
 
 pub const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
+/// The longest list of audiences that is held while a call waits. Each costs far more as a `String` than in a token.
+pub const MOST_AUDIENCES: usize = 256;
 
+/// It is held while requests wait, and anyone can send one, so it takes at most twice the token's size.
 pub struct Jwt {
     /// None if it is unreadable, or asks for something we don't implement. Then no key verifies the token.
     pub signed: Option<Signed>,
     pub payload: Vec<u8>,
-    claims: Map<String, Value>,
+    is_legacy: bool,
+    is_bound: bool,
+    expiry: Option<i64>,
+    warn_after: Option<i64>,
     is_canonical_base64: bool,
 }
 
@@ -76,23 +83,32 @@ impl Jwt {
     pub fn parse(token: &Token) -> Option<Self> {
         let mut parts = token.expose().splitn(3, |&byte| byte == b'.');
         let (header, payload) = (parts.next()?, BASE64_URL.decode(parts.next()?).ok()?);
-        let claims = serde_json::from_slice(&payload).ok()?;
+        // A claim of the wrong type must not make it opaque, or it would pass by the rules for JWTs.
+        let [issuer, expiry, bound] = members(&payload, ["iss", "exp", "kubernetes.io"])?;
+        let is_legacy = read::<String>(issuer).is_some_and(|issuer| issuer == LEGACY_ISSUER);
+        let warn_after = bound.and_then(|bound| members(bound.get().as_bytes(), ["warnafter"])).and_then(|[time]| time);
+        let [expiry, warn_after] = [expiry, warn_after].map(|time| read::<f64>(time).map(|seconds| seconds as i64));
+        let is_bound = bound.is_some();
         let signed = parts.next().and_then(|signature| Signed::parse(header, &payload, signature));
         let is_canonical_base64 =
             token.expose().split(|&byte| byte == b'.').all(|part| URL_SAFE_NO_PAD.decode(part).is_ok());
-        Some(Self { signed, payload, claims, is_canonical_base64 })
+        Some(Self { signed, payload, is_legacy, is_bound, expiry, warn_after, is_canonical_base64 })
     }
 
     pub fn is_service_account(&self) -> bool {
-        self.is_legacy() || self.claims.contains_key("kubernetes.io")
+        self.is_legacy || self.is_bound
     }
 
     pub fn is_legacy(&self) -> bool {
-        self.text("iss") == Some(LEGACY_ISSUER)
+        self.is_legacy
     }
 
-    pub fn text(&self, claim: &str) -> Option<&str> {
-        self.claims.get(claim)?.as_str()
+    pub fn text(&self, claim: &str) -> Option<String> {
+        read(self.claim(claim))
+    }
+
+    fn claim(&self, name: &str) -> Option<&RawValue> {
+        members(&self.payload, [name]).and_then(|[value]| value)
     }
 
     /// Whether it is unexpired and spelled as issued. One signature fits thousands of other spellings, each of
@@ -101,29 +117,35 @@ impl Jwt {
         self.is_canonical_base64 && self.expiry().is_none_or(|expiry| expiry > unix_now())
     }
 
-    pub fn audiences(&self) -> Vec<String> {
-        let named = match self.claims.get("aud") {
-            Some(Value::Array(many)) => many.as_slice(),
-            one => one.map(std::slice::from_ref).unwrap_or_default(),
-        };
-        named.iter().filter_map(Value::as_str).map(String::from).collect()
+    /// None if it names more than [`MOST_AUDIENCES`].
+    pub fn audiences(&self) -> Option<Vec<String>> {
+        let named: Vec<_> = self.each_audience().take(MOST_AUDIENCES + 1).collect();
+        (named.len() <= MOST_AUDIENCES).then_some(named)
     }
 
     /// Those of `accepted` that the token names.
     pub fn audiences_among(&self, accepted: &[String]) -> Vec<String> {
-        let named = self.audiences();
-        accepted.iter().filter(|audience| named.contains(audience)).cloned().collect()
+        let named: HashSet<_> = self.each_audience().filter(|audience| accepted.contains(audience)).collect();
+        accepted.iter().filter(|audience| named.contains(*audience)).cloned().collect()
+    }
+
+    fn each_audience(&self) -> impl Iterator<Item = String> {
+        let named = self.claim("aud").map(|aud| serde_json::from_str(aud.get()).unwrap_or_else(|_| vec![aud]));
+        named.into_iter().flatten().filter_map(|audience| read(Some(audience)))
     }
 
     /// When a bound token's client should have replaced it. As in the apiserver, zero means never.
     pub fn warn_after(&self) -> Option<i64> {
-        let time = self.claims.get("kubernetes.io")?.get("warnafter")?.as_f64()?;
-        Some(time as i64).filter(|time| *time != 0)
+        self.warn_after.filter(|time| *time != 0)
     }
 
     pub fn expiry(&self) -> Option<i64> {
-        self.claims.get("exp")?.as_f64().map(|seconds| seconds as i64)
+        self.expiry
     }
+}
+
+fn read<T: DeserializeOwned>(value: Option<&RawValue>) -> Option<T> {
+    serde_json::from_str(value?.get()).ok()
 }
 
 impl Signed {
@@ -162,5 +184,32 @@ mod tests {
         let [issued, respelled] = ["AA", "AB"].map(|signature| parse(r#"{"alg":"RS256"}"#, "{}", signature));
         assert!(issued.is_canonical() && !respelled.is_canonical());
         assert_eq!(issued.signed.unwrap().signature, respelled.signed.unwrap().signature);
+    }
+
+    #[test]
+    fn odd_claims_do_not_hide_a_service_account_token() {
+        let deep = format!(r#"{{"kubernetes.io":{{}},"x":{}{}}}"#, "[".repeat(500), "]".repeat(500));
+        for payload in [
+            r#"{"kubernetes.io":null,"iss":1,"exp":"soon","aud":{}}"#,
+            r#"{"kubernetes\u002eio":1,"exp":1e999}"#,
+            r#"{"iss":"other","iss":"kubernetes\/serviceaccount"}"#,
+            &deep,
+        ] {
+            assert!(parse("{}", payload, "").is_service_account(), "{payload}");
+        }
+        let jwt = parse("{}", r#"{"sub":"ann","exp":7.5,"kubernetes.io":{"warnafter":3}}"#, "");
+        assert_eq!((jwt.text("sub").as_deref(), jwt.expiry(), jwt.warn_after()), (Some("ann"), Some(7), Some(3)));
+    }
+
+    #[test]
+    fn a_long_list_of_audiences_is_searched_but_not_handed_out() {
+        let naming = |aud: &str| parse("{}", &format!(r#"{{"aud":{aud}}}"#), "");
+        let api = vec!["api".to_owned()];
+        assert_eq!(
+            [r#""api""#, r#"[1,"api"]"#].map(|aud| naming(aud).audiences()),
+            [Some(api.clone()), Some(api.clone())]
+        );
+        let long = naming(&format!(r#"[{}"api"]"#, r#""","#.repeat(MOST_AUDIENCES)));
+        assert_eq!((long.audiences(), long.audiences_among(&api)), (None, api));
     }
 }

@@ -103,13 +103,11 @@ impl KeySource {
         self.current.load().as_ref().filter(|_| self.activity.touch()).map(|keyring| keyring.generation)
     }
 
-    /// Reads the keys of an idle cluster again. If that fails the old ones stay in use, as in any outage.
-    pub async fn wake(&self) {
+    /// Reads the keys of an idle cluster again. False until that succeeds, since the old ones went unwatched.
+    pub async fn wake(&self) -> bool {
         let now = Instant::now();
-        if !self.activity.touch() {
-            let recently = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
-            Box::pin(self.poller.succeeded_since(recently, self.api.timeout)).await;
-        }
+        let recently = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
+        self.activity.touch() || Box::pin(self.poller.succeeded_since(recently, self.api.timeout)).await
     }
 
     /// Calls `on_change` whenever there is a new keyring.
@@ -117,7 +115,7 @@ impl KeySource {
         let (mut backoff, mut last_error) = (Backoff::default(), None);
         loop {
             let old = self.current().map(|keyring| keyring.generation);
-            let outcome = self.poller.poll(async || (self.refresh().await, self.activity.resume()).0).await;
+            let outcome = self.poller.poll(async || self.refresh().await.inspect(|()| self.activity.resume())).await;
             let new = self.current().map(|keyring| keyring.generation);
             if new != old {
                 on_change();

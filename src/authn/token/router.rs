@@ -124,8 +124,11 @@ impl TokenRouter {
     }
 
     /// Brings the keys of an idle cluster up to date.
-    pub async fn wake(&self) {
-        self.keys.wake().await;
+    pub async fn wake(&self) -> Result<(), Refusal> {
+        match self.keys.wake().await {
+            true => Ok(()),
+            false => Err(Reason::Unavailable.because("the cluster was idle, and its signing keys can't be read again")),
+        }
     }
 
     /// Where the token goes by the keys at hand. Only [`Self::route_for_review`] may send it to an apiserver.

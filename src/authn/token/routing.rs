@@ -50,7 +50,7 @@ pub enum Destination {
     UpstreamThenHost,
     /// The upstream is asked once the host has denied the token, for the token's own audiences too.
     HostThenUpstream,
-    /// The upstream is asked if the host denies the token or can't be asked, since the token is not the host's.
+    /// The same, but the upstream is also asked while the host is down, since no published key of the host signed it.
     HostOrElseUpstream,
     Refused(Reason),
 }

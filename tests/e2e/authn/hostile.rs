@@ -14,19 +14,19 @@ use serde_json::{Value, json};
 use crate::support::{VESTIBULE, expect_retry_after};
 
 const KEYS: &str = "/openid/v1/jwks";
-const DISCOVERY: &str = "/.well-known/openid-configuration";
-const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
+pub const DISCOVERY: &str = "/.well-known/openid-configuration";
+pub const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 const POD: &str = "/api/v1/namespaces/default/pods/";
 
 /// A stand-in in which every object exists, with its name as its uid, but no list shows any.
-struct Upstream {
-    cluster: Cluster,
-    server: StandIn,
+pub struct Upstream {
+    pub cluster: Cluster,
+    pub server: StandIn,
 }
 
 impl Upstream {
     /// `fault` answers the paths that start with `path`.
-    async fn with<F>(path: &'static str, fault: impl Fn() -> F + Send + Sync + 'static) -> Self
+    pub async fn with<F>(path: &'static str, fault: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Response<Body>> + Send + 'static,
     {
@@ -52,7 +52,7 @@ impl Upstream {
         Self { server: StandIn::builder(&cluster.serving).serve(answer).await, cluster }
     }
 
-    fn proxy(&self) -> ProxyBuilder {
+    pub fn proxy(&self) -> ProxyBuilder {
         Proxy::builder_at(VESTIBULE, &self.cluster, self.server.port()).flag("--review-timeout=60s")
     }
 
@@ -61,7 +61,7 @@ impl Upstream {
         proxy.flag(format!("--api-audiences={ISSUER}"))
     }
 
-    fn token(&self, pod: &str) -> String {
+    pub fn token(&self, pod: &str) -> String {
         let object = |name| json!({"name": name, "uid": name});
         let bound = json!({"namespace": "default", "serviceaccount": object("app"), "pod": object(pod)});
         self.cluster.signing_key.sign(&json!({"iss": ISSUER, "aud": [ISSUER], "kubernetes.io": bound}))

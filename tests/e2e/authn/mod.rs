@@ -10,6 +10,7 @@ mod impersonation;
 mod keys;
 mod local;
 mod reviews;
+mod unanswered;
 
 use lab::{ApiServer, Client, Proxy};
 use serde_json::{Value, json};

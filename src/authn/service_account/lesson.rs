@@ -1,0 +1,131 @@
+//! What the upstream's review of one token says about all tokens with the same audiences.
+
+use crate::api::identity::Identity;
+use crate::authn::refusal::{Reason, Refusal};
+use crate::authn::review::ReviewError;
+
+/// In seconds. A restart of the upstream ends it sooner. This is for replicas that are replaced without breaking a watch.
+const LEARNED_LIFETIME: i64 = 3600;
+/// In seconds. How soon the upstream is asked again when it could not be.
+const RETRY_INTERVAL: i64 = 10;
+
+/// On a list of audiences.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verdict {
+    pub is_accepted: bool,
+    /// The first second in which it is due for renewal.
+    pub until: i64,
+    /// Why the issuer is taken for the audience, if the upstream has not said so.
+    pub presumed_because: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Lesson {
+    Verdict(Verdict),
+    /// The upstream denies this token, which says nothing about its audiences.
+    Denied(Refusal),
+    /// Another of the upstream's authenticators, such as a webhook, has accepted this token by rules of its own.
+    OtherUser,
+}
+
+/// What is known beside the review's answer.
+pub struct Context<'a> {
+    /// Whom the token's claims name.
+    pub claimed: &'a Identity,
+    pub names_issuer: bool,
+    /// Once true, a 403 or 404 is a passing fault, and the upstream's audiences are never guessed.
+    pub upstream_has_reviewed: bool,
+    pub expired: Option<Verdict>,
+    pub now: i64,
+}
+
+impl Context<'_> {
+    /// `answer` is None if the upstream was not asked, because the host could not be.
+    pub fn lesson(&self, answer: Option<Result<Identity, ReviewError>>) -> Result<Lesson, Refusal> {
+        let learned = |is_accepted| {
+            let until = self.now.saturating_add(LEARNED_LIFETIME);
+            Ok(Lesson::Verdict(Verdict { is_accepted, until, presumed_because: None }))
+        };
+        let (refusal, cause) = match answer {
+            Some(Ok(user)) if user.username == self.claimed.username && user.uid == self.claimed.uid => {
+                return learned(true);
+            }
+            Some(Ok(_)) => return Ok(Lesson::OtherUser),
+            Some(Err(ReviewError { is_about_audiences: true, .. })) => return learned(false),
+            Some(Err(ReviewError { refusal, code, .. })) => match (refusal.reason, code) {
+                (_, Some(404 | 405 | 501)) => (refusal, Some("the upstream serves no TokenReviews")),
+                (_, Some(403)) => (refusal, Some(FORBIDDEN)),
+                (Reason::Unavailable | Reason::Throttled, _) => (refusal, None),
+                _ => return Ok(Lesson::Denied(refusal)),
+            },
+            // An outage of the host must not lock out the upstream's own pods.
+            None => (Reason::Unavailable.because(HOST_IS_SILENT), self.names_issuer.then_some(HOST_IS_SILENT)),
+        };
+        let until = self.now.saturating_add(RETRY_INTERVAL);
+        let presumed = cause.map(|_| Verdict { is_accepted: self.names_issuer, until, presumed_because: cause });
+        let may_stand = |verdict: &Verdict| verdict.presumed_because.is_none() || !self.upstream_has_reviewed;
+        let verdict = self.expired.into_iter().chain(presumed).find(may_stand).ok_or(refusal)?;
+        Ok(Lesson::Verdict(Verdict { until, ..verdict }))
+    }
+}
+
+const FORBIDDEN: &str = "the upstream forbids the proxy to create tokenreviews.authentication.k8s.io, which the \
+                         ClusterRole system:auth-delegator grants";
+const HOST_IS_SILENT: &str = "the host can't confirm that the token is not its own, so the upstream is not asked";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Answer = Option<Result<Identity, ReviewError>>;
+
+    fn user(name: &str, uid: &str) -> Identity {
+        Identity { username: name.into(), uid: Some(uid.into()), ..Identity::default() }
+    }
+
+    fn failure(code: Option<u16>) -> Answer {
+        Some(Err(ReviewError { code, ..Reason::Unavailable.because("").into() }))
+    }
+
+    fn verdict(answer: Answer, upstream_has_reviewed: bool, expired: Option<Verdict>) -> Option<(bool, i64)> {
+        let context =
+            Context { claimed: &user("app", "1"), names_issuer: true, upstream_has_reviewed, expired, now: 0 };
+        match context.lesson(answer) {
+            Ok(Lesson::Verdict(verdict)) => Some((verdict.is_accepted, verdict.until)),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn only_the_account_that_the_token_names_confirms_its_audiences() {
+        let verdicts = [("app", "1"), ("app", "2"), ("ann", "1")]
+            .map(|(name, uid)| verdict(Some(Ok(user(name, uid))), true, None));
+        assert_eq!(verdicts, [Some((true, LEARNED_LIFETIME)), None, None]);
+    }
+
+    #[test]
+    fn the_issuer_is_presumed_only_of_an_upstream_that_has_never_reviewed() {
+        let guess = Verdict { is_accepted: true, until: 0, presumed_because: Some("") };
+        for answer in [|| None, || failure(Some(403)), || failure(Some(404))] {
+            assert_eq!(verdict(answer(), false, None), Some((true, RETRY_INTERVAL)));
+            assert_eq!([None, Some(guess)].map(|expired| verdict(answer(), true, expired)), [None, None]);
+        }
+        for answer in [failure(None), failure(Some(500)), Some(Err(Reason::Throttled.because("").into()))] {
+            assert_eq!(verdict(answer, false, None), None);
+        }
+    }
+
+    #[test]
+    fn an_expired_verdict_stands_until_the_upstream_answers() {
+        for is_accepted in [true, false] {
+            let expired = Some(Verdict { is_accepted, until: 0, presumed_because: None });
+            for answer in [None, failure(None), failure(Some(403)), failure(Some(429)), failure(Some(500))] {
+                assert_eq!(verdict(answer, true, expired), Some((is_accepted, RETRY_INTERVAL)));
+            }
+            let denial = || ReviewError::from(Reason::Denied.because(""));
+            assert_eq!(verdict(Some(Err(denial())), true, expired), None);
+            let over_audiences = Some(Err(ReviewError { is_about_audiences: true, ..denial() }));
+            assert_eq!(verdict(over_audiences, true, expired), Some((false, LEARNED_LIFETIME)));
+        }
+    }
+}
