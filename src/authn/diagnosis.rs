@@ -59,8 +59,14 @@ impl Trust {
         &self.keyring.issuers
     }
 
-    pub fn audiences(&self) -> &[String] {
-        &self.keyring.audiences
+    /// Those that the flags accept, whatever the upstream says.
+    pub fn configured_audiences(&self) -> &[String] {
+        self.keyring.configured_audiences()
+    }
+
+    /// Whether the upstream's own audiences are accepted too.
+    pub fn learns_audiences(&self) -> bool {
+        self.keyring.learns_audiences()
     }
 
     /// The tests that the token passes before any apiserver is asked, up to the first that it does not, with what each

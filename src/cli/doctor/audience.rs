@@ -21,9 +21,14 @@ pub async fn check(upstream: &Probe, trust: &Trust, certificate: Option<&Certifi
     if trust.key_ids().is_empty() || trust.issuers().is_empty() {
         return findings.add(check.skipped("without keys and an issuer, the upstream's own audiences count"));
     }
-    let accepts = |audience: &str| trust.audiences().iter().any(|accepted| accepted == audience);
-    let accepted = trust.audiences().join(", ");
-    if !trust.issuers().iter().any(|issuer| accepts(issuer)) {
+    // An apiserver shows its audiences only to someone who has or mints a token, and doctor mints none.
+    let presumed: &[String] = if trust.learns_audiences() { trust.issuers() } else { &[] };
+    let audiences = [presumed, trust.configured_audiences()].concat();
+    let accepts = |audience: &str| audiences.iter().any(|accepted| accepted == audience);
+    let accepted = audiences.join(", ");
+    let doubt =
+        if trust.learns_audiences() { ", unless the upstream's --api-audiences differ from its issuer" } else { "" };
+    if !trust.learns_audiences() && !trust.issuers().iter().any(|issuer| accepts(issuer)) {
         findings.add(check.warning(
             format!("only {accepted} is accepted, but a token's audience is by default its issuer"),
             "unless the upstream has the same --api-audiences, add the issuer to the flag",
@@ -32,15 +37,16 @@ pub async fn check(upstream: &Probe, trust: &Trust, certificate: Option<&Certifi
     let domains = domains(upstream, certificate).await;
     if domains.is_empty() {
         findings.add(check.skipped(format!(
-            "neither CoreDNS nor the upstream's certificate tells the cluster's domain; accepted: {accepted}"
+            "neither CoreDNS nor the upstream's certificate tells the cluster's domain; accepted: {accepted}{doubt}"
         )));
     }
     for domain in domains {
         let audience = format!("https://{SERVICE}.{domain}");
-        let problem = format!("vcluster's pod tokens for the domain {domain} name {audience}, not {accepted}");
+        let problem = format!("vcluster's pod tokens for the domain {domain} name {audience}, not {accepted}{doubt}");
         let fix = format!("add --cluster-domain={domain}");
         findings.add(if accepts(&audience) || SHORT_AUDIENCES.into_iter().any(accepts) {
-            check.ok(format!("pod tokens for the cluster's domain {domain} are accepted"))
+            let doubt = if trust.configured_audiences().contains(&audience) { "" } else { doubt };
+            check.ok(format!("pod tokens for the cluster's domain {domain} are accepted{doubt}"))
         } else if domain == USUAL_DOMAIN {
             // Many a cluster that is no vcluster has this domain and an issuer of its own.
             check.warning(problem, format!("if the upstream is a vcluster, {fix}"))

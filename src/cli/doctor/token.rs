@@ -55,7 +55,10 @@ fn last_test(caller: &Caller) -> Finding {
         CallerSource::HostReview => {
             CHECK.ok("the host's TokenReview accepts it, and its user is allowed in").at_step(Step::Review)
         }
-        _ => CHECK.ok("the upstream's TokenReview accepts it").at_step(Step::Review),
+        CallerSource::UpstreamReview => CHECK.ok("the upstream's TokenReview accepts it").at_step(Step::Review),
+        CallerSource::Certificate => {
+            CHECK.skipped("a client certificate decided, and not the token").at_step(Step::Review)
+        }
     }
 }
 

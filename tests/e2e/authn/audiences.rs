@@ -5,7 +5,7 @@ use lab::{Cluster, ISSUER, claims_of, virtual_cluster, wait_until};
 use serde_json::json;
 
 use super::{changed, pod_token, refused, reviews};
-use crate::support::proxy;
+use crate::support::{VESTIBULE, output, proxy};
 
 const MANAGED: &str = "https://kubernetes.default.svc";
 
@@ -38,6 +38,20 @@ async fn each_list_costs_one_review_and_a_restart_with_other_audiences_is_follow
     let _api = api.restart_with(|api| api).await;
     wait_until("the new audience", async || issuer.whoami().await.is_ok()).await;
     assert_eq!(managed.whoami().await, Err(401));
+}
+
+#[tokio::test]
+async fn doctor_says_that_the_upstreams_audiences_may_differ_from_its_issuer() {
+    let api = Cluster::new("examined").apiserver().flag(format!("--api-audiences={MANAGED}")).start().await;
+    let coredns = json!({"metadata": {"name": "coredns"}, "data": {"Corefile": "kubernetes k8s.example"}});
+    api.admin.create("/api/v1/namespaces/kube-system/configmaps", &coredns).await;
+    let report = async || {
+        let mut doctor = lab::command(VESTIBULE);
+        doctor.arg("doctor").arg("--kubeconfig").arg(api.admin.kubeconfig()).arg("-ojson");
+        output(doctor, b"").await.stdout
+    };
+    let unsure = report().await;
+    assert!(unsure.contains("unless the upstream's --api-audiences differ"), "{unsure}");
 }
 
 #[tokio::test]
