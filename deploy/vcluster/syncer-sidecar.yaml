@@ -3,8 +3,23 @@
 controlPlane:
   statefulSet:
     env:
-      - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
-      - {name: KUBERNETES_SERVICE_PORT, value: "17443"}
+      # This file exists only where the sidecar runs. The pods of `vcluster certs rotate` and `vcluster restore` copy
+      # the syncer's variables and mounts but not always the sidecar, and must fall back to in-cluster configuration.
+      - {name: KUBECONFIG, value: /var/run/vestibule/shared/kubeconfig}
+    pods:
+      annotations:
+        # The downward API makes this a file of vestibule-token, and the sidecar's hook links it into vestibule-shared.
+        vestibule-kubeconfig: |
+          apiVersion: v1
+          kind: Config
+          current-context: sidecar
+          contexts:
+            - {name: sidecar, context: {cluster: sidecar, user: syncer}}
+          clusters:
+            - name: sidecar
+              cluster: {server: "https://127.0.0.1:17443", certificate-authority: /var/run/vestibule/shared/ca.crt}
+          users:
+            - {name: syncer, user: {tokenFile: /var/run/vestibule/serviceaccount/token}}
     initContainers:
       - name: vestibule
         # No image is published. Build the Dockerfile, push the result, and name it here.
@@ -49,7 +64,7 @@ controlPlane:
           - {name: vestibule-private, mountPath: /var/run/vestibule/private}
     persistence:
       addVolumeMounts:
-        - {name: vestibule-shared, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+        - {name: vestibule-shared, mountPath: /var/run/vestibule/shared, readOnly: true}
         - {name: vestibule-token, mountPath: /var/run/vestibule/serviceaccount, readOnly: true}
       addVolumes:
         - name: vestibule-token
@@ -60,7 +75,9 @@ controlPlane:
                   name: kube-root-ca.crt
                   items: [{key: ca.crt, path: ca.crt}]
               - downwardAPI:
-                  items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
+                  items:
+                    - {path: namespace, fieldRef: {fieldPath: metadata.namespace}}
+                    - {path: kubeconfig, fieldRef: {fieldPath: "metadata.annotations['vestibule-kubeconfig']"}}
         - name: vestibule-shared
           emptyDir: {}
         - name: vestibule-private

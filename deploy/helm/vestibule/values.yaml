@@ -4,10 +4,10 @@ vcluster:
   # Its networking.advanced.clusterDomain. Empty: read from its Secret vc-config-NAME, else cluster.local.
   clusterDomain: ""
   # The keys of its Secret NAME-certs that hold each CA, without .crt or .key.
-  # Empty: server-ca and client-ca, or ca where the Secret lacks those (vcluster before 0.25).
+  # Empty: server-ca and client-ca, or ca where the Secret lacks those (a vcluster created before 0.25).
   serverCA: ""
   clientCA: ""
-  # The Secret whose key `config` is the proxy's own credential. Empty: vc-NAME.
+  # The Secret whose key `config` is the proxy's own credential. Empty: vc-NAME, which exportKubeConfig changes.
   kubeconfigSecret: ""
   # Empty: this chart's Service that leads to the vcluster's pods.
   url: ""
@@ -71,13 +71,22 @@ ingress:
   mode: passthrough
   # For terminate: the certificate that the ingress serves. Empty: the controller's default one.
   secretName: ""
-  # These win over the chart's own, which are for ingress-nginx and the HAProxy Kubernetes Ingress Controller.
+  # These win over the chart's own, which are ingress-nginx's (Traefik reads them too) and the HAProxy controller's.
   annotations: {}
 
-# A Gateway API TLSRoute, for a listener with tls.mode Passthrough.
+# A Gateway API route.
 gateway:
   enabled: false
   host: ""
+  # passthrough is a TLSRoute, for a listener with tls.mode Passthrough.
+  # terminate is an HTTPRoute and a BackendTLSPolicy, for an HTTPS listener. Only tokens get in.
+  mode: passthrough
+  # For terminate: what the gateway verifies the proxy with. With neither, the chart copies the CA from its Secret.
+  backendCA:
+    # A ConfigMap with the key ca.crt.
+    configMapName: ""
+    # The gateway's public CAs, for a certificate of a public issuer in tls.secretName.
+    system: false
   # The listener's port, for the command that the notes print.
   port: 443
   parentRefs: []
@@ -100,9 +109,12 @@ podDisruptionBudget:
 
 networkPolicy:
   enabled: false
-  # Peers that may reach each port. Empty: everyone.
+  # Peers that may reach each port. Empty: everyone. The vcluster and its pods may always reach the API.
+  # vcluster's own network policy opens port 8443 to everyone, so beside it apiFrom needs another listen.port.
   apiFrom: []
   metricsFrom: []
+  # Peers that the proxy may ask for DNS, on ports 53 and 5353. Empty: everyone, which includes a node-local cache.
+  dnsTo: []
   # Egress rules besides DNS, the vcluster and, with the host fallback, ports 443 and 6443.
   extraEgress: []
 

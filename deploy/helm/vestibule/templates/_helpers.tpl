@@ -49,12 +49,17 @@ release: {{ include "vestibule.vcluster" . | quote }}
 {{- (lookup "v1" "Secret" .root.Release.Namespace .name).data | default dict | toJson -}}
 {{- end -}}
 
+{{/* The vcluster's own values, as YAML. */}}
+{{- define "vestibule.vclusterConfig" -}}
+{{- $data := include "vestibule.secretData" (dict "root" . "name" (printf "vc-config-%s" .Values.vcluster.name)) | fromJson -}}
+{{- get $data "config.yaml" | b64dec -}}
+{{- end -}}
+
 {{- define "vestibule.clusterDomain" -}}
 {{- if .Values.vcluster.clusterDomain -}}
 {{- .Values.vcluster.clusterDomain -}}
 {{- else -}}
-{{- $data := include "vestibule.secretData" (dict "root" . "name" (printf "vc-config-%s" .Values.vcluster.name)) | fromJson -}}
-{{- get $data "config.yaml" | b64dec | fromYaml | dig "networking" "advanced" "clusterDomain" "" | default "cluster.local" -}}
+{{- include "vestibule.vclusterConfig" . | fromYaml | dig "networking" "advanced" "clusterDomain" "" | default "cluster.local" -}}
 {{- end -}}
 {{- end -}}
 

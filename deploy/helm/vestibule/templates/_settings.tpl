@@ -65,6 +65,8 @@ VESTIBULE_HOST_AUDIENCES: {{ join "," . | quote }}
 {{- $names = concat $names (list "*.nodes.vcluster.com" (printf "*.%s.%s.nodes.vcluster.com" $v.vcluster.name $namespace)) -}}
 {{- /* Pods dial the ClusterIP of vcluster's Service. The kubelet fills it in, so this also works under `helm template`. */ -}}
 {{- $names = append $names (printf "$(%s_SERVICE_HOST)" ($v.vcluster.name | upper | replace "-" "_")) -}}
+{{- /* vcluster's ServiceMonitor dials each pod behind that Service by its address. */ -}}
+{{- $names = append $names "$(POD_IP)" -}}
 {{- range list $v.ingress $v.gateway -}}
 {{- if .enabled -}}
 {{- $names = append $names .host -}}

@@ -36,6 +36,13 @@ spec:
           imagePullPolicy: {{ $v.image.pullPolicy }}
           args: [serve]
           env:
+            {{- if not (hasKey ($v.env | default dict) "POD_IP") }}
+            {{- /* First, because a variable can refer only to earlier ones. */}}
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+            {{- end }}
             {{- range $name, $value := mergeOverwrite (include "vestibule.settings" . | fromYaml) $v.env }}
             - name: {{ $name }}
               {{- /* A whole number from a values file is a float here, and would print as 1e+06. */}}

@@ -8,12 +8,15 @@ haproxy.org/timeout-server: 24h
 {{/*
 A watch, a log or a shell may be quiet for hours, and each piece must arrive at once.
 The apiserver limits bodies itself, and nginx's default of 1 MB would refuse large Helm releases.
+A reply's headers must fit one buffer, and the apiserver's warnings alone can fill the default of 4k.
 */}}
 {{- define "vestibule.ingress.terminate" -}}
 nginx.ingress.kubernetes.io/backend-protocol: HTTPS
 nginx.ingress.kubernetes.io/proxy-read-timeout: "86400"
 nginx.ingress.kubernetes.io/proxy-send-timeout: "86400"
 nginx.ingress.kubernetes.io/proxy-body-size: "0"
+nginx.ingress.kubernetes.io/proxy-buffer-size: 16k
+nginx.ingress.kubernetes.io/proxy-busy-buffers-size: 32k
 nginx.ingress.kubernetes.io/proxy-buffering: "off"
 nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
 haproxy.org/server-ssl: "true"

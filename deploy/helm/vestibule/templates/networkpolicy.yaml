@@ -1,3 +1,14 @@
+{{- /* The NetworkPolicy of the proxy's pods. */ -}}
+
+{{/* vcluster's label on the host namespaces that it syncs. It shortens a long value in this way. */}}
+{{- define "vestibule.syncedNamespaceSelector" -}}
+{{- $owner := printf "%s-x-%s" .Release.Namespace .Values.vcluster.name -}}
+{{- if gt (len $owner) 63 -}}
+{{- $owner = printf "%s-%s" (trunc 52 $owner) (sha256sum $owner | trunc 10) -}}
+{{- end -}}
+vcluster.loft.sh/managed-by: {{ $owner | quote }}
+{{- end -}}
+
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
 apiVersion: networking.k8s.io/v1
@@ -18,6 +29,9 @@ spec:
         - podSelector:
             matchLabels:
               vcluster.loft.sh/managed-by: {{ $.Values.vcluster.name | quote }}
+        - namespaceSelector:
+            matchLabels:
+              {{- include "vestibule.syncedNamespaceSelector" $ | nindent 14 }}
         - podSelector:
             matchLabels:
               {{- include "vestibule.vclusterSelector" $ | nindent 14 }}
@@ -38,6 +52,13 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
+        {{- /* A policy sees the pod's port, not the Service's, and OpenShift's DNS pods listen on this one. */}}
+        - {port: 5353, protocol: UDP}
+        - {port: 5353, protocol: TCP}
+      {{- with .dnsTo }}
+      to:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     {{- if $.Values.hostFallback.enabled }}
     {{- /* No selector can name the host's apiserver. */}}
     - ports:

@@ -1,0 +1,103 @@
+{{- /* The Gateway API route: a TLSRoute for passthrough, or an HTTPRoute and a BackendTLSPolicy for termination. */ -}}
+
+{{/* The first of `versions` in which the cluster serves `kind`. Under `helm template`, which knows none, the first. */}}
+{{- define "vestibule.gateway.apiVersion" -}}
+{{- $served := list -}}
+{{- range .versions -}}
+{{- if $.root.Capabilities.APIVersions.Has (printf "gateway.networking.k8s.io/%s/%s" . $.kind) -}}
+{{- $served = append $served . -}}
+{{- end -}}
+{{- end -}}
+gateway.networking.k8s.io/{{ first ($served | default .versions) }}
+{{- end -}}
+
+{{/* The CA of the proxy's certificate, as PEM. */}}
+{{- define "vestibule.gateway.servingCA" -}}
+{{- $secret := .Values.tls.secretName | default (printf "%s-certs" .Values.vcluster.name) -}}
+{{- $key := "ca" -}}
+{{- if not .Values.tls.secretName -}}
+{{- $key = include "vestibule.caKey" (dict "root" . "given" .Values.vcluster.serverCA "usual" "server-ca") -}}
+{{- end -}}
+{{- $data := include "vestibule.secretData" (dict "root" . "name" $secret) | fromJson -}}
+{{- $fix := "put the CA into a ConfigMap as ca.crt and add --set gateway.backendCA.configMapName=NAME, or for a public issuer add --set gateway.backendCA.system=true" -}}
+{{- get $data (printf "%s.crt" $key) | b64dec | required (printf "the gateway must verify the proxy, but Helm can't read %s.crt from the Secret %s. Fix: %s" $key $secret $fix) -}}
+{{- end -}}
+
+{{- with .Values.gateway }}
+{{- if .enabled }}
+{{- if not .parentRefs }}
+{{- fail "gateway.parentRefs is empty. Fix: add --set 'gateway.parentRefs[0].name=GATEWAY'" }}
+{{- end }}
+{{- $name := include "vestibule.name" $ }}
+{{- $host := required "gateway.host is empty. Fix: add --set gateway.host=NAME" .host }}
+{{- $terminate := eq (.mode | default "passthrough") "terminate" }}
+{{- $ca := .backendCA | default dict }}
+{{- if and (or $ca.configMapName $ca.system) (not $terminate) }}
+{{- fail "gateway.backendCA is not used with passthrough. Fix: add --set gateway.mode=terminate" }}
+{{- else if and $ca.configMapName $ca.system }}
+{{- fail "gateway.backendCA has both configMapName and system. Fix: keep one of them" }}
+{{- else if and $ca.system (not $.Values.tls.secretName) }}
+{{- fail "gateway.backendCA.system can't verify a certificate of the vcluster's CA. Fix: remove it, or serve a public certificate with tls.secretName" }}
+{{- end }}
+{{- $kind := ternary "HTTPRoute" "TLSRoute" $terminate }}
+{{- $versions := ternary (list "v1" "v1beta1") (list "v1" "v1alpha3" "v1alpha2") $terminate }}
+apiVersion: {{ include "vestibule.gateway.apiVersion" (dict "root" $ "kind" $kind "versions" $versions) }}
+kind: {{ $kind }}
+metadata:
+  {{- include "vestibule.metadata" $ | nindent 2 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  parentRefs:
+    {{- toYaml .parentRefs | nindent 4 }}
+  hostnames:
+    - {{ $host | quote }}
+  rules:
+    - backendRefs:
+        - name: {{ $name }}
+          port: {{ $.Values.service.port }}
+      {{- if $terminate }}
+      {{- /* A watch lasts for hours, and a gateway's default timeout would cut it. */}}
+      timeouts:
+        request: 0s
+      {{- end }}
+{{- if $terminate }}
+---
+apiVersion: {{ include "vestibule.gateway.apiVersion" (dict "root" $ "kind" "BackendTLSPolicy" "versions" (list "v1" "v1alpha3")) }}
+kind: BackendTLSPolicy
+metadata:
+  {{- include "vestibule.metadata" $ | nindent 2 }}
+spec:
+  targetRefs:
+    - group: ""
+      kind: Service
+      name: {{ $name }}
+      sectionName: https
+  validation:
+    hostname: {{ $host | quote }}
+    {{- if $ca.system }}
+    wellKnownCACertificates: System
+    {{- else }}
+    caCertificateRefs:
+      - group: ""
+        kind: ConfigMap
+        name: {{ $ca.configMapName | default (printf "%s-ca" $name) | quote }}
+    {{- end }}
+{{- if not (or $ca.system $ca.configMapName) }}
+---
+{{- /* Gateways need only support a ConfigMap here, and the Secret also holds keys. */}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-ca
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "vestibule.labels" $ | nindent 4 }}
+data:
+  ca.crt: {{ include "vestibule.gateway.servingCA" $ | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
