@@ -1,0 +1,91 @@
+"""The chart's Ingress and Gateway API routes behind Traefik, as in docs/ingress.md."""
+
+import contextlib
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from suite import streams
+from suite.host_upstream import HostUpstream
+from suite.kubectl import Kubectl, Object
+from suite.manifests import manifest, secret
+from suite.options import options
+from suite.process import CommandError, wait_for
+from suite.sandbox import Case
+from suite.traefik import HOST, PORTS, Traefik, has_gateway_api
+
+
+@unittest.skipUnless(options().traefik_image, "it needs --traefik-image")
+class Routes(Case):
+    upstream: ClassVar[HostUpstream]
+    traefik: ClassVar[Traefik]
+
+    @classmethod
+    def prepare(cls) -> None:
+        cls.traefik = Traefik(cls.sandbox, gateway=has_gateway_api(cls.sandbox))
+        cls.upstream = HostUpstream(cls.sandbox)
+        streams.start_pod(cls.host)
+
+    def use_ingress(self, **values: str) -> None:
+        route = {"enabled": True, "host": HOST, "className": self.sandbox.name}
+        self.upstream.release.upgrade({"ingress": route | values})
+
+    def use_gateway(self, mode: str, **values: Object) -> None:
+        if not has_gateway_api(self.sandbox):
+            self.skipTest("it needs the definitions of Gateway API 1.5 or later in the cluster")
+        route = {"enabled": True, "host": HOST, "mode": mode, "parentRefs": [{"name": "edge", "sectionName": mode}]}
+        self.upstream.release.upgrade({"gateway": route | values})
+
+    @contextlib.contextmanager
+    def through(self, entry_point: str, kubeconfig: Path, user: str, *flags: str) -> Iterator[Kubectl]:
+        """A kubectl that enters at Traefik, once the route lets this user in."""
+        with self.host.port_forward("pod/traefik", PORTS[entry_point]) as port:
+            kubectl = Kubectl(kubeconfig, self.sandbox.name, (f"--server=https://{HOST}:{port}", *flags))
+            wait_for("route", lambda: kubectl.whoami() == user)
+            yield kubectl
+
+    def check_passthrough(self, entry_point: str) -> None:
+        with self.through(entry_point, self.upstream.user_kubeconfig(), self.upstream.user) as kubectl:
+            streams.check_all(kubectl)
+
+    @contextlib.contextmanager
+    def terminated(self, entry_point: str) -> Iterator[Kubectl]:
+        editor, trust = f"system:serviceaccount:{self.sandbox.name}:editor", self.traefik.ca.cert
+        kubeconfig = self.upstream.release.kubeconfig("editor")
+        with self.through(entry_point, kubeconfig, editor, f"--certificate-authority={trust}") as kubectl:
+            yield kubectl
+
+    def check_termination(self, kubectl: Kubectl) -> None:
+        streams.check_all(kubectl)
+        # As large as a Helm release can be.
+        kubectl.apply(secret("release", {"release": "a" * 1_000_000}))
+
+    def test_an_ingress_with_passthrough(self) -> None:
+        self.use_ingress()
+        self.check_passthrough("ingress")
+
+    def test_an_ingress_with_termination(self) -> None:
+        self.use_ingress(mode="terminate", secretName="edge")
+        with self.terminated("ingress") as kubectl:
+            self.check_termination(kubectl)
+
+    def test_a_tls_route(self) -> None:
+        self.use_gateway("passthrough")
+        self.check_passthrough("passthrough")
+
+    def test_an_http_route_verifies_the_proxy(self) -> None:
+        self.use_gateway("terminate")
+        with self.terminated("terminate") as kubectl:
+            self.check_termination(kubectl)
+
+            def is_refused() -> bool:
+                try:
+                    kubectl("get", "--raw", "/version")
+                except CommandError as error:
+                    return "InternalError" in str(error)
+                return False
+
+            self.host.apply(manifest("v1", "ConfigMap", "other-ca", data={"ca.crt": self.traefik.ca.cert.read_text()}))
+            self.use_gateway("terminate", backendCA={"configMapName": "other-ca"})
+            wait_for("refusal of a proxy with another CA", is_refused)

@@ -1,0 +1,83 @@
+"""Traefik as the gateway and the ingress controller of one namespace."""
+
+import json
+
+from . import pki
+from .kubectl import Object
+from .manifests import container, manifest, pod, rule, secret
+from .options import options
+from .sandbox import Sandbox
+
+GATEWAY_API = "gateway.networking.k8s.io"
+# The one host name that resolves to a forwarded port, and so can be in both SNI and Host.
+HOST = "localhost"
+PORTS = {"passthrough": 9443, "terminate": 9444, "ingress": 9445}
+READ = "get list watch"
+RIGHTS = (
+    rule("", "namespaces services secrets configmaps pods", READ),
+    rule("discovery.k8s.io", "endpointslices", READ),
+    rule("networking.k8s.io", "ingresses ingressclasses", READ),
+    rule(GATEWAY_API, "*", f"{READ} update"),
+)
+
+
+class Traefik:
+    """Its Gateway is `edge`, its classes have the sandbox's name, and it terminates TLS with the Secret `edge`."""
+
+    def __init__(self, sandbox: Sandbox, *, gateway: bool) -> None:
+        self.ca = pki.authority("edge")
+        pair = pki.issue(self.ca, HOST)
+        tls = secret("edge", {"tls.crt": pair.cert.read_text(), "tls.key": pair.key.read_text()})
+        sandbox.kubectl.apply(tls | {"type": "kubernetes.io/tls"})
+        sandbox.grant("traefik", *RIGHTS)
+
+        flags = ["--global.checknewversion=false", "--ping", "--entrypoints.traefik.address=:8080"]
+        flags += [f"--entrypoints.{name}.address=:{port}" for name, port in PORTS.items()]
+        flags += _ingress_class(sandbox) + (_gateway(sandbox) if gateway else [])
+        probe = {"httpGet": {"path": "/ping", "port": 8080}, "periodSeconds": 1}
+        traefik = container("traefik", str(options().traefik_image), ["traefik", *flags], readinessProbe=probe)
+        sandbox.kubectl.apply(pod("traefik", traefik, serviceAccountName="traefik"))
+        sandbox.kubectl.wait("condition=Ready", "pod/traefik")
+
+
+def has_gateway_api(sandbox: Sandbox) -> bool:
+    """Whether the cluster serves the routes in the version that Traefik watches."""
+    if f"{GATEWAY_API}/v1" not in sandbox.kubectl("api-versions").split():
+        return False
+    served = json.loads(sandbox.kubectl("get", "--raw", f"/apis/{GATEWAY_API}/v1"))["resources"]
+    return {"TLSRoute", "HTTPRoute", "BackendTLSPolicy"} <= {resource["kind"] for resource in served}
+
+
+def _ingress_class(sandbox: Sandbox) -> list[str]:
+    """Returns the flags of the provider that reads ingress-nginx's annotations."""
+    controller = f"example.com/{sandbox.name}"
+    sandbox.apply_cluster_wide(
+        manifest("networking.k8s.io/v1", "IngressClass", sandbox.name, spec={"controller": controller})
+    )
+    settings = {
+        "watchnamespace": sandbox.name,
+        "ingressclass": sandbox.name,
+        "controllerclass": controller,
+        "httpsentrypoint": "ingress",
+    }
+    return [f"--providers.kubernetesingressnginx.{name}={value}" for name, value in settings.items()]
+
+
+def _gateway(sandbox: Sandbox) -> list[str]:
+    """Returns the flags of the Gateway API's provider."""
+
+    def listener(name: str, protocol: str, tls: Object) -> Object:
+        return {"name": name, "port": PORTS[name], "protocol": protocol, "hostname": HOST, "tls": tls}
+
+    listeners = [
+        listener("passthrough", "TLS", {"mode": "Passthrough"}),
+        listener("terminate", "HTTPS", {"mode": "Terminate", "certificateRefs": [{"name": "edge"}]}),
+    ]
+    version, controller = f"{GATEWAY_API}/v1", {"controllerName": "traefik.io/gateway-controller"}
+    sandbox.apply_cluster_wide(manifest(version, "GatewayClass", sandbox.name, spec=controller))
+    spec = {"gatewayClassName": sandbox.name, "listeners": listeners}
+    sandbox.kubectl.apply(manifest(version, "Gateway", "edge", spec=spec))
+    # The label keeps this Traefik from writing to the status of another one's GatewayClass.
+    selector = ",".join(f"{name}={value}" for name, value in sandbox.labels.items())
+    prefix = "--providers.kubernetesgateway"
+    return [f"{prefix}.namespaces={sandbox.name}", f"{prefix}.labelselector={selector}"]
