@@ -1,10 +1,10 @@
-"""The chart's Ingress and Gateway API routes behind Traefik, as in docs/ingress.md."""
+"""The chart's Ingress and Gateway API routes, and the files in deploy/ingress, with Traefik, as in docs/ingress.md."""
 
 import contextlib
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from suite import streams
 from suite.host_upstream import HostUpstream
@@ -13,7 +13,12 @@ from suite.manifests import manifest, secret
 from suite.options import options
 from suite.process import CommandError, wait_for
 from suite.sandbox import Case
-from suite.traefik import HOST, PORTS, Traefik, has_gateway_api
+from suite.traefik import HOST, PORTS, Traefik, has_gateway_api, start_with_files
+
+
+class EntryPoint(NamedTuple):
+    name: str
+    pod: str = "pod/traefik"
 
 
 @unittest.skipUnless(options().traefik_image, "it needs --traefik-image")
@@ -38,19 +43,19 @@ class Routes(Case):
         self.upstream.release.upgrade({"gateway": route | values})
 
     @contextlib.contextmanager
-    def through(self, entry_point: str, kubeconfig: Path, user: str, *flags: str) -> Iterator[Kubectl]:
+    def through(self, entry_point: EntryPoint, kubeconfig: Path, user: str, *flags: str) -> Iterator[Kubectl]:
         """A kubectl that enters at Traefik, once the route lets this user in."""
-        with self.host.port_forward("pod/traefik", PORTS[entry_point]) as port:
+        with self.host.port_forward(entry_point.pod, PORTS[entry_point.name]) as port:
             kubectl = Kubectl(kubeconfig, self.sandbox.name, (f"--server=https://{HOST}:{port}", *flags))
             wait_for("route", lambda: kubectl.whoami() == user)
             yield kubectl
 
-    def check_passthrough(self, entry_point: str) -> None:
+    def check_passthrough(self, entry_point: EntryPoint) -> None:
         with self.through(entry_point, self.upstream.user_kubeconfig(), self.upstream.user) as kubectl:
             streams.check_all(kubectl)
 
     @contextlib.contextmanager
-    def terminated(self, entry_point: str) -> Iterator[Kubectl]:
+    def terminated(self, entry_point: EntryPoint) -> Iterator[Kubectl]:
         editor, trust = f"system:serviceaccount:{self.sandbox.name}:editor", self.traefik.ca.cert
         kubeconfig = self.upstream.release.kubeconfig("editor")
         with self.through(entry_point, kubeconfig, editor, f"--certificate-authority={trust}") as kubectl:
@@ -63,20 +68,20 @@ class Routes(Case):
 
     def test_an_ingress_with_passthrough(self) -> None:
         self.use_ingress()
-        self.check_passthrough("ingress")
+        self.check_passthrough(EntryPoint("ingress"))
 
     def test_an_ingress_with_termination(self) -> None:
         self.use_ingress(mode="terminate", secretName="edge")
-        with self.terminated("ingress") as kubectl:
+        with self.terminated(EntryPoint("ingress")) as kubectl:
             self.check_termination(kubectl)
 
     def test_a_tls_route(self) -> None:
         self.use_gateway("passthrough")
-        self.check_passthrough("passthrough")
+        self.check_passthrough(EntryPoint("passthrough"))
 
     def test_an_http_route_verifies_the_proxy(self) -> None:
         self.use_gateway("terminate")
-        with self.terminated("terminate") as kubectl:
+        with self.terminated(EntryPoint("terminate")) as kubectl:
             self.check_termination(kubectl)
 
             def is_refused() -> bool:
@@ -89,3 +94,11 @@ class Routes(Case):
             self.host.apply(manifest("v1", "ConfigMap", "other-ca", data={"ca.crt": self.traefik.ca.cert.read_text()}))
             self.use_gateway("terminate", backendCA={"configMapName": "other-ca"})
             wait_for("refusal of a proxy with another CA", is_refused)
+
+    def test_the_configuration_files(self) -> None:
+        start_with_files(self.sandbox, self.upstream.ca)
+        # Only for its notes, which then write a kubeconfig with a token.
+        self.use_ingress(mode="terminate", secretName="edge")
+        self.check_passthrough(EntryPoint("passthrough", "pod/files"))
+        with self.terminated(EntryPoint("terminate", "pod/files")) as kubectl:
+            self.check_termination(kubectl)

@@ -5,7 +5,7 @@ import json
 from . import pki
 from .kubectl import Object
 from .manifests import container, manifest, pod, rule, secret
-from .options import options
+from .options import REPOSITORY, options
 from .sandbox import Sandbox
 
 GATEWAY_API = "gateway.networking.k8s.io"
@@ -38,6 +38,28 @@ class Traefik:
         traefik = container("traefik", str(options().traefik_image), ["traefik", *flags], readinessProbe=probe)
         sandbox.kubectl.apply(pod("traefik", traefik, serviceAccountName="traefik"))
         sandbox.kubectl.wait("condition=Ready", "pod/traefik")
+
+
+def start_with_files(sandbox: Sandbox, upstream_ca: pki.Pair) -> None:
+    """Starts the pod `files`, a Traefik with the configuration in deploy/ingress and the Secret `edge`."""
+    changes = {
+        '":6443"': f'":{PORTS["passthrough"]}"',
+        '":443"': f'":{PORTS["terminate"]}"',
+        "127.0.0.1:8443": f"vestibule.{sandbox.name}.svc:443",
+    }
+    files = {"vestibule-ca.crt": upstream_ca.cert.read_text()}
+    for name in ("traefik.yaml", "traefik-routes.yaml"):
+        files[name] = (REPOSITORY / "deploy/ingress" / name).read_text()
+        for documented, actual in changes.items():
+            files[name] = files[name].replace(documented, actual)
+    sources = [{"configMap": {"name": "files"}}, {"secret": {"name": "edge"}}]
+    command, mount = ["traefik", "--configfile=/etc/ingress/traefik.yaml"], {"name": "etc", "mountPath": "/etc/ingress"}
+    traefik = container("traefik", str(options().traefik_image), command, volumeMounts=[mount])
+    sandbox.kubectl.apply(
+        manifest("v1", "ConfigMap", "files", data=files),
+        pod("files", traefik, volumes=[{"name": "etc", "projected": {"sources": sources}}]),
+    )
+    sandbox.kubectl.wait("condition=Ready", "pod/files")
 
 
 def has_gateway_api(sandbox: Sandbox) -> bool:

@@ -44,7 +44,7 @@ spec:
                   fieldPath: status.podIP
             {{- end }}
             {{- range $name, $value := mergeOverwrite (include "vestibule.settings" . | fromYaml) $v.env }}
-            - name: {{ $name }}
+            - name: {{ $name | quote }}
               {{- /* A whole number from a values file is a float here, and would print as 1e+06. */}}
               value: {{ ternary (toJson $value) $value (kindIs "float64" $value) | quote }}
             {{- end }}
@@ -87,7 +87,7 @@ spec:
             defaultMode: 288 # 0440
             sources:
               - secret:
-                  name: {{ $v.vcluster.kubeconfigSecret | default (printf "vc-%s" $v.vcluster.name) }}
+                  name: {{ $v.vcluster.kubeconfigSecret | default (printf "vc-%s" $v.vcluster.name) | quote }}
                   items:
                     - {key: config, path: kubeconfig}
               - secret:
@@ -98,11 +98,11 @@ spec:
                     - {key: front-proxy-client.key, path: front-proxy-client.key}
                     {{- end }}
                     {{- $clientCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.clientCA "usual" "client-ca") }}
-                    - {key: {{ $clientCA }}.crt, path: client-ca.crt}
+                    - {key: {{ printf "%s.crt" $clientCA | quote }}, path: client-ca.crt}
                     {{- if not $v.tls.secretName }}
                     {{- $serverCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.serverCA "usual" "server-ca") }}
-                    - {key: {{ $serverCA }}.crt, path: server-ca.crt}
-                    - {key: {{ $serverCA }}.key, path: server-ca.key}
+                    - {key: {{ printf "%s.crt" $serverCA | quote }}, path: server-ca.crt}
+                    - {key: {{ printf "%s.key" $serverCA | quote }}, path: server-ca.key}
                     {{- end }}
         {{- with $v.tls.secretName }}
         - name: serving

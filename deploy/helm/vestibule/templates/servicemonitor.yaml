@@ -34,5 +34,5 @@ spec:
       app.kubernetes.io/component: metrics
   endpoints:
     - port: admin
-      interval: {{ .Values.serviceMonitor.interval }}
+      interval: {{ .Values.serviceMonitor.interval | quote }}
 {{- end }}
