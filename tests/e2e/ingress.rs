@@ -20,6 +20,23 @@ async fn kubectl_works_through_haproxy() {
     through(haproxy).await;
 }
 
+#[tokio::test]
+async fn a_reply_with_many_warnings_passes_a_terminating_ingress() {
+    let api = virtual_cluster().await;
+    let (proxy, token) = (proxy(api).start().await, api.token_for_role("cluster-admin").await);
+    let path = format!("/api/v1/namespaces/{}/configmaps", api.namespace().await);
+    let mut misspelt = json!({"metadata": {"generateName": "warned-"}});
+    for index in 0..90 {
+        misspelt[format!("{index:030}")] = json!("");
+    }
+    for program in [nginx as Program, haproxy] {
+        let ingress = Ingress::start(program, &proxy).await;
+        let reply = ingress.terminating.with_token(&token).post(&path, &misspelt).await.expect(201);
+        let warnings: usize = reply.headers.get_all("warning").iter().map(|warning| warning.len()).sum();
+        assert!(warnings > 4096, "{warnings} bytes would fit nginx's default buffer");
+    }
+}
+
 async fn through(program: Program) {
     let api = virtual_cluster().await;
     let proxy = proxy(api).start().await;

@@ -180,7 +180,11 @@ impl LocalPod {
         match path {
             "status.podIP" => "127.0.0.1".into(),
             "metadata.namespace" => self.namespace.clone(),
-            other => panic!("the field {other} is not known here"),
+            other => {
+                let key = other.strip_prefix("metadata.annotations['").and_then(|key| key.strip_suffix("']"));
+                let key = key.unwrap_or_else(|| panic!("the field {other} is not known here"));
+                self.pod["metadata"]["annotations"][key].as_str().unwrap_or_default().into()
+            }
         }
     }
 
@@ -197,7 +201,11 @@ fn automount(spec: &mut Value) {
         return;
     }
     let push = |list: &mut Value, entry| *list = items(list).cloned().chain([entry]).collect();
-    let sources = json!([{"serviceAccountToken": {"path": "token"}}, {"configMap": {"name": "kube-root-ca.crt"}}]);
+    let sources = json!([
+        {"serviceAccountToken": {"path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt"}},
+        {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}]}},
+    ]);
     push(&mut spec["volumes"], json!({"name": AUTOMOUNT, "projected": {"sources": sources}}));
     for container in spec["containers"].as_array_mut().unwrap() {
         if !items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == ACCOUNT_DIR) {

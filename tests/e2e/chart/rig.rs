@@ -1,0 +1,144 @@
+//! Installs the chart beside what a vcluster leaves on the host, or only renders it.
+
+use std::fs;
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use lab::{Client, Output, Port, Process, Tool, command, host_cluster, scratch_file, virtual_cluster, wait_until};
+use serde_json::{Value, json};
+
+use crate::node::{self, LocalPod, get, items};
+use crate::support::{output, repository};
+
+pub const VCLUSTER: &str = "team-a";
+pub const DOMAIN: &str = "k8s.team-a";
+
+/// A namespace of the host that holds what vcluster leaves there.
+pub struct Install {
+    pub namespace: String,
+}
+
+pub struct Running {
+    pub pod: LocalPod,
+    pub client: Client,
+    pub notes: String,
+    _process: Process,
+    _ports: [Port; 2],
+}
+
+impl Install {
+    pub async fn beside_vcluster(server_ca: &str, client_ca: &str) -> Self {
+        let (host, cluster) = (host_cluster().await, &virtual_cluster().await.cluster);
+        let install = Self { namespace: node::namespace(host, "restricted").await };
+        let certs = [
+            (&*format!("{server_ca}.crt"), &cluster.ca.cert),
+            (&*format!("{server_ca}.key"), &cluster.ca.key),
+            (&*format!("{client_ca}.crt"), &cluster.ca.cert),
+            ("front-proxy-client.crt", &cluster.front_proxy.cert),
+            ("front-proxy-client.key", &cluster.front_proxy.key),
+            ("sa.key", &cluster.signing_key.private),
+        ];
+        install.secret(&format!("{VCLUSTER}-certs"), certs.map(|(key, file)| (key, read(file)))).await;
+
+        let data = |file| STANDARD.encode(read(file));
+        let user =
+            json!({"client-certificate-data": data(&cluster.admin.cert), "client-key-data": data(&cluster.admin.key)});
+        let server = json!({"server": "https://localhost:8443", "certificate-authority-data": data(&cluster.ca.cert)});
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "vcluster",
+            "clusters": [{"name": "kubernetes", "cluster": server}],
+            "users": [{"name": "admin", "user": user}],
+            "contexts": [{"name": "vcluster", "context": {"cluster": "kubernetes", "user": "admin"}}],
+        });
+        install.secret(&format!("vc-{VCLUSTER}"), [("config", kubeconfig.to_string())]).await;
+        let config = format!("networking:\n  advanced:\n    clusterDomain: {DOMAIN}\n");
+        install.secret(&format!("vc-config-{VCLUSTER}"), [("config.yaml", config)]).await;
+        let service = json!({"metadata": {"name": VCLUSTER}, "spec": {"ports": [{"port": 443}]}});
+        host.admin.create(&format!("/api/v1/namespaces/{}/services", install.namespace), &service).await;
+        install
+    }
+
+    pub async fn secret<const N: usize>(&self, name: &str, data: [(&str, String); N]) {
+        let secret = json!({"metadata": {"name": name}, "stringData": Value::from_iter(data)});
+        host_cluster().await.admin.create(&format!("/api/v1/namespaces/{}/secrets", self.namespace), &secret).await;
+    }
+
+    /// Installs the chart, and returns its notes. A warning of the apiserver counts as a failure.
+    pub async fn helm(&self, values: &[&str]) -> String {
+        let kubeconfig = scratch_file("kubeconfig", read(&host_cluster().await.admin.kubeconfig()));
+        let mut args = vec!["install", "--namespace", &self.namespace, "--kubeconfig", kubeconfig.to_str().unwrap()];
+        args.extend(values.iter().flat_map(|value| ["--set", value]));
+        let installed = helm(&args).await;
+        assert_eq!((installed.code, installed.stderr.as_str()), (Some(0), ""));
+        installed.stdout
+    }
+
+    /// Installs the chart and starts its pod. Only the addresses differ from a real one's.
+    pub async fn run(&self, values: &[&str]) -> Running {
+        let (api, ports) = (virtual_cluster().await, [Port::reserve(), Port::reserve()]);
+        let listen = format!("listen.address=127.0.0.1,listen.port={},listen.adminPort={}", ports[0], ports[1]);
+        let notes = self.helm(&[values, &[&listen, &format!("vcluster.url={}", api.admin.url())]].concat()).await;
+        let pod = self.pod().await;
+        let process = pod.start("vestibule").await;
+        Running { pod, client: api.cluster.client(ports[0].number()), notes, _process: process, _ports: ports }
+    }
+
+    pub async fn pod(&self) -> LocalPod {
+        let deployment = self.object("/apis/apps/v1", "deployments/vestibule").await;
+        LocalPod::admit(host_cluster().await, &self.namespace, &deployment["spec"]["template"]).await
+    }
+
+    pub async fn object(&self, api: &str, name: &str) -> Value {
+        get(&host_cluster().await.admin, &format!("{api}/namespaces/{}/{name}", self.namespace)).await
+    }
+
+    pub async fn cluster_roles(&self) -> Value {
+        let roles = get(&host_cluster().await.admin, "/apis/rbac.authorization.k8s.io/v1/clusterroles").await;
+        let ours = |role: &&Value| role["metadata"]["annotations"]["meta.helm.sh/release-namespace"] == self.namespace;
+        items(&roles["items"]).filter(ours).cloned().collect()
+    }
+}
+
+pub async fn helm(args: &[&str]) -> Output {
+    let mut helm = command(Tool::Helm.path());
+    helm.args([args[0], "vestibule"]).arg(repository("deploy/helm/vestibule"));
+    helm.arg(format!("--set=vcluster.name={VCLUSTER}")).args(&args[1..]);
+    output(helm, b"").await
+}
+
+/// The objects of `helm template` with these flags.
+pub async fn render(flags: &[&str]) -> Vec<Value> {
+    let rendered = helm(&[&["template"], flags].concat()).await;
+    assert_eq!(rendered.code, Some(0), "{flags:?}: {}", rendered.stderr);
+    serde_saphyr::from_multiple(&rendered.stdout).unwrap()
+}
+
+#[track_caller]
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+}
+
+/// Teaches the host a kind, without its schema.
+pub async fn define(group: &str, version: &str, kind: &str, plural: &str) {
+    let host = host_cluster().await;
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let definition = json!({
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    host.admin.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition).await;
+    let listed = format!("/apis/{group}/{version}");
+    wait_until("discovery of a new kind", || async { host.admin.get(&listed).await.text().contains(kind) }).await;
+}
+
+pub fn read(file: &Path) -> String {
+    fs::read_to_string(file).unwrap()
+}
