@@ -128,7 +128,7 @@ resources:
     cpu: 100m
     memory: 64Mi
   limits:
-    # Leaves room for the 256 MiB that protobuf lists may hold.
+    # The proxy's memory budget is three quarters of this, unless env has VESTIBULE_MEMORY_BUDGET.
     memory: 512Mi
 
 podSecurityContext:

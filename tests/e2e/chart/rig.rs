@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use lab::{Client, Output, Port, Process, Tool, command, host_cluster, scratch_file, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
-use crate::node::{self, LocalPod, get, items};
+use crate::node::{self, LocalPod, get, items, text};
 use crate::support::{output, repository};
 
 pub const VCLUSTER: &str = "team-a";
@@ -119,6 +119,13 @@ pub async fn render(flags: &[&str]) -> Vec<Value> {
 #[track_caller]
 pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+}
+
+/// The value of a variable of the proxy's container, as rendered with these flags.
+pub async fn variable(flags: &[&str], name: &str) -> Option<String> {
+    let objects = render(flags).await;
+    let env = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"];
+    items(env).find(|variable| variable["name"] == name).map(|variable| text(&variable["value"]).to_owned())
 }
 
 /// Teaches the host a kind, without its schema.

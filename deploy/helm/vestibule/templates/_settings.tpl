@@ -11,6 +11,9 @@ VESTIBULE_ACCESS_LOG: "true"
 {{- with $v.trustedProxies }}
 VESTIBULE_TRUSTED_PROXIES: {{ join "," . | quote }}
 {{- end }}
+{{- with include "vestibule.memoryBudget" . }}
+VESTIBULE_MEMORY_BUDGET: {{ . | quote }}
+{{- end }}
 
 VESTIBULE_KUBECONFIG: /var/run/vestibule/vcluster/kubeconfig
 VESTIBULE_UPSTREAM_URL: {{ $v.vcluster.url | default (printf "https://%s-upstream.%s.svc" (include "vestibule.name" .) .Release.Namespace) | quote }}
