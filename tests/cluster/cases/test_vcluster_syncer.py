@@ -33,12 +33,17 @@ class Syncer(VClusterCase):
 
     def assert_repairs(self) -> None:
         self.vcluster.await_ready()
+        before = self.repairs()
         with self.vcluster.connect() as virtual:
             name = f"patient-{secrets.token_hex(2)}"
             create_pod_that_never_preempts(virtual, name)
             virtual.wait("condition=Ready", f"pod/{name}")
             virtual("delete", f"pod/{name}", "--wait=false")
-        self.host.await_log(f"pod/{self.vcluster.pod()['metadata']['name']}", "vestibule", name)
+        self.assertGreater(self.repairs(), before)
+
+    def repairs(self) -> int:
+        log = self.host("logs", self.vcluster.pod()["metadata"]["name"], "--container=vestibule")
+        return log.count("retried a pod create")
 
     def test_a_pod_that_the_host_refused_runs(self) -> None:
         with self.vcluster.connect() as virtual:

@@ -1,5 +1,6 @@
 """A namespace for each class of cases, and the removal of all that the suite creates."""
 
+import contextlib
 import secrets
 import sys
 import unittest
@@ -13,6 +14,8 @@ from .process import PATIENCE, CommandError
 # Everything outside a namespace has this label, with a value that no other run has.
 LABEL, RUN = "vestibule-cluster-suite", secrets.token_hex(3)
 _kinds = {"Namespace"}
+# After an interrupt, unittest runs no cleanups.
+_pending = contextlib.ExitStack()
 
 
 def check_cluster() -> None:
@@ -26,7 +29,10 @@ def check_cluster() -> None:
 
 
 def remove_all() -> None:
-    _remove(f"{LABEL}={RUN}", f"--timeout={PATIENCE}s")
+    try:
+        _pending.close()
+    finally:
+        _remove(f"{LABEL}={RUN}", f"--timeout={PATIENCE}s")
 
 
 def _remove(selector: str, *flags: str) -> None:
@@ -40,6 +46,7 @@ class Sandbox:
         self.name = f"vestibule-{RUN}-{purpose}"
         self.kubectl = Kubectl(options().kubeconfig, self.name)
         self.labels = {LABEL: RUN, f"{LABEL}-namespace": self.name}
+        self.cleanups = _pending.enter_context(contextlib.ExitStack())
         namespace = manifest("v1", "Namespace", self.name)
         namespace["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": pod_security}
         self.apply_cluster_wide(namespace)
@@ -62,6 +69,7 @@ class Sandbox:
         )
 
     def remove(self) -> None:
+        self.cleanups.close()
         _remove(f"{LABEL}-namespace={self.name}", "--wait=false")
 
     def describe(self) -> str:

@@ -92,7 +92,7 @@ class VClusterCase(Case):
     @classmethod
     def prepare(cls) -> None:
         cls.vcluster = VCluster(cls.host)
-        cls.addClassCleanup(cls.vcluster.uninstall)
+        cls.sandbox.cleanups.callback(cls.vcluster.uninstall)
         cls.vcluster.install(cls.values)
 
 
