@@ -180,11 +180,7 @@ impl LocalPod {
         match path {
             "status.podIP" => "127.0.0.1".into(),
             "metadata.namespace" => self.namespace.clone(),
-            other => {
-                let key = other.strip_prefix("metadata.annotations['").and_then(|key| key.strip_suffix("']"));
-                let key = key.unwrap_or_else(|| panic!("the field {other} is not known here"));
-                self.pod["metadata"]["annotations"][key].as_str().unwrap_or_default().into()
-            }
+            other => panic!("the field {other} is not known here"),
         }
     }
 

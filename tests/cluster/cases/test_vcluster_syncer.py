@@ -46,6 +46,7 @@ class Syncer(VClusterCase):
         return log.count("retried a pod create")
 
     def test_a_pod_that_the_host_refused_runs(self) -> None:
+        self.assertEqual([each["restartCount"] for each in self.vcluster.pod()["status"]["containerStatuses"]], [0, 0])
         with self.vcluster.connect() as virtual:
             virtual.wait("condition=Ready", "pod/refused")
         self.assert_repairs()

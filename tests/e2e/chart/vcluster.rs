@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lab::{Port, Release, Tool, command, host_cluster, scratch_file, unique, virtual_cluster};
+use lab::{Port, Release, Tool, command, host_cluster, scratch_dir, scratch_file, unique, virtual_cluster};
 use serde_json::{Value, json};
 
 use super::rig::{Install, VCLUSTER};
@@ -47,51 +47,45 @@ async fn the_syncers_sidecar_is_the_one_that_inject_adds() {
     let spec = json!({"securityContext": {"runAsUser": 0}, "containers": [{"name": "syncer", "image": "none"}]});
     let bare = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "syncer"}, "spec": spec});
     let mut inject = command(VESTIBULE);
-    inject.args(["inject", "--", "--repair-pod-priority", "--self-link=never"]);
-    let injected: Value = serde_json::from_str(&output(inject, bare.to_string().as_bytes()).await.stdout).unwrap();
-    assert_eq!(injected["spec"]["initContainers"], syncer_pod(17443, 17090)["spec"]["initContainers"]);
+    inject.args(["inject", "--classic", "--", "--repair-pod-priority", "--self-link=never"]);
+    let mut injected: Value = serde_json::from_str(&output(inject, bare.to_string().as_bytes()).await.stdout).unwrap();
+    let sidecar = &mut injected["spec"]["containers"][0];
+    // The values leave the service account's directory to admission.
+    assert_eq!(sidecar["volumeMounts"].as_array_mut().unwrap().remove(0)["name"], "vestibule-token");
+    assert_eq!(*sidecar, syncer_spec(&[])["containers"][1]);
 }
 
 #[tokio::test]
-async fn the_syncer_uses_its_sidecar_and_a_copy_without_one_reaches_the_host() {
+async fn the_syncer_waits_for_its_sidecar_and_a_copy_without_one_reaches_the_host() {
     let api = virtual_cluster().await;
     let (namespace, ports) = (node::namespace(api, "baseline").await, [Port::reserve(), Port::reserve()]);
     api.bind("cluster-admin", &format!("system:serviceaccount:{namespace}:default")).await;
-    let template = syncer_pod(ports[0].number(), ports[1].number());
     let synced = lab::pod(&unique("coredns"), json!({"preemptionPolicy": "Never"}));
     let (kubectl, file) = (Tool::Kubectl(Release::Current).path(), scratch_file("pod.json", synced.to_string()));
     let create = [kubectl.to_str().unwrap(), "create", "-f", file.to_str().unwrap()];
+    let spec = syncer_spec(&[
+        ("17443", &ports[0].to_string()),
+        ("17090", &ports[1].to_string()),
+        ("/tmp/", &format!("{}/", scratch_dir("syncer").display())),
+        ("/vcluster start", create[0]),
+    ]);
+    let pod = LocalPod::admit(api, &namespace, &json!({"spec": spec})).await;
 
-    // The pod of `vcluster certs rotate` has neither the annotations nor the init containers.
-    let mut rotation = json!({"spec": template["spec"]});
-    rotation["spec"]["initContainers"].take();
-    let refusal = LocalPod::admit(api, &namespace, &rotation).await.exec("syncer", &create).await.stderr;
+    // As in the pod of `vcluster certs rotate`: the same variables and mounts, and another command.
+    let refusal = pod.exec("syncer", &create).await.stderr;
     assert!(refusal.contains("PreemptionPolicy"), "{refusal}");
 
-    // That of `vcluster restore` may have the init containers.
-    let restore = LocalPod::admit(api, &namespace, &json!({"spec": template["spec"]})).await;
-    let sidecar = restore.start("vestibule").await;
-    let refusal = restore.exec("syncer", &create).await.stderr;
-    assert!(refusal.contains("PreemptionPolicy"), "{refusal}");
-    drop(sidecar);
-
-    let syncer = LocalPod::admit(api, &namespace, &template).await;
-    let _sidecar = syncer.start("vestibule").await;
-    let created = syncer.run("syncer", &create).await;
+    let syncer: Vec<_> =
+        items(&spec["containers"][0]["command"]).map(text).chain(create[1..].iter().copied()).collect();
+    let (created, _sidecar) = tokio::join!(pod.run("syncer", &syncer), pod.start("vestibule"));
     assert!(created.ends_with("created\n"), "{created}");
 }
 
-fn syncer_pod(port: u16, admin_port: u16) -> Value {
+fn syncer_spec(replacements: &[(&str, &str)]) -> Value {
     let values = fs::read_to_string(repository("deploy/vcluster/syncer-sidecar.yaml")).unwrap();
-    let values = values.replace("17443", &port.to_string()).replace("17090", &admin_port.to_string());
+    let values = replacements.iter().fold(values, |values, (old, new)| values.replace(old, new));
     let set = serde_saphyr::from_str::<Value>(&values).unwrap()["controlPlane"]["statefulSet"].take();
     let (mounts, volumes) = (&set["persistence"]["addVolumeMounts"], &set["persistence"]["addVolumes"]);
-    let syncer = json!({"name": "syncer", "image": "none", "env": set["env"], "volumeMounts": mounts});
-    let spec = json!({
-        "serviceAccountName": "default",
-        "initContainers": set["initContainers"],
-        "containers": [syncer],
-        "volumes": volumes,
-    });
-    json!({"metadata": set["pods"], "spec": spec})
+    let syncer = json!({"name": "syncer", "image": "none", "command": set["command"], "env": set["env"], "volumeMounts": mounts});
+    json!({"serviceAccountName": "default", "containers": [syncer, set["sidecarContainers"][0]], "volumes": volumes})
 }
