@@ -39,6 +39,15 @@ hostFallback:
   audiences: []
   prefix: "host:"
 
+# Serve the API versions that Kubernetes has removed, translated to their successors.
+removedAPIs:
+  # always serves them to every client.
+  mode: never
+  # Clients that are served them in either mode, each agent:PATTERN, user:PATTERN or group:PATTERN.
+  clients: []
+  # Accept PodSecurityPolicies from those clients and discard them, so that old charts install. None is enforced.
+  discardPodSecurityPolicies: false
+
 # CIDRs of the ingress pods whose X-Forwarded-For names the client. From other addresses it does not count.
 trustedProxies: []
 

@@ -4,6 +4,7 @@ mod gateway;
 mod memory;
 mod network_policy;
 mod notes;
+mod removed_apis;
 mod rig;
 mod values;
 mod vcluster;

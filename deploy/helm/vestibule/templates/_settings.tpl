@@ -38,6 +38,24 @@ VESTIBULE_TLS_CA_KEY_FILE: /var/run/vestibule/vcluster/server-ca.key
 VESTIBULE_TLS_SAN: {{ include "vestibule.servingNames" . | quote }}
 {{- end }}
 
+{{- with $v.removedAPIs }}
+{{- $always := eq (.mode | default "never") "always" }}
+{{- if $always }}
+VESTIBULE_REMOVED_APIS: always
+{{- end }}
+{{- with .clients }}
+{{- /* The kubelet would expand $(NAME), and turns $$ into $. */}}
+VESTIBULE_REMOVED_APIS_FOR: {{ join "," . | replace "$" "$$" | quote }}
+{{- end }}
+{{- if .discardPodSecurityPolicies }}
+{{- $env := $v.env | default dict }}
+{{- if not (or $always .clients $env.VESTIBULE_REMOVED_APIS $env.VESTIBULE_REMOVED_APIS_FOR) }}
+{{- fail "removedAPIs.discardPodSecurityPolicies applies to no client. Fix: add --set removedAPIs.mode=always, or list some in removedAPIs.clients" }}
+{{- end }}
+VESTIBULE_DISCARD_POD_SECURITY_POLICIES: "true"
+{{- end }}
+{{- end }}
+
 {{- with $v.hostFallback }}
 {{- if .enabled }}
 VESTIBULE_HOST_IN_CLUSTER: "true"
