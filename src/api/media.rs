@@ -55,10 +55,10 @@ pub fn accepts_gzip(headers: &HeaderMap) -> bool {
 
 /// A `Content-Type`, or one clause of an `Accept`.
 #[derive(Clone, Copy)]
-struct MediaType<'a>(&'a str);
+pub struct MediaType<'a>(pub &'a str);
 
 impl<'a> MediaType<'a> {
-    fn format(self) -> Option<Format> {
+    pub fn format(self) -> Option<Format> {
         let is = |name: &str| self.essence().eq_ignore_ascii_case(name);
         if is("application/json") {
             Some(Format::Json)
@@ -72,19 +72,19 @@ impl<'a> MediaType<'a> {
     }
 
     /// The API server answers a wildcard with JSON.
-    fn is_rewritable(self) -> bool {
+    pub fn is_rewritable(self) -> bool {
         self.format().is_some() || matches!(self.essence(), "*/*" | "application/*")
     }
 
-    fn weight(self) -> f32 {
+    pub fn weight(self) -> f32 {
         self.parts().find_map(|part| part.strip_prefix("q=")).map_or(1.0, |weight| weight.parse().unwrap_or(0.0))
     }
 
-    fn essence(self) -> &'a str {
+    pub fn essence(self) -> &'a str {
         self.parts().next().unwrap_or_default()
     }
 
-    fn parts(self) -> impl Iterator<Item = &'a str> {
+    pub fn parts(self) -> impl Iterator<Item = &'a str> {
         self.0.split(';').map(str::trim)
     }
 }

@@ -4,6 +4,8 @@
 pub const MAX_HELD_BYTES: usize = 32 << 20;
 /// How deep a JSON value may nest. The API server refuses to read more than 10,000 levels.
 pub const MAX_NESTING: u32 = 20_000;
+/// How many values an object may have that is parsed whole. The largest custom resource definitions have 40,000.
+pub const MAX_VALUES: usize = 100_000;
 
 /// Why a body can't be read. It never quotes the body, which may be a Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,6 +18,8 @@ pub enum CodecError {
     TooDeep,
     #[error("a watch event, metadata block or string is larger than {} MiB", MAX_HELD_BYTES >> 20)]
     TooLarge,
+    #[error("an object has more than {MAX_VALUES} values, or nests too deep to be converted")]
+    TooManyValues,
 }
 
 pub fn check_held(len: usize) -> Result<(), CodecError> {

@@ -27,6 +27,7 @@ const LEN_IN_8_BYTES: u8 = 127;
 pub struct MessageEditor {
     frames: Reassembler,
     fragmented: Option<Fragments>,
+    is_to_binary: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +43,11 @@ struct Fragments {
 }
 
 impl MessageEditor {
+    /// For an edit that makes protobuf, which can't be sent as text.
+    pub fn to_binary() -> Self {
+        Self { is_to_binary: true, ..Self::default() }
+    }
+
     /// `edit` writes the new payload of a message.
     pub fn push(
         &mut self,
@@ -57,10 +63,12 @@ impl MessageEditor {
                     check_held(message.payload.len() + frame.payload.len())?;
                     message.payload.extend_from_slice(frame.payload);
                     if let Some(message) = self.fragmented.take_if(|_| frame.is_final) {
-                        write_message(message.kind, &message.payload, &mut edit, out)?;
+                        write_message(message.kind, &message.payload, self.is_to_binary, &mut edit, out)?;
                     }
                 }
-                (TEXT | BINARY, None) if frame.is_final => write_message(frame.kind, frame.payload, &mut edit, out)?,
+                (TEXT | BINARY, None) if frame.is_final => {
+                    write_message(frame.kind, frame.payload, self.is_to_binary, &mut edit, out)?
+                }
                 (TEXT | BINARY, None) => {
                     self.fragmented = Some(Fragments { kind: frame.kind, payload: frame.payload.into() })
                 }
@@ -152,6 +160,7 @@ impl MessageBoundary {
 fn write_message(
     kind: u8,
     payload: &[u8],
+    is_to_binary: bool,
     mut edit: impl FnMut(Message, &mut BytesMut) -> Result<(), CodecError>,
     out: &mut BytesMut,
 ) -> Result<(), CodecError> {
@@ -164,7 +173,7 @@ fn write_message(
     };
 
     out.reserve(10 + payload.len());
-    out.put_u8(FINAL | kind);
+    out.put_u8(FINAL | if is_to_binary && kind == TEXT { BINARY } else { kind });
     match payload.len() {
         len @ ..126 => out.put_u8(len as u8),
         len @ ..0x1_0000 => {

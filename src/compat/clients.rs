@@ -1,7 +1,7 @@
 //! Which clients get a repair.
 
 use crate::api::identity::Identity;
-use crate::config::{ClientRule, LinkMode, LinkPolicy};
+use crate::config::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 
 /// Programs whose version is that of their client-go. Any other program's version says nothing about it.
 const COMPONENTS: [&str; 9] = [
@@ -31,6 +31,16 @@ impl LinkPolicy {
     }
 }
 
+impl RemovedApisPolicy {
+    pub fn is_on(&self) -> bool {
+        self.mode == RemovedApisMode::Always || !self.clients.is_empty()
+    }
+
+    pub fn serves(&self, user_agent: &str, identity: Option<&Identity>) -> bool {
+        self.mode == RemovedApisMode::Always || self.clients.iter().any(|rule| rule.matches(user_agent, identity))
+    }
+}
+
 impl ClientRule {
     pub fn matches(&self, user_agent: &str, identity: Option<&Identity>) -> bool {
         match self {
@@ -42,10 +52,14 @@ impl ClientRule {
 }
 
 fn proves_modern(user_agent: &str) -> bool {
-    let Some((program, rest)) = user_agent.split_once("/v1.") else { return false };
-    let minor = rest.split_once('.').and_then(|(minor, _)| minor.parse::<u32>().ok());
-    COMPONENTS.contains(&program.strip_suffix(".exe").unwrap_or(program))
-        && minor.is_some_and(|minor| minor >= FIRST_MINOR_WITHOUT_LINKS)
+    component_minor(user_agent).is_some_and(|minor| minor >= FIRST_MINOR_WITHOUT_LINKS)
+}
+
+/// The minor number of the client's Kubernetes release, if its user agent proves one.
+pub fn component_minor(user_agent: &str) -> Option<u32> {
+    let (program, rest) = user_agent.split_once("/v1.")?;
+    let minor = rest.split_once('.')?.0.parse().ok();
+    minor.filter(|_| COMPONENTS.contains(&program.strip_suffix(".exe").unwrap_or(program)))
 }
 
 /// Whether all of `text` matches `pattern`, in which `*` stands for anything.

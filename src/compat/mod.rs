@@ -3,14 +3,14 @@
 mod clients;
 mod compression;
 pub mod pod_priority;
-mod removed_apis;
+pub mod removed_apis;
 mod repair;
 pub mod self_link;
 mod stale_token;
 pub mod usage;
 
 use self::pod_priority::PodPriority;
-use self::removed_apis::RemovedApis;
+use self::removed_apis::{Notice, RemovedApis};
 pub use self::repair::{Call, Next, Repair, RepairError};
 use self::self_link::SelfLink;
 use self::stale_token::StaleToken;
@@ -23,8 +23,11 @@ pub fn repairs(config: &ClusterConfig, meter: Meter) -> Result<Vec<Box<dyn Repai
     let mut repairs: Vec<Box<dyn Repair>> = vec![
         Box::new(StaleToken::start(config.stale_tokens.as_ref(), meter)?),
         Box::new(SelfLink::new(config.links.clone())),
-        Box::new(RemovedApis),
+        Box::new(Notice),
     ];
+    if config.removed_apis.is_on() {
+        repairs.push(Box::new(RemovedApis::new(config.removed_apis.clone())));
+    }
     if config.repair_pod_priority {
         repairs.push(Box::new(PodPriority));
     }

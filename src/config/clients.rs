@@ -20,6 +20,21 @@ pub enum LinkMode {
     Never,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct RemovedApisPolicy {
+    pub mode: RemovedApisMode,
+    /// Those that are served whatever the mode.
+    pub clients: Vec<ClientRule>,
+    pub discards_pod_security_policies: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum RemovedApisMode {
+    Never,
+    Always,
+}
+
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "String")]
 pub enum ClientRule {

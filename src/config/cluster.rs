@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::Uri;
 use rustls::pki_types::DnsName;
 
-use super::clients::LinkPolicy;
+use super::clients::{LinkPolicy, RemovedApisPolicy};
 use super::options::{ClusterOptions, IdentityMode};
 use super::pair::PairFiles;
 use super::serving::ServingConfig;
@@ -28,6 +28,7 @@ pub struct ClusterConfig {
     pub identity: IdentityConfig,
     pub authentication: Authentication,
     pub links: LinkPolicy,
+    pub removed_apis: RemovedApisPolicy,
     pub repair_pod_priority: bool,
     pub stale_tokens: Option<StaleTokens>,
     /// Whether its settings are keys of the clusters file, and not flags.
@@ -136,6 +137,11 @@ impl ClusterConfig {
                 mode: options.self_link,
                 always: options.self_link_always.clone(),
                 never: options.self_link_never.clone(),
+            },
+            removed_apis: RemovedApisPolicy {
+                mode: options.removed_apis,
+                clients: options.removed_apis_for.clone(),
+                discards_pod_security_policies: options.discard_pod_security_policies,
             },
             repair_pod_priority: options.repair_pod_priority,
             stale_tokens: StaleTokens::of(options)?,

@@ -11,7 +11,7 @@ mod serving;
 mod stale_tokens;
 pub mod units;
 
-pub use clients::{ClientRule, LinkMode, LinkPolicy};
+pub use clients::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 pub use cluster::{Authentication, ClusterConfig, HostConfig, IdentityConfig, KubeSource, UpstreamConfig};
 pub use options::ClusterOptions;
 pub use pair::PairFiles;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use serde::Deserialize;
 
-use super::clients::{ClientRule, LinkMode};
+use super::clients::{ClientRule, LinkMode, RemovedApisMode};
 use super::lists::{allow_list, one_or_many};
 use super::units::GoDuration;
 
@@ -175,6 +175,19 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
     #[serde(deserialize_with = "one_or_many")]
     pub self_link_never: Vec<ClientRule>,
+
+    /// Who is served the API versions that Kubernetes has removed, translated to their successors
+    #[arg(long, value_name = "MODE", default_value = "never", help_heading = "Repairs")]
+    pub removed_apis: RemovedApisMode,
+
+    /// Clients that are served removed API versions in any mode: agent:PATTERN, user:PATTERN or group:PATTERN
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub removed_apis_for: Vec<ClientRule>,
+
+    /// Accept PodSecurityPolicies from those clients and discard them, so that old charts install; none is enforced
+    #[arg(long, help_heading = "Repairs")]
+    pub discard_pod_security_policies: bool,
 
     /// Retry a pod create that priority admission refuses, without priority and preemptionPolicy
     #[arg(long, help_heading = "Repairs")]

@@ -91,7 +91,9 @@ impl Exchange {
             (StatusCode::UNAUTHORIZED, _) if matches!(who, OnBehalfOf::Identity(_)) && !route.is_relayed() => {
                 Box::pin(check_proxy_is_accepted(cluster, who)).await?;
             }
-            (StatusCode::OK, ReplyBody::Relayed(list)) if route.verb() == Verb::List && !list.is_end_stream() => {
+            (StatusCode::OK, list @ (ReplyBody::Relayed(_) | ReplyBody::Resumed(..)))
+                if route.verb() == Verb::List && !list.is_end_stream() =>
+            {
                 response =
                     response.map(|body| ReplyBody::streamed(BatchedBody::new(body, None, Flush::InBatches, holder)));
             }

@@ -16,6 +16,8 @@ use crate::telemetry::log::describe;
 pub enum ReplyBody {
     Whole(Bytes),
     Relayed(ResponseBody),
+    /// The same, with a start that was read and has been put back or replaced.
+    Resumed(Bytes, ResponseBody),
     Streamed(BoxStream<'static, Result<Bytes, BodyError>>),
     /// A 101 has no body. These are applied in order to what the upstream sends after it.
     Upgraded(Vec<Box<dyn Transform>>),
@@ -74,6 +76,9 @@ impl ReplyBody {
 
     /// Puts back what was read.
     pub fn after(mut self, start: Bytes) -> Self {
+        if let Self::Relayed(body) = self {
+            return Self::Resumed(start, body);
+        }
         Self::streamed(stream::iter([Ok(start)]).chain(stream::poll_fn(move |cx| self.poll_chunk(cx))))
     }
 }
@@ -85,7 +90,8 @@ impl Body for ReplyBody {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         match self.get_mut() {
             Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
-            Self::Relayed(body) => {
+            Self::Resumed(start, _) if !start.is_empty() => Poll::Ready(Some(Ok(Frame::data(std::mem::take(start))))),
+            Self::Relayed(body) | Self::Resumed(_, body) => {
                 Pin::new(body).poll_frame(cx).map_err(|error| BodyError::Upstream(describe(&*error)))
             }
             Self::Streamed(chunks) => chunks.poll_next_unpin(cx).map_ok(Frame::data),
@@ -97,7 +103,7 @@ impl Body for ReplyBody {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
             Self::Relayed(body) => body.is_end_stream(),
-            Self::Streamed(_) => false,
+            Self::Resumed(..) | Self::Streamed(_) => false,
             Self::Upgraded(_) => true,
         }
     }

@@ -22,6 +22,7 @@ mod node;
 mod outages;
 mod paths;
 mod pod_priority;
+mod removed_apis;
 mod report;
 mod revocation;
 mod rotation;

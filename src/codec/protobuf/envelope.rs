@@ -5,16 +5,16 @@ use std::ops::Range;
 use super::wire::{self, Field, MALFORMED};
 use crate::codec::error::CodecError;
 
-const MAGIC: &[u8] = b"k8s\0";
+pub const MAGIC: &[u8] = b"k8s\0";
 
 // Unknown
-const TYPE_META: u64 = 1;
-const RAW: u64 = 2;
+pub const TYPE_META: u64 = 1;
+pub const RAW: u64 = 2;
 const CONTENT_ENCODING: u64 = 3;
 const CONTENT_TYPE: u64 = 4;
 // TypeMeta
-const API_VERSION: u64 = 1;
-const KIND: u64 = 2;
+pub const API_VERSION: u64 = 1;
+pub const KIND: u64 = 2;
 
 /// Far above any `apiVersion` and `kind`, which are all that precedes the object.
 const MAX_HEADER: usize = 4096;

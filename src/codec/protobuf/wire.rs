@@ -8,9 +8,9 @@ use crate::codec::error::CodecError;
 
 pub const MALFORMED: CodecError = CodecError::Malformed("protobuf");
 
-const VARINT: u64 = 0;
-const FIXED_64: u64 = 1;
-const DELIMITED: u64 = 2;
+pub const VARINT: u64 = 0;
+pub const FIXED_64: u64 = 1;
+pub const DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
 
 /// One field, as positions in the whole body.
@@ -160,7 +160,7 @@ fn varint_len(value: usize) -> usize {
 
 /// The value, and the position after it.
 #[inline(always)]
-fn varint_at(body: &[u8], start: usize) -> Result<(u64, usize), CodecError> {
+pub fn varint_at(body: &[u8], start: usize) -> Result<(u64, usize), CodecError> {
     if let Some(&byte @ ..0x80) = body.get(start) {
         return Ok((byte.into(), start + 1));
     }

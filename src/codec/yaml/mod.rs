@@ -1,3 +1,5 @@
 //! YAML as the apiserver writes it.
 
+pub mod read;
 pub mod scalar;
+pub mod write;

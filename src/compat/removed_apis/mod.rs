@@ -1,75 +1,37 @@
-//! Says in the log which clients call API versions that are gone, since their own logs only say "not found".
+//! The API versions that Kubernetes has removed, served from their successors.
+//!
+//! `versions` is the table of what was removed and how it differs. `serve` talks to the upstream, and all else is free
+//! of I/O: `request` and `reply` convert bodies, by the rules in `convert` and the fields in `schema`.
 
+mod accept;
+mod convert;
+mod discovery;
+mod fields;
+mod helm_release;
+mod newer_fields;
+mod notice;
+mod patch;
+mod references;
+mod reply;
+mod request;
+mod schema;
+mod serve;
+mod status_error;
+mod translation;
 mod versions;
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
+pub use self::notice::Notice;
+pub use self::serve::RemovedApis;
 
-use futures_util::future::BoxFuture;
-use http::{Response, StatusCode};
-use memchr::memmem::find;
-use moka::sync::Cache;
-use tracing::warn;
-
-use self::versions::{Removal, removal};
-use super::repair::{Call, Next, Repair, RepairResult};
-use crate::api::route::Resource;
-use crate::telemetry::log::{clip, has_room};
-use crate::upstream::{Outbound, ReplyBody};
-
-const CLIENTS_REMEMBERED: u64 = 10_000;
-const LARGEST_ANSWER: usize = 16 * 1024;
-/// How an apiserver says that it lacks the path, rather than the object.
-const UNKNOWN_PATH: [&[u8]; 2] = [b"the server could not find the requested resource", b"404 page not found"];
-
-pub struct RemovedApis;
-
-impl Repair for RemovedApis {
-    fn applies(&self, call: &Call) -> bool {
-        removed(call).is_some()
-    }
-
-    fn run<'a>(&'a self, call: &'a Call, request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult> {
-        Box::pin(async move {
-            let response = next.send(request).await?;
-            let Some((removal, asked)) = removed(call).filter(|_| response.status() == StatusCode::NOT_FOUND) else {
-                return Ok(response);
-            };
-            let (head, body) = response.into_parts();
-            let body = body.gather(LARGEST_ANSWER).await?;
-            if matches!(&body, ReplyBody::Whole(answer) if UNKNOWN_PATH.iter().any(|text| find(answer, text).is_some()))
-            {
-                call.meter.removed_api(removal.release);
-                log_once(call, removal, asked);
-            }
-            Ok(Response::from_parts(head, body))
-        })
-    }
-}
-
-fn removed<'a>(call: &Call<'a>) -> Option<(Removal, Resource<'a>)> {
-    let asked = call.route.resource().filter(|asked| asked.version.contains("beta") && !call.route.is_head())?;
-    Some((removal(asked.group, asked.version, asked.plural)?, asked))
-}
-
-fn log_once(call: &Call, removal: Removal, asked: Resource) {
-    static LOGGED: LazyLock<(Cache<u64, ()>, RandomState)> =
-        LazyLock::new(|| (Cache::new(CLIENTS_REMEMBERED), RandomState::new()));
-    let (logged, hasher) = &*LOGGED;
-    let (cluster, agent) = (call.meter.cluster(), Some(clip(call.user_agent)).filter(|agent| !agent.is_empty()));
-    let user = call.identity.map(|identity| clip(&identity.username));
-    let key = hasher.hash_one((cluster, user.ok_or(call.client), agent, asked.group, asked.version, asked.plural));
-    if !logged.contains_key(&key) && has_room(call.meter, "removed_api") && logged.entry(key).or_default().is_fresh() {
-        warn!(
-            cluster,
-            user,
-            agent,
-            client = %call.client,
-            api = format!("{}/{}", asked.group, asked.version),
-            resource = clip(asked.plural),
-            removed_in = removal.release,
-            replacement = removal.replacement.unwrap_or("none"),
-            "a client calls an API version that Kubernetes has removed; selfLink does not help, it needs an upgrade"
-        );
-    }
+/// What the fuzz targets call.
+pub mod internals {
+    pub use super::discovery::add_to_aggregated;
+    pub use super::helm_release::{Named, api_version_in, pending_manifest};
+    pub use super::newer_fields::ClientAge;
+    pub use super::patch::PatchType;
+    pub use super::references::{Successors, places};
+    pub use super::reply::{ListTranslator, WatchTranslator, encode, rename, translate};
+    pub use super::request::{Write, parse};
+    pub use super::translation::Translation;
+    pub use super::versions::REMOVED;
 }

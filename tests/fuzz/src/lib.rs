@@ -3,6 +3,7 @@
 use bytes::BytesMut;
 use http::Method;
 use http::uri::PathAndQuery;
+use vestibule::internals::removed_apis::{REMOVED, Translation};
 use vestibule::internals::{CodecError, Links, Rewriter, Route, Transform};
 
 const REQUESTS: [(Method, &str); 4] = [
@@ -11,6 +12,13 @@ const REQUESTS: [(Method, &str); 4] = [
     (Method::GET, "/apis/g/v1/namespaces/a/things/b/scale"),
     (Method::POST, "/api/v1/nodes"),
 ];
+
+/// A byte chooses a removed resource that has a successor, or its Scale.
+pub fn translation(choice: u8) -> Option<Translation> {
+    let removed = &REMOVED[usize::from(choice & 0x7f) % REMOVED.len()];
+    let subresource = (choice >= 0x80 && removed.kind == "Deployment").then_some("scale");
+    Some(Translation::new(removed, removed.successors.first()?, subresource))
+}
 
 /// One byte chooses the request, one the size of the chunks, and the rest is the reply.
 pub struct Input<'a> {

@@ -10,9 +10,16 @@ use super::download::Download;
 pub enum Release {
     /// 1.34, or the one in `KUBEBUILDER_ASSETS`.
     Current,
+    /// The last that serves the API versions removed in 1.32.
+    V1_31,
+    /// This and the next are read only to learn how old each field is.
+    V1_29,
+    V1_25,
     /// The last whose apiserver can still set selfLink.
     V1_23,
-    /// Its kubectl stands for legacy clients.
+    /// The last that serves the API versions removed in 1.22.
+    V1_21,
+    /// Its kubectl stands for legacy clients, and its apiserver can still serve the API versions removed in 1.16.
     V1_17,
 }
 
@@ -22,15 +29,18 @@ impl Release {
         match self {
             // The first with every feature on by default that the tests use, such as a token's node and id extras.
             Self::Current => minor >= 32,
-            Self::V1_23 => minor == 23,
-            Self::V1_17 => minor == 17,
+            _ => self.version().starts_with(&format!("1.{minor}.")),
         }
     }
 
     fn version(self) -> &'static str {
         match self {
             Self::Current => "1.34.3",
+            Self::V1_31 => "1.31.4",
+            Self::V1_29 => "1.29.4",
+            Self::V1_25 => "1.25.3",
             Self::V1_23 => "1.23.6",
+            Self::V1_21 => "1.21.2",
             Self::V1_17 => "1.17.5",
         }
     }

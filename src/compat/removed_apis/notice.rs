@@ -1,0 +1,71 @@
+//! Says in the log which clients call API versions that are gone, since their own logs only say "not found".
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use futures_util::future::BoxFuture;
+use http::{Response, StatusCode};
+use memchr::memmem::find;
+use moka::sync::Cache;
+use tracing::warn;
+
+use super::versions::Removed;
+use crate::compat::repair::{Call, Next, Repair, RepairResult};
+use crate::telemetry::log::{clip, has_room};
+use crate::upstream::{Outbound, ReplyBody};
+
+const CLIENTS_REMEMBERED: u64 = 10_000;
+const LARGEST_ANSWER: usize = 16 * 1024;
+/// How an apiserver says that it lacks the path, rather than the object.
+const UNKNOWN_PATH: [&[u8]; 2] = [b"the server could not find the requested resource", b"404 page not found"];
+
+pub struct Notice;
+
+impl Repair for Notice {
+    fn applies(&self, call: &Call) -> bool {
+        removed(call).is_some()
+    }
+
+    fn run<'a>(&'a self, call: &'a Call, request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult> {
+        Box::pin(async move {
+            let response = next.send(request).await?;
+            let Some(removed) = removed(call).filter(|_| response.status() == StatusCode::NOT_FOUND) else {
+                return Ok(response);
+            };
+            let (head, body) = response.into_parts();
+            let body = body.gather(LARGEST_ANSWER).await?;
+            if matches!(&body, ReplyBody::Whole(answer) if UNKNOWN_PATH.iter().any(|text| find(answer, text).is_some()))
+            {
+                call.meter.removed_api(removed.release);
+                log_once(call, removed);
+            }
+            Ok(Response::from_parts(head, body))
+        })
+    }
+}
+
+fn removed(call: &Call) -> Option<&'static Removed> {
+    call.route.resource().filter(|_| !call.route.is_head()).and_then(Removed::of)
+}
+
+fn log_once(call: &Call, removed: &Removed) {
+    static LOGGED: LazyLock<(Cache<u64, ()>, RandomState)> =
+        LazyLock::new(|| (Cache::new(CLIENTS_REMEMBERED), RandomState::new()));
+    let (logged, hasher) = &*LOGGED;
+    let (cluster, agent) = (call.meter.cluster(), Some(clip(call.user_agent)).filter(|agent| !agent.is_empty()));
+    let user = call.identity.map(|identity| clip(&identity.username));
+    let key = hasher.hash_one((cluster, user.ok_or(call.client), agent, removed.api_version, removed.plural));
+    if !logged.contains_key(&key) && has_room(call.meter, "removed_api") && logged.entry(key).or_default().is_fresh() {
+        warn!(
+            cluster,
+            user,
+            agent,
+            client = %call.client,
+            api = removed.api_version,
+            resource = removed.plural,
+            removed_in = removed.release,
+            replacement = removed.successors.first().unwrap_or(&"none"),
+            "a client calls an API version that Kubernetes has removed; selfLink does not help, it needs an upgrade"
+        );
+    }
+}

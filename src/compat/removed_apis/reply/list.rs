@@ -1,0 +1,166 @@
+//! A list or a Table, one item at a time.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use serde_json::Map;
+
+use crate::api::media::Format;
+use crate::codec::json::node::Node;
+use crate::codec::json::split::{Piece, Splitter};
+use crate::codec::protobuf::write;
+use crate::codec::{CodecError, Transform, check_held, json, yaml};
+use crate::compat::removed_apis::schema::{Message, encode};
+use crate::compat::removed_apis::translation::Translation;
+
+const MALFORMED: CodecError = CodecError::Malformed("JSON of a list");
+const ITEMS_NUMBER: u64 = 2;
+
+/// In protobuf the list's length comes first, so the items are held in their final form until the last has come.
+pub struct ListTranslator {
+    translation: Translation,
+    splitter: Splitter,
+    is_table: bool,
+    writer: Writer,
+}
+
+enum Writer {
+    /// Holds what has to precede the next member or item.
+    Json(&'static [u8]),
+    /// Holds the list's key until it is known whether the list is empty.
+    Yaml(Option<Vec<u8>>),
+    Protobuf {
+        item: Option<&'static Message>,
+        members: Vec<u8>,
+        items: Vec<u8>,
+    },
+}
+
+impl ListTranslator {
+    pub fn new(translation: Translation, format: Format) -> Self {
+        let writer = match format {
+            Format::Json => Writer::Json(b"{"),
+            Format::Yaml => Writer::Yaml(None),
+            _ => Writer::Protobuf { item: translation.message(), members: Vec::new(), items: Vec::new() },
+        };
+        Self { translation, splitter: Splitter::lists(&["items", "rows"]), is_table: false, writer }
+    }
+
+    /// The bytes that have been read and not yet written.
+    pub fn held(&self) -> usize {
+        match &self.writer {
+            Writer::Protobuf { members, items, .. } => self.splitter.held() + members.len() + items.len(),
+            _ => self.splitter.held(),
+        }
+    }
+}
+
+impl Transform for ListTranslator {
+    fn push(&mut self, chunk: &[u8], out: &mut BytesMut) -> Result<(), CodecError> {
+        let Self { translation, splitter, is_table, writer } = self;
+        splitter.push(chunk, |piece| match piece {
+            Piece::Member(name @ b"apiVersion", value) if Node::Raw(value).is(translation.new) => {
+                writer.member(name, &Node::encode(&translation.old).to_vec(), out)
+            }
+            Piece::Member(name, value) => writer.member(name, value, out),
+            Piece::ListStart(name) => {
+                *is_table = name == b"rows";
+                writer.start_list(name, out);
+                Ok(())
+            }
+            Piece::Element(text) => {
+                json::value::check_count(text)?;
+                let mut item = Node::Raw(text);
+                if *is_table {
+                    translation.convert_row(&mut item)
+                } else {
+                    translation.convert_item(&mut item)
+                }
+                writer.item(&item, out)
+            }
+            Piece::ListEnd => {
+                writer.end_list(out);
+                Ok(())
+            }
+            Piece::ObjectEnd => writer.end(out),
+            Piece::Document(_) => Err(MALFORMED),
+        })
+    }
+
+    fn finish(&mut self, _: &mut BytesMut) -> Result<(), CodecError> {
+        self.splitter.finish()
+    }
+}
+
+impl Writer {
+    fn member(&mut self, name: &[u8], value: &[u8], out: &mut BytesMut) -> Result<(), CodecError> {
+        match self {
+            Self::Json(separator) => put_member(std::mem::replace(separator, b","), name, value, out),
+            Self::Yaml(_) => {
+                let member = (String::from_utf8_lossy(name).into(), json::value::parse(value)?);
+                yaml::write::document(&Map::from_iter([member]), out);
+            }
+            Self::Protobuf { members, .. } => {
+                put_member(if members.is_empty() { b"{" } else { b"," }, name, value, members);
+                check_held(members.len())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_list(&mut self, name: &[u8], out: &mut BytesMut) {
+        match self {
+            Self::Json(separator) => put_member(std::mem::replace(separator, b""), name, b"[", out),
+            Self::Yaml(key) => *key = Some(name.into()),
+            Self::Protobuf { .. } => {}
+        }
+    }
+
+    fn item(&mut self, node: &Node, out: &mut BytesMut) -> Result<(), CodecError> {
+        match self {
+            Self::Json(separator) => {
+                out.put_slice(std::mem::replace(separator, b","));
+                node.write(out);
+            }
+            Self::Yaml(key) => {
+                key.take().into_iter().for_each(|key| out.extend([&key[..], b":\n"].concat()));
+                yaml::write::element(&json::value::parse(&node.to_vec())?, out);
+            }
+            Self::Protobuf { item, items, .. } => {
+                let message = item.ok_or(MALFORMED)?;
+                write::message(ITEMS_NUMBER, items, |items| encode::fields(message, &node.to_vec(), items))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_list(&mut self, out: &mut BytesMut) {
+        match self {
+            Self::Json(separator) => {
+                *separator = b",";
+                out.put_u8(b']');
+            }
+            Self::Yaml(key) => key.take().into_iter().for_each(|key| out.extend([&key[..], b": []\n"].concat())),
+            Self::Protobuf { .. } => {}
+        }
+    }
+
+    fn end(&mut self, out: &mut BytesMut) -> Result<(), CodecError> {
+        match self {
+            Self::Json(separator) => {
+                out.put_slice(if std::mem::replace(separator, b"{") == b"{" { b"{}\n" } else { b"}\n" })
+            }
+            Self::Yaml(_) => {}
+            Self::Protobuf { members, items, .. } => {
+                members.push(b'}');
+                let head = encode::head(&std::mem::take(members), items.len())?;
+                items.splice(..0, head);
+                // Handed over, and not copied, if nothing precedes it.
+                out.unsplit(Bytes::from(std::mem::take(items)).into());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn put_member(separator: &[u8], name: &[u8], value: &[u8], out: &mut impl BufMut) {
+    [separator, b"\"", name, b"\":", value].iter().for_each(|part| out.put_slice(part));
+}

@@ -1,0 +1,123 @@
+//! The bodies of writes, from what an old client sends to what the successor takes.
+
+use http::StatusCode;
+use serde_json::{Map, Value};
+
+use super::convert::Context;
+use super::fields::Fields;
+use super::newer_fields::{self, ClientAge};
+use super::patch::{PatchType, merge};
+use super::schema::{Message, decode};
+use super::status_error::StatusError;
+use super::translation::Translation;
+use crate::api::media::Format;
+use crate::codec::{json, yaml};
+
+const RESOURCE_VERSION: &str = "metadata.resourceVersion";
+
+/// `expected` describes a body in protobuf that doesn't name its kind.
+pub fn parse(body: &[u8], format: Option<Format>, expected: Option<&'static Message>) -> Result<Value, StatusError> {
+    match format {
+        Some(Format::Json) => Ok(json::value::parse(body)?),
+        Some(Format::Yaml) => Ok(yaml::read::parse(body)?),
+        Some(Format::Protobuf) => Ok(decode::object(body, expected)?),
+        _ => Err(StatusError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body as JSON, YAML or protobuf")),
+    }
+}
+
+/// One write. It is done in one go, so that nothing parsed is held while the upstream is awaited.
+pub struct Write<'a> {
+    pub translation: Translation,
+    /// The object that it changes, as the upstream has sent it.
+    pub stored: Option<&'a [u8]>,
+    /// The resources that the upstream serves in the successor's version.
+    pub served: &'a [&'static str],
+}
+
+pub struct Translated {
+    pub json: Vec<u8>,
+    pub warnings: Vec<String>,
+    /// Whether it will conflict with another write only because it was made from the stored object.
+    pub is_worth_repeating: bool,
+}
+
+type Outcome = Result<Translated, StatusError>;
+
+impl Write<'_> {
+    /// A create or an update.
+    pub fn object(&self, mut object: Value, age: ClientAge) -> Outcome {
+        let mut kept = None;
+        if let Some((old, message)) = self.stored_as_old()?.zip(self.translation.message()) {
+            kept = (!age.knows_every_field()).then(|| newer_fields::keep(&mut object, &old, message, age)).flatten();
+        }
+        let stored = self.stored.map(json::value::parse).transpose()?;
+        let mut context = Context { stored: stored.as_ref(), served: self.served, warnings: Vec::from_iter(kept) };
+        self.translation.apply_defaults(&mut object, &context);
+        self.translation.convert_request(&mut object, &mut context)?;
+        Ok(translated(&object, context))
+    }
+
+    /// Gives a merge patch, which needs no other permission than the client's own would have.
+    pub fn patch(&self, patch: Value, patch_type: PatchType) -> Outcome {
+        let stored = json::value::parse(self.stored.unwrap_or_default())?;
+        let mut object = self.stored_as_old()?.unwrap_or_default();
+        patch_type.apply(&mut object, patch, self.translation.message())?;
+        let mut context = Context { stored: Some(&stored), served: self.served, warnings: Vec::new() };
+        self.translation.apply_defaults(&mut object, &context);
+        self.translation.convert_request(&mut object, &mut context)?;
+
+        object.put_default(RESOURCE_VERSION, stored.at(RESOURCE_VERSION).clone());
+        let precondition = object.at(RESOURCE_VERSION).clone();
+        let is_worth_repeating = precondition == *stored.at(RESOURCE_VERSION);
+        let mut patch = merge::between(&stored, object);
+        patch.put(RESOURCE_VERSION, precondition);
+        Ok(Translated { is_worth_repeating, ..translated(&patch, context) })
+    }
+
+    /// A server-side apply. Its manager owns the old defaults that it brings, so it brings none that would change a field.
+    pub fn apply(&self, applied: Value) -> Outcome {
+        let stored = self.stored.map(json::value::parse).transpose()?;
+        let mut context = Context { stored: stored.as_ref(), served: self.served, warnings: Vec::new() };
+        let mut object = applied.clone();
+        self.translation.apply_defaults(&mut object, &context);
+        if let (Some(old), Value::Object(members)) = (self.stored_as_old()?, &mut object) {
+            retain_unchanging(members, &applied, &old);
+        }
+        self.translation.convert_request(&mut object, &mut context)?;
+        Ok(translated(&object, context))
+    }
+
+    /// A patch that means the same to the successor, or an apply to a status.
+    pub fn unchanged_patch(&self, mut patch: Value) -> Outcome {
+        let mut context = Context { served: self.served, ..Context::default() };
+        if patch.text("apiVersion") == self.translation.old {
+            self.translation.convert_request(&mut patch, &mut context)?;
+        }
+        for operation in patch.as_array_mut().into_iter().flatten() {
+            if operation.text("path") == "/apiVersion" && operation.text("value") == self.translation.old {
+                operation.put("value", self.translation.new);
+            }
+        }
+        Ok(translated(&patch, context))
+    }
+
+    fn stored_as_old(&self) -> Result<Option<Value>, StatusError> {
+        Ok(self.stored.map(|stored| self.translation.parse_as_old(stored)).transpose()?)
+    }
+}
+
+fn translated(body: &Value, context: Context) -> Translated {
+    Translated { json: body.to_string().into(), warnings: context.warnings, is_worth_repeating: false }
+}
+
+/// Removes from `defaulted` what `applied` lacks and `stored` has otherwise. A list is taken as a whole.
+fn retain_unchanging(defaulted: &mut Map<String, Value>, applied: &Value, stored: &Value) {
+    defaulted.retain(|name, value| match (value, &applied[name]) {
+        (Value::Object(members), given) if *given != Value::Null || stored[name].is_object() => {
+            retain_unchanging(members, given, &stored[name]);
+            !members.is_empty() || !given.is_null()
+        }
+        (value, Value::Null) => value.is_null() || *value == stored[name],
+        _ => true,
+    });
+}

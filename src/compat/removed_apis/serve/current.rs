@@ -1,0 +1,100 @@
+//! An old client's writes in any version: its references to removed versions, and the fields that it doesn't know.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+
+use super::exchange::{Exchange, JSON, Outcome, bad_reply};
+use super::helm;
+use super::served::{Availability, Served};
+use super::stored::{self, Stored};
+use crate::api::media::{Format, MediaType};
+use crate::api::route::{Resource, Verb};
+use crate::codec::{json, yaml};
+use crate::compat::removed_apis::newer_fields::{self, ClientAge};
+use crate::compat::removed_apis::patch::PatchType;
+use crate::compat::removed_apis::references::{self, Successors};
+use crate::compat::removed_apis::request;
+use crate::compat::removed_apis::schema::Message;
+use crate::upstream::ReplyBody;
+
+/// They are updated all the time, and an old client drops nothing of them that the upstream would let it.
+const NOTHING_TO_KEEP: [&str; 4] = ["configmaps", "events", "leases", "secrets"];
+
+/// Sends a request that needs no translation. A body that can't be read here is left for the upstream to refuse.
+pub async fn forward(exchange: &mut Exchange<'_>, served: &Served) -> Outcome {
+    let route = exchange.call.route;
+    let resource = route.resource().filter(|_| matches!(route.verb(), Verb::Create | Verb::Update | Verb::Patch));
+    if let Some(resource) = resource
+        && let Some(body) = exchange.body_unless_large().await?
+    {
+        let body = update_references(exchange, served, resource, body).await?;
+        if route.verb() == Verb::Update
+            && let Err(failure) = Box::pin(keep_newer_fields(exchange, resource, &body)).await?
+        {
+            return Ok(failure.map(ReplyBody::Whole));
+        }
+    }
+    if let Some(resource) = route.resource().filter(|_| route.verb() == Verb::Delete)
+        && let Some(response) = Box::pin(helm::spare(exchange, resource)).await?
+    {
+        return Ok(response);
+    }
+    exchange.send().await
+}
+
+pub fn patch_type(exchange: &Exchange) -> Option<PatchType> {
+    PatchType::of(MediaType(exchange.request.headers.get(CONTENT_TYPE)?.to_str().ok()?).essence())
+}
+
+/// Takes and returns the request's body.
+pub async fn update_references(
+    exchange: &mut Exchange<'_>,
+    served: &Served,
+    resource: Resource<'_>,
+    body: Bytes,
+) -> Outcome<Bytes> {
+    let mut successors = Successors(Vec::new());
+    for removed in references::mentioned(&body) {
+        if let Availability::InSuccessor(successor) = served.availability(exchange, removed).await? {
+            successors.0.push((removed, successor.api_version));
+        }
+    }
+    if successors.0.is_empty() {
+        return Ok(body);
+    }
+    let _parsed = exchange.room_to_parse([&body[..]])?;
+    let places = references::places(resource.group, resource.version);
+    let updated = match (exchange.body_format(), patch_type(exchange)) {
+        (Some(Format::Protobuf), _) => successors.update_protobuf(&body, places),
+        // JSON is YAML too, so the media type can stay.
+        (Some(Format::Yaml), _) | (_, Some(PatchType::Apply)) => {
+            yaml::read::parse(&body).and_then(|object| successors.update_json(object.to_string().as_bytes(), places))
+        }
+        _ => successors.update_json(&body, places),
+    };
+    let Ok(Some(updated)) = updated else { return Ok(body) };
+    let updated = exchange.charged(updated);
+    exchange.set_body(None, updated.clone());
+    Ok(updated)
+}
+
+async fn keep_newer_fields(exchange: &mut Exchange<'_>, resource: Resource<'_>, body: &[u8]) -> Outcome<Stored<()>> {
+    let age = ClientAge::of(exchange.call.user_agent);
+    if age.knows_every_field() || NOTHING_TO_KEEP.contains(&resource.plural) || resource.subresource == Some("scale") {
+        return Ok(Ok(()));
+    }
+    let message = Message::of_resource(resource.group, resource.version, resource.plural);
+    let Some(message) = message.filter(|_| resource.name.is_some()) else { return Ok(Ok(())) };
+    let stored = match stored::if_readable(stored::for_update(exchange, resource).await?) {
+        Ok(Some(stored)) => stored,
+        other => return Ok(other.map(drop)),
+    };
+    let _parsed = exchange.room_to_parse([body, &stored])?;
+    let Ok(mut update) = request::parse(body, exchange.body_format(), Some(message)) else { return Ok(Ok(())) };
+    let stored = json::value::parse(&stored).map_err(bad_reply)?;
+    if let Some(warning) = newer_fields::keep(&mut update, &stored, message, age) {
+        exchange.warnings.push(warning);
+        exchange.set_body(Some(JSON), exchange.charged(update.to_string().into()));
+    }
+    Ok(Ok(()))
+}

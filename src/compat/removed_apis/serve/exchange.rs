@@ -1,0 +1,243 @@
+//! One request of a client, and the requests to the upstream that answering it takes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{ETAG, RETRY_AFTER, USER_AGENT, WARNING};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use serde_json::Value;
+
+use crate::api::media::Format;
+use crate::codec::{CodecError, json};
+use crate::compat::removed_apis::accept::Accepted;
+use crate::compat::removed_apis::reply;
+use crate::compat::removed_apis::status_error::StatusError;
+use crate::compat::repair::{Call, Next, RepairError};
+use crate::limits::{Charge, Resource};
+use crate::upstream::{BodyError, Outbound, Pool, ReplyBody, RequestBody};
+
+pub const JSON: &str = "application/json";
+/// The apiserver's own limits for a request.
+const LARGEST_REQUEST: usize = 3 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// etcd stores 1.5 MiB, which may be several times as long in JSON.
+const LARGEST_REPLY: usize = 16 << 20;
+/// A warning may name a client's fields, which can be of any length.
+const LONGEST_WARNING: usize = 1024;
+
+pub enum Error {
+    /// For the client.
+    Status(StatusError),
+    Repair(RepairError),
+}
+
+pub type Outcome<T = Response<ReplyBody>> = Result<T, Error>;
+
+pub struct Exchange<'a> {
+    pub call: &'a Call<'a>,
+    /// As it will be sent.
+    pub request: Outbound,
+    /// For the client, whatever the reply is.
+    pub warnings: Vec<String>,
+    /// The client's own `Accept`.
+    accept: Option<HeaderValue>,
+    next: Next<'a>,
+}
+
+/// Bytes that are charged for as long as any slice of them lives.
+struct ChargedBytes(Vec<u8>, Charge);
+
+impl AsRef<[u8]> for ChargedBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(call: &'a Call<'a>, request: Outbound, next: Next<'a>) -> Self {
+        Self { call, accept: request.headers.get(ACCEPT).cloned(), request, warnings: Vec::new(), next }
+    }
+
+    pub fn accepted(&self) -> Result<Accepted, StatusError> {
+        Accepted::negotiate(self.accept.as_ref(), self.call.route.is_watch())
+    }
+
+    /// The request's body, which also stays in the request. `None` if it is larger than an apiserver takes.
+    pub async fn body_unless_large(&mut self) -> Outcome<Option<Bytes>> {
+        let body = tokio::time::timeout(READ_TIMEOUT, self.request.body.gather(LARGEST_REQUEST)).await;
+        Ok(body.ok().and_then(Result::ok).ok_or(RepairError::RequestBody)?)
+    }
+
+    pub async fn body(&mut self) -> Outcome<Bytes> {
+        let too_large = || StatusError::too_large(format!("the body is larger than {} MiB", LARGEST_REQUEST >> 20));
+        Ok(self.body_unless_large().await?.ok_or_else(too_large)?)
+    }
+
+    /// Without a `Content-Type`, an apiserver takes a body for JSON.
+    pub fn body_format(&self) -> Option<Format> {
+        self.request.headers.get(CONTENT_TYPE).filter(|given| !given.is_empty()).map_or(Some(Format::Json), Format::of)
+    }
+
+    pub fn set_body(&mut self, media_type: Option<&'static str>, body: Bytes) {
+        if let Some(media_type) = media_type {
+            self.request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        }
+        self.request.headers.insert(CONTENT_LENGTH, body.len().into());
+        self.request.body = RequestBody::whole(body);
+    }
+
+    /// Asks for a reply that can be read here.
+    pub fn set_accept(&mut self, accept: HeaderValue) {
+        self.request.headers.insert(ACCEPT, accept);
+        self.request.headers.remove(ACCEPT_ENCODING);
+    }
+
+    /// The first value of a query parameter, as it was sent.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let mut pairs = self.request.path.query()?.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        pairs.find(|(key, _)| percent_encoding::percent_decode_str(key).eq(name.bytes())).map(|(_, value)| value)
+    }
+
+    /// Puts `pair` first, where it overrides another of its name.
+    pub fn add_parameter(&mut self, pair: &str) -> Outcome<()> {
+        let rest = self.request.path.query().map_or(String::new(), |rest| format!("&{rest}"));
+        self.request.path = parse_path(format!("{}?{pair}{rest}", self.request.path.path()))?;
+        Ok(())
+    }
+
+    /// Sends the request. It can be sent again once it has a new body.
+    pub async fn send(&mut self) -> Outcome {
+        let body = std::mem::replace(&mut self.request.body, RequestBody::whole(Bytes::new()));
+        Ok(self.next.send(self.request.with_body(body)).await?)
+    }
+
+    /// Another request as the same caller, with its reply in JSON.
+    pub async fn ask(
+        &self,
+        method: Method,
+        path: String,
+        body: Option<(&'static str, Vec<u8>)>,
+    ) -> Outcome<Response<Bytes>> {
+        let is_about_caller =
+            |name: &str| name.starts_with("impersonate-") || name.starts_with("x-") || name == USER_AGENT;
+        let about_caller = self.request.headers.iter().filter(|(name, _)| is_about_caller(name.as_str()));
+        let mut headers: HeaderMap = about_caller.map(|(name, value)| (name.clone(), value.clone())).collect();
+        headers.insert(ACCEPT, HeaderValue::from_static(JSON));
+        let (media_type, body) = body.unzip();
+        headers.extend(media_type.map(|media_type| (CONTENT_TYPE, HeaderValue::from_static(media_type))));
+        let body = RequestBody::whole(body.map(|body| self.charged(body)).unwrap_or_default());
+        let pool = if matches!(self.request.pool, Pool::Short | Pool::Watch) { Pool::Short } else { Pool::Dedicated };
+        let (host, path) = (self.request.host.clone(), parse_path(path)?);
+        let request = Outbound { method, host, path, headers: headers.into(), body, pool };
+        self.gather(self.next.send(request).await?).await
+    }
+
+    pub async fn get(&self, path: String) -> Outcome<Response<Bytes>> {
+        self.ask(Method::GET, path, None).await
+    }
+
+    pub async fn gather(&self, response: Response<ReplyBody>) -> Outcome<Response<Bytes>> {
+        let (head, mut body) = response.into_parts();
+        let mut gathered = ChargedBytes(Vec::new(), self.call.holder.charge(0));
+        while let Some(chunk) = body.chunk().await.map_err(RepairError::from)? {
+            if gathered.0.len() + chunk.len() > LARGEST_REPLY {
+                return Err(RepairError::from(BodyError::CutOff("an object to translate is larger than 16 MiB")).into());
+            }
+            gathered.0.extend_from_slice(&chunk);
+            gathered.1.set(gathered.0.capacity());
+        }
+        Ok(Response::from_parts(head, Bytes::from_owner(gathered)))
+    }
+
+    pub fn charged(&self, bytes: Vec<u8>) -> Bytes {
+        let charge = self.call.holder.charge(bytes.capacity());
+        Bytes::from_owner(ChargedBytes(bytes, charge))
+    }
+
+    /// Charges for the trees of these bodies, and for a changed copy of each. Only for use before a write is sent.
+    pub fn room_to_parse<const N: usize>(&self, bodies: [&[u8]; N]) -> Result<Charge, StatusError> {
+        let bytes = 2 * bodies.into_iter().map(json::value::tree_size).sum::<usize>();
+        self.call.holder.try_charge(Resource::Memory, bytes).map_err(|error| {
+            self.call.meter.throttled(Resource::Memory.label(), "refused");
+            let message = format!("translating this takes {} KiB, and {error}; try again", bytes >> 10);
+            StatusError::new(StatusCode::TOO_MANY_REQUESTS, message)
+        })
+    }
+
+    /// A reply that is made here, in the client's format. `object` has to name its kind.
+    pub fn reply(&self, code: StatusCode, object: &Value) -> Result<Response<ReplyBody>, RepairError> {
+        let mut response = Response::new(());
+        *response.status_mut() = code;
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+        if matches!(code, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        self.with_object(response, object.to_string().into())
+    }
+
+    /// `response` with this JSON as its body, in the client's format.
+    pub fn with_object<T>(&self, response: Response<T>, json: Vec<u8>) -> Result<Response<ReplyBody>, RepairError> {
+        let format = Accepted::negotiate(self.accept.as_ref(), false).map_or(Format::Json, |accepted| accepted.format);
+        Ok(with_body(response, format, ReplyBody::Whole(self.charged(reply::encode(json, format).map_err(bad_reply)?))))
+    }
+
+    pub fn with_warnings(&self, mut response: Response<ReplyBody>) -> Response<ReplyBody> {
+        for warning in &self.warnings {
+            let text = warning.chars().take(LONGEST_WARNING);
+            let text: String =
+                text.map(|c| if matches!(c, '"' | '\\' | ..' ' | '\u{7f}'..) { '?' } else { c }).collect();
+            if let Ok(value) = format!("299 - \"{text}\"").try_into() {
+                response.headers_mut().append(WARNING, value);
+            }
+        }
+        response
+    }
+}
+
+/// Replaces a body, and the headers that describe it. The media type keeps its parameters, which name a view.
+pub fn with_body<T>(response: Response<T>, format: Format, body: ReplyBody) -> Response<ReplyBody> {
+    let (mut head, _) = response.into_parts();
+    let media_type = match format {
+        Format::Json => JSON,
+        Format::Yaml => "application/yaml",
+        Format::Protobuf => "application/vnd.kubernetes.protobuf",
+        Format::ProtobufWatch => "application/vnd.kubernetes.protobuf;stream=watch",
+    };
+    let given = head.headers.get(CONTENT_TYPE).and_then(|given| given.to_str().ok()?.strip_prefix(JSON));
+    if let Ok(media_type) = format!("{media_type}{}", given.unwrap_or_default()).try_into() {
+        head.headers.insert(CONTENT_TYPE, media_type);
+    }
+    for stale in [CONTENT_ENCODING, CONTENT_LENGTH, ETAG] {
+        head.headers.remove(stale);
+    }
+    if let ReplyBody::Whole(bytes) = &body {
+        head.headers.insert(CONTENT_LENGTH, bytes.len().into());
+    }
+    Response::from_parts(head, body)
+}
+
+pub fn format_of<T>(response: &Response<T>) -> Option<Format> {
+    response.headers().get(CONTENT_TYPE).and_then(Format::of)
+}
+
+pub fn bad_reply(error: CodecError) -> RepairError {
+    BodyError::Codec(error).into()
+}
+
+pub fn parse_path(path: String) -> Result<PathAndQuery, StatusError> {
+    path.try_into().map_err(|_| StatusError::bad_request("the request's path is too long"))
+}
+
+impl From<StatusError> for Error {
+    fn from(error: StatusError) -> Self {
+        Self::Status(error)
+    }
+}
+
+impl From<RepairError> for Error {
+    fn from(error: RepairError) -> Self {
+        Self::Repair(error)
+    }
+}

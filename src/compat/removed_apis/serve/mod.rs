@@ -1,0 +1,18 @@
+//! Answers the requests of the clients that get removed versions. Every request to the upstream is made as the caller.
+
+mod current;
+mod delete;
+mod discovery;
+mod exchange;
+mod failure;
+mod helm;
+mod pod_security_policy;
+mod repair;
+mod resource;
+mod respond;
+mod served;
+mod stored;
+mod target;
+mod write;
+
+pub use self::repair::RemovedApis;

@@ -1,0 +1,83 @@
+//! Decides what a request needs.
+
+use futures_util::future::BoxFuture;
+
+use super::exchange::{Error, Exchange, Outcome};
+use super::served::{Availability, Served};
+use super::target::Target;
+use super::{current, discovery, helm, pod_security_policy, resource};
+use crate::api::route::Verb;
+use crate::compat::removed_apis::versions::Removed;
+use crate::compat::repair::{Call, Next, Repair, RepairResult};
+use crate::config::RemovedApisPolicy;
+use crate::upstream::Outbound;
+
+pub struct RemovedApis {
+    policy: RemovedApisPolicy,
+    served: Served,
+}
+
+enum Need {
+    Discovery(discovery::Document),
+    Removed(&'static Removed),
+    /// A write in a version that is not removed.
+    Current,
+}
+
+impl Need {
+    fn of(call: &Call) -> Option<Self> {
+        let route = call.route;
+        if route.is_head() || route.is_relayed() {
+            return None;
+        }
+        let Some(asked) = route.resource() else {
+            return discovery::Document::at(route.raw_path())
+                .filter(|_| route.verb() == Verb::Get)
+                .map(Self::Discovery);
+        };
+        let is_write =
+            matches!(route.verb(), Verb::Create | Verb::Update | Verb::Patch) || helm::deleted_resource(call).is_some();
+        Removed::of(asked).map(Self::Removed).or(is_write.then_some(Self::Current))
+    }
+}
+
+impl RemovedApis {
+    pub fn new(policy: RemovedApisPolicy) -> Self {
+        Self { policy, served: Served::default() }
+    }
+
+    async fn answer(&self, exchange: &mut Exchange<'_>) -> Outcome {
+        let discards = self.policy.discards_pod_security_policies;
+        match Need::of(exchange.call) {
+            Some(Need::Discovery(document)) => discovery::answer(exchange, &self.served, document, discards).await,
+            Some(Need::Removed(removed)) => match self.served.availability(exchange, removed).await? {
+                Availability::InSuccessor(successor) => {
+                    let target = Target::new(exchange, removed, successor)?;
+                    Box::pin(resource::answer(exchange, &self.served, &target)).await
+                }
+                Availability::Discontinued if discards => pod_security_policy::discard(exchange, removed).await,
+                Availability::Discontinued => Err(pod_security_policy::not_found(removed).into()),
+                Availability::LeftToUpstream => current::forward(exchange, &self.served).await,
+            },
+            Some(Need::Current) | None => current::forward(exchange, &self.served).await,
+        }
+    }
+}
+
+impl Repair for RemovedApis {
+    fn applies(&self, call: &Call) -> bool {
+        Need::of(call).is_some() && self.policy.serves(call.user_agent, call.identity)
+    }
+
+    fn run<'a>(&'a self, call: &'a Call, request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult> {
+        Box::pin(async move {
+            let mut exchange = Exchange::new(call, request, next);
+            let response = match self.answer(&mut exchange).await {
+                Ok(response) => response,
+                Err(Error::Status(error)) => exchange.reply(error.code, &error.to_status())?,
+                Err(Error::Repair(error)) => return Err(error),
+            };
+            Ok(exchange.with_warnings(response))
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Any body or patch, for any stored object, gives JSON or a refusal.
+#![no_main]
+
+use serde_json::value::RawValue;
+use vestibule::internals::Format;
+use vestibule::internals::removed_apis::{ClientAge, Named, PatchType, REMOVED, Successors, Write};
+use vestibule::internals::removed_apis::{api_version_in, parse, pending_manifest, places};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let [resource, ref rest @ ..] = *data else { return };
+    let Some(translation) = vestibule_fuzz::translation(resource) else { return };
+    // A line break parts the body from the stored object.
+    let mut parts = rest.splitn(2, |byte| *byte == b'\n');
+    let (body, stored) = (parts.next().unwrap_or_default(), parts.next());
+
+    let successors = Successors(REMOVED.iter().map(|removed| (removed, "g/v1")).collect());
+    let _ = (successors.update_protobuf(rest, places("autoscaling", "v2")), pending_manifest(rest));
+    let named = Named { kind: "A", name: "a", namespace: None, release_namespace: "" };
+    api_version_in(&String::from_utf8_lossy(rest), &named);
+
+    let updated = successors.update_json(body, places("autoscaling", "v2"));
+    let Ok(body) = parse(body, Some(Format::Json), None) else { return };
+    let write = Write { translation, stored, served: &["validatingadmissionpolicies"] };
+    let patches = [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(|kind| write.patch(body.clone(), kind));
+    let others =
+        [write.object(body.clone(), ClientAge::of("")), write.apply(body.clone()), write.unchanged_patch(body)];
+    let outputs = patches.into_iter().chain(others).flatten().map(|translated| translated.json);
+    for output in outputs.chain(updated.expect("valid JSON is refused")) {
+        serde_json::from_slice::<&RawValue>(&output).expect("the output is not JSON");
+    }
+});
