@@ -32,10 +32,6 @@ impl LinkPolicy {
 }
 
 impl RemovedApisPolicy {
-    pub fn is_on(&self) -> bool {
-        self.mode == RemovedApisMode::Always || !self.clients.is_empty()
-    }
-
     pub fn serves(&self, user_agent: &str, identity: Option<&Identity>) -> bool {
         self.mode == RemovedApisMode::Always || self.clients.iter().any(|rule| rule.matches(user_agent, identity))
     }

@@ -28,6 +28,12 @@ pub struct RemovedApisPolicy {
     pub discards_pod_security_policies: bool,
 }
 
+impl RemovedApisPolicy {
+    pub fn is_on(&self) -> bool {
+        self.mode == RemovedApisMode::Always || !self.clients.is_empty()
+    }
+}
+
 #[derive(ValueEnum, Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
 pub enum RemovedApisMode {

@@ -138,16 +138,27 @@ impl ClusterConfig {
                 always: options.self_link_always.clone(),
                 never: options.self_link_never.clone(),
             },
-            removed_apis: RemovedApisPolicy {
-                mode: options.removed_apis,
-                clients: options.removed_apis_for.clone(),
-                discards_pod_security_policies: options.discard_pod_security_policies,
-            },
+            removed_apis: removed_apis(options)?,
             repair_pod_priority: options.repair_pod_priority,
             stale_tokens: StaleTokens::of(options)?,
             is_from_file: false,
         })
     }
+}
+
+fn removed_apis(options: &ClusterOptions) -> Result<RemovedApisPolicy, SetupError> {
+    let policy = RemovedApisPolicy {
+        mode: options.removed_apis,
+        clients: options.removed_apis_for.clone(),
+        discards_pod_security_policies: options.discard_pod_security_policies,
+    };
+    if policy.discards_pod_security_policies && !policy.is_on() {
+        return Err(SetupError::new(
+            "--discard-pod-security-policies applies only to clients that are served removed API versions",
+            "add --removed-apis=always or --removed-apis-for, or drop it",
+        ));
+    }
+    Ok(policy)
 }
 
 fn identity(options: &ClusterOptions) -> Result<IdentityConfig, SetupError> {

@@ -109,6 +109,7 @@ impl Keeper {
                 (Some(new), Some((field, _))) => self.field(new, old, field),
                 (Some(_), None) => {}
                 (None, Some((field, _))) if field.since <= self.known => {}
+                (None, Some((field, _))) if field.label == Label::Plain && old.is_blank() => {}
                 (None, _) if replaced.is_some_and(|union| described.is_none_or(|(_, owner)| owner.name == union)) => {}
                 (None, _) => {
                     update.insert(name.clone(), old.clone());

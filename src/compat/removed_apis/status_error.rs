@@ -31,9 +31,16 @@ impl StatusError {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 
+    /// The upstream has failed a question that had to be settled first.
+    pub fn unanswered(status: StatusCode, about: &str) -> Self {
+        let message = format!("the API server answered {status} when asked about {about}; try again");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
     pub fn to_status(&self) -> Value {
         let reason = match self.code {
             StatusCode::BAD_REQUEST => "BadRequest",
+            StatusCode::UNAUTHORIZED => "Unauthorized",
             StatusCode::FORBIDDEN => "Forbidden",
             StatusCode::NOT_FOUND => "NotFound",
             StatusCode::METHOD_NOT_ALLOWED => "MethodNotAllowed",

@@ -15,8 +15,10 @@ use crate::support;
 const UNSTEADY: [&str; 5] = ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "managedFields"];
 
 /// Where two apiservers differ whatever the version, by kind.
-const NOT_COMPARED: [(&str, &str); 12] = [
+const NOT_COMPARED: [(&str, &str); 16] = [
     // Defaults and fields that were added since.
+    ("CSIDriver", "spec/seLinuxMount"),
+    ("CertificateSigningRequest", "spec/extra"),
     ("DaemonSet", "rollingUpdate/maxSurge"),
     ("PriorityLevelConfiguration", "limited/lendablePercent"),
     ("SelfSubjectReview", "userInfo/extra"),
@@ -24,6 +26,9 @@ const NOT_COMPARED: [(&str, &str); 12] = [
     ("StatefulSet", "status/availableReplicas"),
     ("VolumeAttributesClass", "metadata/deletionGracePeriodSeconds"),
     ("VolumeAttributesClass", "metadata/finalizers"),
+    // The built-in roles, in any order.
+    ("SelfSubjectRulesReview", "status/nonResourceRules"),
+    ("SelfSubjectRulesReview", "status/resourceRules"),
     // 1.17 counts every write as a change.
     ("NetworkPolicy", "metadata/generation"),
     // Controllers in the apiserver write these in their own time.
@@ -43,7 +48,7 @@ async fn removed_in_1_16() {
 
 #[tokio::test]
 async fn removed_in_1_22() {
-    compare(21, Release::V1_21, &["--feature-gates=RemoveSelfLink=false".into()]).await;
+    compare(21, Release::V1_21, &["--feature-gates=RemoveSelfLink=false,IngressClassNamespacedParams=true".into()]).await;
 }
 
 #[tokio::test]

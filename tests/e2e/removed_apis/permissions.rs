@@ -32,7 +32,11 @@ async fn the_upstream_authorizes_the_caller_in_every_identity_mode() {
         let client = proxy.client().with_token(&reader);
         assert_eq!(client.get(&deployments).await.expect(200).json()["apiVersion"], "extensions/v1beta1");
         client.post(&deployments, &workload("a")).await.expect_status_object(403);
-        proxy.client().with_token("junk").get(&deployments).await.expect_status_object(401);
+        // No reply that is made without the upstream may let a token pass for a good one.
+        client.get(POLICIES).await.expect_status_object(403);
+        for path in [&deployments, POLICIES, "/apis/%65xtensions/v1beta1/deployments"] {
+            proxy.client().with_token("junk").get(path).await.expect_status_object(401);
+        }
     }
 }
 

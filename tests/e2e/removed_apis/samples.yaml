@@ -230,7 +230,7 @@ samples:
     plural: subjectaccessreviews
     seeds: 2
     object: {spec: {resourceAttributes: *attributes, user: nobody, group?: ["system:masters"], extra?: {a: [b, c]}}}
-  - {oracle: 17, versions: [authorization.k8s.io/v1beta1], kind: LocalSubjectAccessReview, plural: localsubjectaccessreviews, object: {spec: {resourceAttributes: *attributes, user: nobody, group?: ["system:masters"]}}}
+  - {oracle: 17, versions: [authorization.k8s.io/v1beta1], kind: LocalSubjectAccessReview, plural: localsubjectaccessreviews, object: {metadata: {namespace: default}, spec: {resourceAttributes: *attributes, user: nobody, group?: ["system:masters"]}}}
   - {oracle: 21, versions: [authorization.k8s.io/v1beta1], kind: SelfSubjectAccessReview, plural: selfsubjectaccessreviews, object: {spec: {resourceAttributes: *attributes}}}
   - {oracle: 21, versions: [authorization.k8s.io/v1beta1], kind: SelfSubjectRulesReview, plural: selfsubjectrulesreviews, object: {spec: {namespace: default}}}
 

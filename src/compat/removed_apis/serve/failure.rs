@@ -10,6 +10,7 @@ use crate::api::route::Verb;
 use crate::codec::json;
 use crate::compat::removed_apis::fields::Fields;
 use crate::compat::removed_apis::request;
+use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::removed_apis::versions::{Removed, split};
 use crate::upstream::ReplyBody;
 
@@ -88,7 +89,14 @@ pub async fn is_allowed(exchange: &Exchange<'_>, removed: &Removed) -> Outcome<b
     }}});
     let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into();
     let response = exchange.ask(Method::POST, path, Some((JSON, review.to_string().into()))).await?;
-    Ok(json::value::parse(response.body()).is_ok_and(|review| *review.at("status.allowed") == true))
+    match response.status() {
+        status if status.is_success() => {
+            Ok(json::value::parse(response.body()).is_ok_and(|review| *review.at("status.allowed") == true))
+        }
+        StatusCode::FORBIDDEN => Ok(false),
+        StatusCode::UNAUTHORIZED => Err(StatusError::new(StatusCode::UNAUTHORIZED, "Unauthorized").into()),
+        status => Err(StatusError::unanswered(status, "what you may do").into()),
+    }
 }
 
 fn status_in(response: &Response<Bytes>) -> Option<Value> {

@@ -73,9 +73,6 @@ async fn read(exchange: &Exchange<'_>, path: String) -> Outcome<Option<bytes::By
     match response.status() {
         StatusCode::OK => Ok(Some(response.into_body())),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(None),
-        status => {
-            let message = format!("the API server answered {status} when asked about this object's release; try again");
-            Err(StatusError::new(StatusCode::SERVICE_UNAVAILABLE, message).into())
-        }
+        status => Err(StatusError::unanswered(status, "this object's release").into()),
     }
 }

@@ -23,12 +23,17 @@ use crate::upstream::{Pool, ReplyBody};
 /// About as long as an apiserver's watch.
 const LONGEST_WATCH_SECONDS: u64 = 30 * 60;
 
-pub fn not_found(Removed { kind, release, .. }: &Removed) -> StatusError {
+/// The upstream is asked all the same, so that a caller whom it refuses is told so.
+pub async fn explain_absence(exchange: &mut Exchange<'_>, Removed { kind, release, .. }: &Removed) -> Outcome {
+    let response = exchange.send().await?;
+    if response.status() != StatusCode::NOT_FOUND {
+        return Ok(response);
+    }
     let message = format!(
         "the server could not find the requested resource: {kind} is unavailable in v{release}+ and has no successor; \
          use Pod Security Admission, or have policies accepted but not enforced with --discard-pod-security-policies"
     );
-    StatusError::new(StatusCode::NOT_FOUND, message)
+    Err(StatusError::new(StatusCode::NOT_FOUND, message).into())
 }
 
 pub async fn discard(exchange: &mut Exchange<'_>, removed: &'static Removed) -> Outcome {

@@ -51,12 +51,12 @@ impl RemovedApis {
         match Need::of(exchange.call) {
             Some(Need::Discovery(document)) => discovery::answer(exchange, &self.served, document, discards).await,
             Some(Need::Removed(removed)) => match self.served.availability(exchange, removed).await? {
-                Availability::InSuccessor(successor) => {
-                    let target = Target::new(exchange, removed, successor)?;
-                    Box::pin(resource::answer(exchange, &self.served, &target)).await
-                }
+                Availability::InSuccessor(successor) => match Target::new(exchange.call.route, removed, successor) {
+                    Some(target) => Box::pin(resource::answer(exchange, &self.served, &target)).await,
+                    None => exchange.send().await,
+                },
                 Availability::Discontinued if discards => pod_security_policy::discard(exchange, removed).await,
-                Availability::Discontinued => Err(pod_security_policy::not_found(removed).into()),
+                Availability::Discontinued => pod_security_policy::explain_absence(exchange, removed).await,
                 Availability::LeftToUpstream => current::forward(exchange, &self.served).await,
             },
             Some(Need::Current) | None => current::forward(exchange, &self.served).await,

@@ -59,7 +59,7 @@ impl Served {
                 return Ok(Some(plurals.clone()));
             }
             // One caller asks again, and the others go on with what is known.
-            (*asked_at, known) = (Instant::now(), Some(plurals.clone()));
+            known = Some((std::mem::replace(asked_at, Instant::now()), plurals.clone()));
         }
         let response = exchange.get(format!("/apis/{api_version}")).await?;
         let plurals: Plurals = match response.status() {
@@ -69,13 +69,14 @@ impl Served {
                 REMOVED.iter().map(|row| row.plural).filter(is_listed).collect()
             }
             StatusCode::NOT_FOUND => Plurals::default(),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Ok(known),
-            _ if known.is_some() => return Ok(known),
-            // Passing the request on could bring a 404, which a client takes to mean that its object is gone.
-            status => {
-                let message = format!("the API server answered {status} when asked about {api_version}; try again");
-                return Err(StatusError::new(StatusCode::SERVICE_UNAVAILABLE, message).into());
+            // The next caller may be told, so what is known stays as old as it is.
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                self.lock().extend(known.clone().map(|known| (api_version, known)));
+                return Ok(known.map(|(_, plurals)| plurals));
             }
+            _ if known.is_some() => return Ok(known.map(|(_, plurals)| plurals)),
+            // Passing the request on could bring a 404, which a client takes to mean that its object is gone.
+            status => return Err(StatusError::unanswered(status, api_version).into()),
         };
         self.lock().insert(api_version, (Instant::now(), plurals.clone()));
         Ok(Some(plurals))

@@ -1,12 +1,9 @@
 //! What a request for a removed version is about, and where the upstream has that.
 
-use http::StatusCode;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::exchange::Exchange;
 use super::served::Successor;
-use crate::api::route::Resource;
-use crate::compat::removed_apis::status_error::StatusError;
+use crate::api::route::{Resource, Route};
 use crate::compat::removed_apis::translation::Translation;
 use crate::compat::removed_apis::versions::{Removed, split};
 
@@ -23,16 +20,12 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn new(exchange: &Exchange<'a>, removed: &'static Removed, successor: Successor) -> Result<Self, StatusError> {
-        let route = exchange.call.route;
-        let rest = route.raw_path().strip_prefix("/apis/").and_then(|path| path.strip_prefix(removed.api_version));
-        let (Some(asked), Some(rest)) = (route.resource(), rest) else {
-            let message = format!("write /apis/{} without escapes or doubled slashes", removed.api_version);
-            return Err(StatusError::new(StatusCode::NOT_FOUND, message));
-        };
+    /// `None` if the path spells its version with escapes or doubled slashes, as no client does.
+    pub fn new(route: &'a Route, removed: &'static Removed, successor: Successor) -> Option<Self> {
+        let (asked, rest) = (route.resource()?, route.raw_path().strip_prefix("/apis/")?.strip_prefix(removed.api_version)?);
         let (group, version) = split(successor.api_version);
         let translation = Translation::new(removed, successor.api_version, asked.subresource);
-        Ok(Self { removed, successor, translation, resource: Resource { group, version, ..asked }, rest })
+        Some(Self { removed, successor, translation, resource: Resource { group, version, ..asked }, rest })
     }
 }
 
