@@ -1,4 +1,5 @@
-//! Says in the log which clients call API versions that are gone, since their own logs only say "not found".
+//! Says in the report which clients call API versions that some release removes, and in the log which of them get a 404,
+//! since their own logs only say "not found".
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
@@ -9,8 +10,9 @@ use memchr::memmem::find;
 use moka::sync::Cache;
 use tracing::warn;
 
-use super::versions::Removed;
+use super::versions::{Removed, split};
 use crate::compat::repair::{Call, Next, Repair, RepairResult};
+use crate::compat::usage::{Need, Use};
 use crate::telemetry::log::{clip, has_room};
 use crate::upstream::{Outbound, ReplyBody};
 
@@ -29,9 +31,14 @@ impl Repair for Notice {
     fn run<'a>(&'a self, call: &'a Call, request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult> {
         Box::pin(async move {
             let response = next.send(request).await?;
-            let Some(removed) = removed(call).filter(|_| response.status() == StatusCode::NOT_FOUND) else {
+            let Some(removed) = removed(call) else { return Ok(response) };
+            // A translation may refuse a request before the upstream has seen its token.
+            if matches!(response.status().as_u16(), ..400 | 403 | 404) {
+                note(call, removed);
+            }
+            if response.status() != StatusCode::NOT_FOUND {
                 return Ok(response);
-            };
+            }
             let (head, body) = response.into_parts();
             let body = body.gather(LARGEST_ANSWER).await?;
             if matches!(&body, ReplyBody::Whole(answer) if UNKNOWN_PATH.iter().any(|text| find(answer, text).is_some()))
@@ -46,6 +53,16 @@ impl Repair for Notice {
 
 fn removed(call: &Call) -> Option<&'static Removed> {
     call.route.resource().filter(|_| !call.route.is_head()).and_then(Removed::of)
+}
+
+fn note(call: &Call, removed: &Removed) {
+    let (group, version) = split(removed.api_version);
+    call.note(Use {
+        need: Need::RemovedApi,
+        api: Some((group, version, removed.plural)),
+        removed_in: Some(removed.release),
+        move_to: removed.successors.first().unwrap_or(&"Pod Security Admission"),
+    });
 }
 
 fn log_once(call: &Call, removed: &Removed) {
@@ -65,7 +82,7 @@ fn log_once(call: &Call, removed: &Removed) {
             resource = removed.plural,
             removed_in = removed.release,
             replacement = removed.successors.first().unwrap_or(&"none"),
-            "a client calls an API version that Kubernetes has removed; selfLink does not help, it needs an upgrade"
+            "a client calls an API version that Kubernetes has removed; upgrade it, or name it in --removed-apis-for"
         );
     }
 }

@@ -48,7 +48,8 @@ async fn removed_in_1_16() {
 
 #[tokio::test]
 async fn removed_in_1_22() {
-    compare(21, Release::V1_21, &["--feature-gates=RemoveSelfLink=false,IngressClassNamespacedParams=true".into()]).await;
+    compare(21, Release::V1_21, &["--feature-gates=RemoveSelfLink=false,IngressClassNamespacedParams=true".into()])
+        .await;
 }
 
 #[tokio::test]

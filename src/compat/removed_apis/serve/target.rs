@@ -22,7 +22,8 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     /// `None` if the path spells its version with escapes or doubled slashes, as no client does.
     pub fn new(route: &'a Route, removed: &'static Removed, successor: Successor) -> Option<Self> {
-        let (asked, rest) = (route.resource()?, route.raw_path().strip_prefix("/apis/")?.strip_prefix(removed.api_version)?);
+        let (asked, rest) =
+            (route.resource()?, route.raw_path().strip_prefix("/apis/")?.strip_prefix(removed.api_version)?);
         let (group, version) = split(successor.api_version);
         let translation = Translation::new(removed, successor.api_version, asked.subresource);
         Some(Self { removed, successor, translation, resource: Resource { group, version, ..asked }, rest })
