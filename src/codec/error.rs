@@ -4,7 +4,7 @@
 pub const MAX_HELD_BYTES: usize = 32 << 20;
 /// How deep a JSON value may nest. The API server refuses to read more than 10,000 levels.
 pub const MAX_NESTING: u32 = 20_000;
-/// How many values an object may have that is parsed whole. The largest custom resource definitions have 40,000.
+/// How many values an object may have that is parsed. That is one in every 16 bytes of the largest that etcd stores.
 pub const MAX_VALUES: usize = 100_000;
 
 /// Why a body can't be read. It never quotes the body, which may be a Secret.

@@ -17,9 +17,9 @@ pub fn check_count(text: &[u8]) -> Result<(), CodecError> {
     if text.len() > 2 * MAX_VALUES && count(text) > MAX_VALUES { Err(CodecError::TooManyValues) } else { Ok(()) }
 }
 
-/// The memory that the tree of a body can take. In other formats than JSON, a value takes at least two bytes.
+/// The memory that the tree of a body takes. Other formats than JSON are not counted, and taken to be dense.
 pub fn tree_size(body: &[u8]) -> usize {
-    let values = if body.starts_with(b"{\"") { count(body) } else { body.len() / 2 };
+    let values = if body.starts_with(b"{\"") { count(body) } else { body.len() / 8 };
     body.len() + BYTES_PER_VALUE * values.min(MAX_VALUES)
 }
 

@@ -81,7 +81,7 @@ fn convert_alternative(schema: &mut Value) {
     each_field(schema, convert_alternative);
     each_alternative(schema, convert_alternative);
     if let Some((_, test)) = TYPE_TESTS.iter().find(|(name, _)| schema.text("type") == *name) {
-        let mut tests = schema.remove("allOf").and_then(|all| serde_json::from_value(all).ok()).unwrap_or(Vec::new());
+        let mut tests = if let Some(Value::Array(tests)) = schema.remove("allOf") { tests } else { Vec::new() };
         tests.extend(serde_json::from_str::<Value>(test));
         schema.remove("type");
         schema.put("allOf", tests);

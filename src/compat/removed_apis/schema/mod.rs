@@ -152,7 +152,7 @@ fn package(group: &str) -> Option<&str> {
 }
 
 impl Schema {
-    /// The text is compiled in, so a test finds whatever could panic here.
+    #[expect(clippy::expect_used, reason = "the text is compiled in, so any test finds a mistake in it")]
     fn parse(text: &'static str) -> Self {
         let number = |text: &str| text.parse::<u32>().expect("a number");
         let mut lines = text.lines().filter(|line| !line.starts_with('#'));
