@@ -11,7 +11,7 @@ parts:
     args?: [a, "", "no", "0644", "é\n\"\\ <b>"]
     env?: {$some: [{name: A, value: "1"}, {name: B}, {name: C, valueFrom: {configMapKeyRef: {name: m, key: k, optional?: false}}}]}
     ports?: {$some: [{containerPort: 80, protocol: TCP, name?: http}, {containerPort: 53, protocol: UDP}]}
-    resources?: {limits: {cpu: {$one: [500m, 2]}, memory?: 1Gi}}
+    resources?: {limits: {cpu: {$one: [500m, "2"]}, memory?: 1Gi}}
     livenessProbe?: {$one: [{httpGet: {port: {$one: [http, 80]}}, periodSeconds?: 3}, {exec: {command: ["true"]}}]}
     securityContext?: {runAsUser: {$one: [0, 1000]}, privileged?: false, capabilities?: {drop: [ALL]}}
   - &template

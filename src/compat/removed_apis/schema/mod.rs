@@ -115,7 +115,7 @@ impl Message {
             }
             for (a, b) in ours.fields.iter().zip(&theirs.fields) {
                 match (a.of, b.of) {
-                    _ if (a.number, a.name, a.label) != (b.number, b.name, b.label) => return false,
+                    _ if a.on_the_wire() != b.on_the_wire() => return false,
                     (a, b) if a == b => {}
                     (Type::Message(a), Type::Message(b)) => {
                         pairs.extend(seen.insert((a, b)).then(|| (&SCHEMA.messages[a], &SCHEMA.messages[b])));
@@ -125,6 +125,13 @@ impl Message {
             }
         }
         true
+    }
+}
+
+impl Field {
+    /// Whether a field is a pointer in Go doesn't show in its encoding.
+    fn on_the_wire(&self) -> (u64, Option<&str>, Label) {
+        (self.number, self.name, if self.label == Label::Optional { Label::Plain } else { self.label })
     }
 }
 
