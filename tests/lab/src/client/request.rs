@@ -63,7 +63,7 @@ impl Request {
 
     pub async fn try_stream(self) -> Result<Streaming, Error> {
         let Self { client, method, path, mut headers, body } = self;
-        headers.entry(USER_AGENT).or_insert(client.user_agent.parse()?);
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_bytes(client.user_agent.as_bytes())?);
         if let Some(token) = &client.token {
             headers.entry(AUTHORIZATION).or_insert(format!("Bearer {token}").parse()?);
         }
