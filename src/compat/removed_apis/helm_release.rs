@@ -11,6 +11,8 @@ use crate::codec::yaml;
 
 /// Helm stores at most 1 MiB, compressed.
 pub const LARGEST_RELEASE: usize = 16 << 20;
+/// As much YAML as a request may bring.
+const MOST_PARSED: usize = 3 << 20;
 
 /// The manifest of the newest release in a list of Secrets or ConfigMaps, unless that release is being uninstalled.
 pub fn pending_manifest(list: &[u8]) -> Option<String> {
@@ -40,7 +42,14 @@ pub struct Named<'a> {
 
 /// The `apiVersion` under which the manifest has this object.
 pub fn api_version_in(manifest: &str, wanted: &Named) -> Option<String> {
-    let candidates = manifest.split("\n---").filter(|text| text.contains(wanted.kind) && text.contains(wanted.name));
+    let is_candidate = |text: &&str| text.contains(wanted.kind) && text.contains(wanted.name);
+    let (mut candidates, mut parsed) = (Vec::from_iter(manifest.split("\n---").filter(is_candidate)), 0);
+    // The long ones are definitions that only mention the words.
+    candidates.sort_by_key(|text| text.len());
+    let candidates = candidates.into_iter().take_while(|text| {
+        parsed += text.len();
+        parsed <= MOST_PARSED
+    });
     candidates.filter_map(|text| yaml::read::parse(text.as_bytes()).ok()).find_map(|document| {
         let items =
             if document.text("kind") == "List" { document.list("items") } else { std::slice::from_ref(&document) };

@@ -102,3 +102,12 @@ async fn each_resource_is_decided_by_the_upstreams_discovery() {
     // A 404 would tell the client that its objects are gone.
     support::expect_retry_after(&client.get("/apis/batch/v1beta1/cronjobs").await, 503);
 }
+
+#[tokio::test]
+async fn discarding_policies_for_nobody_is_a_mistake() {
+    let mut serve = lab::command(support::VESTIBULE);
+    serve.args(["serve", "--discard-pod-security-policies"]);
+    let refused = support::output(serve, b"").await;
+    assert_eq!(refused.code, Some(2));
+    assert!(refused.stderr.contains("add --removed-apis=always or --removed-apis-for"), "{}", refused.stderr);
+}

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
+use crate::codec::MAX_VALUES;
 use crate::compat::removed_apis::schema::{Field, Label, Merge, Message};
 use crate::compat::removed_apis::status_error::StatusError;
 
@@ -16,7 +17,20 @@ type Members = Map<String, Value>;
 type Patched<T = ()> = Result<T, StatusError>;
 
 pub fn apply(object: &mut Value, patch: Members, message: Option<&'static Message>) -> Patched {
-    merge_object(object, patch, Described::Message(message))
+    merge_object(object, patch, Described::Message(message), &mut Steps(0))
+}
+
+/// A patch can name one element many times, and each merge goes through all that the element has.
+struct Steps(usize);
+
+impl Steps {
+    fn take(&mut self, steps: usize) -> Patched {
+        self.0 += steps;
+        if self.0 > 4 * MAX_VALUES {
+            return Err(StatusError::too_large("the patch merges into the same element too often; name each once"));
+        }
+        Ok(())
+    }
 }
 
 /// What the schema says of an object's members.
@@ -41,8 +55,9 @@ impl Described {
     }
 }
 
-fn merge_object(object: &mut Value, mut patch: Members, described: Described) -> Patched {
+fn merge_object(object: &mut Value, mut patch: Members, described: Described, steps: &mut Steps) -> Patched {
     let mut members = if let Value::Object(members) = object.take() { members } else { Members::new() };
+    steps.take(members.len())?;
     match patch.shift_remove(DIRECTIVE) {
         Some(directive) if directive == "replace" => members.clear(),
         Some(directive) if directive == "delete" => (members, patch) = Default::default(),
@@ -61,6 +76,7 @@ fn merge_object(object: &mut Value, mut patch: Members, described: Described) ->
         if let Some(name) = directive.strip_prefix(SET_ORDER) {
             orders.insert(name.to_owned(), list(values)?);
         } else if let Some(Value::Array(elements)) = members.get_mut(&directive[DELETE_VALUES.len()..]) {
+            steps.take(elements.len())?;
             let values: HashSet<_> = list(values)?.into_iter().collect();
             elements.retain(|element| !values.contains(element));
         }
@@ -76,8 +92,8 @@ fn merge_object(object: &mut Value, mut patch: Members, described: Described) ->
             {
                 removed.insert(name);
             }
-            (Value::Object(change), _) => merge_object(member, change, inner)?,
-            (Value::Array(change), Some(merge)) => merge_list(member, change, order, merge, inner)?,
+            (Value::Object(change), _) => merge_object(member, change, inner, steps)?,
+            (Value::Array(change), Some(merge)) => merge_list(member, change, order, merge, inner, steps)?,
             (Value::Array(change), None) => {
                 *member = change.into_iter().filter(|element| element.get(DIRECTIVE).is_none()).collect();
             }
@@ -86,7 +102,7 @@ fn merge_object(object: &mut Value, mut patch: Members, described: Described) ->
     }
     for (name, order) in orders {
         if let (Some(member), Some(merge)) = (members.get_mut(&name), described.field(&name).and_then(|f| f.merge)) {
-            merge_list(member, Vec::new(), Some(order), merge, described.member(&name))?;
+            merge_list(member, Vec::new(), Some(order), merge, described.member(&name), steps)?;
         }
     }
     members.retain(|name, _| !removed.contains(name));
@@ -94,8 +110,16 @@ fn merge_object(object: &mut Value, mut patch: Members, described: Described) ->
     Ok(())
 }
 
-fn merge_list(list: &mut Value, patch: Vec<Value>, order: Option<Vec<Value>>, merge: Merge, of: Described) -> Patched {
+fn merge_list(
+    list: &mut Value,
+    patch: Vec<Value>,
+    order: Option<Vec<Value>>,
+    merge: Merge,
+    of: Described,
+    steps: &mut Steps,
+) -> Patched {
     let mut elements = if let Value::Array(elements) = list.take() { elements } else { Vec::new() };
+    steps.take(elements.len())?;
     let (directives, changes): (Vec<_>, Vec<_>) = patch.into_iter().partition(|change| change.get(DIRECTIVE).is_some());
     let mut deleted = HashSet::new();
     for directive in &directives {
@@ -116,7 +140,7 @@ fn merge_list(list: &mut Value, patch: Vec<Value>, order: Option<Vec<Value>>, me
             elements.push(Value::Null);
         }
         match change {
-            Value::Object(change) => merge_object(&mut elements[place], change, of)?,
+            Value::Object(change) => merge_object(&mut elements[place], change, of, steps)?,
             value => elements[place] = value,
         }
     }
@@ -163,4 +187,20 @@ fn list(value: Value) -> Patched<Vec<Value>> {
 
 fn unknown_directive() -> StatusError {
     StatusError::bad_request("$patch must be delete or replace")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn repeating_an_element_cannot_make_the_work_quadratic() {
+        let variables: Vec<_> = (0..2000).map(|n| json!({"name": n.to_string()})).collect();
+        let mut pod = json!({"spec": {"containers": [{"name": "a", "env": variables}]}});
+        let patch = json!({"spec": {"containers": vec![json!({"name": "a", "env": []}); 2000]}});
+        let refusal = apply(&mut pod, patch.as_object().unwrap().clone(), Message::of_kind("v1", "Pod")).unwrap_err();
+        assert_eq!(refusal.code, 413);
+    }
 }

@@ -41,7 +41,7 @@ const CUSTOM: [&str; 10] = [
 
 const HEADER: &str = "\
 # The types of the Kubernetes API, which are Copyright The Kubernetes Authors and under the Apache License 2.0.
-# Read from kube-apiserver binaries by `cargo run --example schema > types.txt`. Do not edit.
+# Read from kube-apiserver binaries by `cargo run -p lab --example schema > types.txt`. Do not edit.
 # Each field has its protobuf number, JSON name (- if inline), type, first release below that has it, and merge key.";
 
 type Messages = BTreeMap<String, BTreeMap<u32, Field>>;
