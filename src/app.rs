@@ -33,7 +33,7 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
 
     let address = api_port.local_addr().unwrap_or(options.listen);
     announce(&clusters, &options, address, admin_port.local_addr().unwrap_or(options.admin_listen));
-    tokio::spawn(server::report::serve(admin_port.local_addr().unwrap_or(options.admin_listen), clusters.clone()));
+    tokio::spawn(server::local::serve(admin_port.local_addr().unwrap_or(options.admin_listen), clusters.clone()));
     tokio::spawn(Admin::new(clusters.clone(), budget.clone(), shutdown.leaving.clone()).run(admin_port));
     let server = Server {
         tls: tls::server_config(clusters.clone()).into(),

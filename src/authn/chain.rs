@@ -55,8 +55,8 @@ impl Authenticators {
         });
 
         let mut chain = Vec::<Box<dyn Authenticator>>::new();
-        if let Some(path) = &config.client_ca_file {
-            chain.push(Box::new(ClientCertificates::start(path.clone(), carrier, meter)?));
+        if let Some(authority) = &config.client_ca {
+            chain.push(Box::new(ClientCertificates::start(authority.clone(), carrier, meter)?));
         }
         let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.as_ref().map(Host::keys))?);
         let reviewers = Arc::new(TokenReviewers::new(config, carrier, upstream.clone(), host));

@@ -42,6 +42,7 @@ pub use self::authenticator::{Admitted, Credentials, Revocation};
 pub use self::caller::{Caller, CallerSource};
 pub use self::chain::Authenticators;
 pub use self::peer_certificates::PeerCertificates;
+pub use self::polling::Backoff;
 pub use self::refusal::{Reason, Refusal};
 pub use self::token::jwt::Jwt;
 pub use self::token::key::{JWKS_PATH, is_signed_by};

@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::console::tell;
 use super::files::{self, Destination};
-use crate::config::{LOOPBACK_NAMES, PairFiles, certificate_name, units};
+use crate::config::{LOOPBACK_NAMES, PairSource, certificate_name, units};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::staged::{PRIVATE, PUBLIC};
@@ -80,17 +80,17 @@ pub fn run(args: CertsArgs) -> Result<(), SetupError> {
 
 /// The CA to issue under, and those of its files that the directory lacks.
 fn authority(args: &CertsArgs) -> Result<(Pair, Vec<Planned>), SetupError> {
-    let kept = PairFiles { certificate: args.out_dir.join("ca.crt"), key: args.out_dir.join("ca.key") };
+    let (kept, kept_key) = (args.out_dir.join("ca.crt"), args.out_dir.join("ca.key"));
     let is_there = |path: &Path| path.symlink_metadata().is_ok();
     let sources = &mut Sources::default();
 
     if let Some((certificate, key)) = args.ca_cert_file.clone().zip(args.ca_key_file.clone()) {
-        let given = Pair::read(sources, ["--ca-cert-file", "--ca-key-file"], &PairFiles { certificate, key })?;
+        let given = Pair::read(sources, ["--ca-cert-file", "--ca-key-file"], &PairSource::files(certificate, key))?;
         let certificates = given.certificate.certificates()?;
-        if !is_there(&kept.certificate) && !is_there(&kept.key) {
+        if !is_there(&kept) && !is_there(&kept_key) {
             return Ok((given, vec![("ca.crt", files::pem_text(&certificates), PUBLIC)]));
         }
-        let present = Pem::read(sources, "the CA", &kept.certificate).and_then(|pem| pem.certificates());
+        let present = Pem::read(sources, "the CA", &kept).and_then(|pem| pem.certificates());
         if present.is_ok_and(|present| present == certificates) {
             return Ok((given, Vec::new()));
         }
@@ -99,8 +99,10 @@ fn authority(args: &CertsArgs) -> Result<(Pair, Vec<Planned>), SetupError> {
             "choose another --out-dir, or move its ca.crt and ca.key away",
         ));
     }
-    match (is_there(&kept.certificate), is_there(&kept.key)) {
-        (true, true) => Ok((Pair::read(sources, ["the CA", "the CA's key"], &kept)?, Vec::new())),
+    match (is_there(&kept), is_there(&kept_key)) {
+        (true, true) => {
+            Ok((Pair::read(sources, ["the CA", "the CA's key"], &PairSource::files(kept, kept_key))?, Vec::new()))
+        }
         (false, false) => {
             let new = issue::authority()?;
             Ok((new.pair(), vec![("ca.key", new.key, PRIVATE), ("ca.crt", new.certificate, PUBLIC)]))

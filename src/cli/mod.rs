@@ -1,12 +1,15 @@
 //! The command line.
 
 mod certs;
+mod clusters;
 mod console;
 mod doctor;
 mod files;
 mod inject;
 mod kubeconfig;
+mod local;
 mod report;
+mod table;
 mod variables;
 
 use std::process::ExitCode;
@@ -39,6 +42,8 @@ enum Command {
     Serve(Box<Settings>),
     /// Check each link from the settings of `serve` to the clusters, and print the fixes
     Doctor(Box<doctor::DoctorArgs>),
+    /// List the clusters with their URLs and states, as the proxy that runs here sees them
+    Clusters(Box<clusters::ClustersArgs>),
     /// Write a kubeconfig that connects through the proxy
     Kubeconfig(Box<kubeconfig::KubeconfigArgs>),
     /// Issue a CA and a serving pair
@@ -72,6 +77,7 @@ pub fn run() -> ExitCode {
         }
         Command::Doctor(args) => block_on(doctor::run(*args)),
         Command::Kubeconfig(args) => block_on(kubeconfig::run(*args)).map(|()| ExitCode::SUCCESS),
+        Command::Clusters(args) => block_on(clusters::run(*args)).map(|()| ExitCode::SUCCESS),
         Command::Report(args) => block_on(report::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Certs(args) => certs::run(args).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),

@@ -2,15 +2,16 @@
 
 use std::net::SocketAddr;
 
-use clap::{Args, ValueEnum};
-use tokio::io::AsyncReadExt;
-use tokio::net::UnixStream;
+use clap::Args;
 
 use super::console::{self, harmless, tell};
+use super::local;
+use super::table::{self, Format};
 use crate::compat::usage::{Need, Report, Row};
 use crate::config::{DEFAULT_ADMIN_ADDRESS, address};
 use crate::error::SetupError;
-use crate::server::report::socket_name;
+
+const HEADER: [&str; 7] = ["CLUSTER", "USER", "AGENT", "NEEDS", "COUNT", "LAST SEEN", "MOVE TO"];
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -23,14 +24,13 @@ pub struct ReportArgs {
     output: Format,
 }
 
-#[derive(ValueEnum, Clone, Copy)]
-enum Format {
-    Table,
-    Json,
-}
-
 pub async fn run(args: ReportArgs) -> Result<(), SetupError> {
-    let mut report = fetch(args.admin_listen).await?;
+    let mut report: Report = local::ask(args.admin_listen, "report").await?.ok_or_else(|| {
+        SetupError::new(
+            format!("no proxy with the admin address {} runs here", args.admin_listen),
+            "run this in the proxy's pod with `kubectl exec`, and give it the proxy's --admin-listen",
+        )
+    })?;
     report.clients.sort_by_cached_key(|row| {
         (
             row.cluster.clone(),
@@ -46,37 +46,12 @@ pub async fn run(args: ReportArgs) -> Result<(), SetupError> {
     }
     match report.clients.as_slice() {
         [] => tell(format_args!("No client has needed a repair since {:.0}.", report.since)),
-        rows => console::print(table(rows).as_bytes())?,
+        rows => console::print(table::render(HEADER, rows.iter().map(cells)).as_bytes())?,
     }
     if report.omitted > 0 {
         tell(format_args!("{} more uses are not listed, because there was no room for their clients.", report.omitted));
     }
     Ok(())
-}
-
-async fn fetch(admin: SocketAddr) -> Result<Report, SetupError> {
-    let mut json = Vec::new();
-    let reading = async { UnixStream::connect(socket_name(admin)).await?.read_to_end(&mut json).await };
-    reading.await.map_err(|error| {
-        SetupError::new(
-            format!("no proxy with the admin address {admin} runs here: {error}"),
-            "run this in the proxy's pod with `kubectl exec`, and give it the proxy's --admin-listen",
-        )
-    })?;
-    serde_json::from_slice(&json)
-        .map_err(|_| SetupError::new("the proxy gave no report", "run the proxy's own binary, as its user or as root"))
-}
-
-fn table(rows: &[Row]) -> String {
-    let header = ["CLUSTER", "USER", "AGENT", "NEEDS", "COUNT", "LAST SEEN", "MOVE TO"].map(String::from);
-    let lines: Vec<_> = [header].into_iter().chain(rows.iter().map(cells)).collect();
-    let widths: [_; 7] =
-        std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
-    let line = |cells: &[String; 7]| {
-        let padded: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
-        format!("{}\n", padded.trim_end())
-    };
-    lines.iter().map(line).collect()
 }
 
 fn cells(row: &Row) -> [String; 7] {

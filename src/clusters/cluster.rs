@@ -1,7 +1,7 @@
 //! All that belongs to one upstream cluster: its connections, keys, caches and repairs.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -11,7 +11,7 @@ use super::registration::Registration;
 use crate::api::identity::Carrier;
 use crate::authn::Authenticators;
 use crate::compat::{self, Repair};
-use crate::config::{ClusterConfig, IdentityConfig};
+use crate::config::{ClusterConfig, HostConfig, IdentityConfig};
 use crate::error::SetupError;
 use crate::telemetry::Meter;
 use crate::upstream::{OnBehalfOf, Outbound, Role, Upstream};
@@ -26,8 +26,9 @@ pub struct Cluster {
     pub repairs: Vec<Box<dyn Repair>>,
     pub registration: Registration,
     pub meter: Meter,
-    /// Ends the cluster's watches, at shutdown or when the clusters file replaces it.
+    /// Ends the cluster's watches, at shutdown or when its source replaces it.
     pub retired: CancellationToken,
+    pub started: Instant,
     /// Only in passthrough mode, where nothing else calls the upstream before a client does.
     first_contact: Option<AbortOnDropHandle<()>>,
 }
@@ -38,22 +39,28 @@ impl Cluster {
         config: ClusterConfig,
         registration: Registration,
         retired: CancellationToken,
+        host: Option<Arc<Upstream>>,
     ) -> Result<Self, SetupError> {
-        Self::load(config.clone(), registration, retired).map_err(|error| config.reword(error))
+        Self::load(config.clone(), registration, retired, host).map_err(|error| config.reword(error))
     }
 
-    fn load(config: ClusterConfig, registration: Registration, retired: CancellationToken) -> Result<Self, SetupError> {
+    fn load(
+        config: ClusterConfig,
+        registration: Registration,
+        retired: CancellationToken,
+        shared_host: Option<Arc<Upstream>>,
+    ) -> Result<Self, SetupError> {
         let meter = registration.meter;
-        let (role, carrier, identity) = match &config.identity {
-            IdentityConfig::FrontProxy(pair) => {
-                (Role::FrontProxy(pair.clone()), Some(Carrier::FrontProxy), "front-proxy")
-            }
-            IdentityConfig::Impersonate => (Role::Impersonator, Some(Carrier::Impersonation), "impersonate"),
-            IdentityConfig::Passthrough => (Role::Relay, None, "passthrough"),
+        let (carrier, identity) = match &config.identity {
+            IdentityConfig::FrontProxy(_) => (Some(Carrier::FrontProxy), "front-proxy"),
+            IdentityConfig::Impersonate => (Some(Carrier::Impersonation), "impersonate"),
+            IdentityConfig::Passthrough => (None, "passthrough"),
         };
-        let upstream = Upstream::start(&config.upstream, role, meter)?;
+        let upstream = Upstream::start(&config.upstream, Role::from(&config.identity), meter)?;
         let settings = &config.authentication;
-        let host = settings.host.as_ref().map(|host| Upstream::start(&host.api, Role::Reviewer, meter)).transpose()?;
+        let connect =
+            |host: &HostConfig| shared_host.map_or_else(|| Upstream::start(&host.api, Role::Reviewer, meter), Ok);
+        let host = settings.host.as_ref().map(connect).transpose()?;
         let caches = registration.caches.clone();
         let authenticators = match carrier {
             Some(carrier) => Authenticators::validating(settings, carrier, upstream.clone(), host, caches, meter)?,
@@ -70,6 +77,7 @@ impl Cluster {
             registration,
             meter,
             retired,
+            started: Instant::now(),
             first_contact,
         })
     }

@@ -4,13 +4,17 @@
 
 mod cluster;
 mod entry;
+pub mod probe;
 mod reconciler;
 mod registration;
 pub mod source;
+mod status;
+mod supervisor;
 mod table;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -22,12 +26,17 @@ pub use self::cluster::Cluster;
 pub use self::entry::Entry;
 use self::reconciler::Reconciler;
 pub use self::registration::Registration;
+use self::source::ClusterSources;
+pub use self::status::{Listing, State};
 use self::table::ClusterTable;
-use crate::config::{ClusterOptions, ProcessOptions, ServingConfig};
+use crate::config::{ClusterOptions, Origin, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
 use crate::limits::Budget;
 use crate::telemetry::Meter;
 use crate::tls::Serving;
+
+/// After this long, no tenant who keeps changing a vcluster can keep a new replica unready.
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Clusters {
     /// For every server name that has no certificate of its own.
@@ -45,8 +54,9 @@ impl Clusters {
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
         let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
-        let (first, updates) = source::open(process, flags)?;
-        let mut reconciler = Reconciler::new(budget, draining);
+        let sources = ClusterSources::open(process, flags)?;
+        let mut reconciler = Reconciler::new(budget, sources.host(), draining);
+        let (first, updates) = sources.follow();
         reconciler.reconcile(first)?;
         let table = reconciler.table.clone();
         Ok(Self { serving, table, _reconciler: AbortOnDropHandle::new(tokio::spawn(reconciler.follow(updates))) })
@@ -56,9 +66,22 @@ impl Clusters {
         self.table.load().all.clone()
     }
 
+    /// What a new replica still waits for before it takes traffic: that it serves every healthy cluster.
+    pub fn why_not_ready(&self) -> Option<String> {
+        let table = self.table.load();
+        let Some(since) = table.complete_since else { return Some("looking for the host's vclusters".into()) };
+        let is_discovered = |entry: &Entry| matches!(entry.config.origin, Origin::Discovery(_));
+        let counts = |entry: &Entry| !is_discovered(entry) || since.elapsed() < DISCOVERY_PATIENCE;
+        let unsettled = table.all.iter().find(|entry| counts(entry) && !entry.is_settled());
+        // If none of the operator's own clusters works, the fault is more likely in this replica.
+        let own = table.all.first().filter(|first| !is_discovered(first));
+        let unready = unsettled.or(own.filter(|_| !table.all.iter().any(|entry| entry.is_ready())));
+        unready.map(|entry| entry.status().reason)
+    }
+
     /// See [`ClusterTable::select`].
-    pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<Arc<Entry>> {
-        self.table.load().select(host, handshake_name, path).cloned()
+    pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<(Arc<Entry>, usize)> {
+        self.table.load().select(host, handshake_name, path).map(|(entry, prefix_len)| (entry.clone(), prefix_len))
     }
 }
 

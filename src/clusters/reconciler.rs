@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
 use futures_util::StreamExt;
@@ -11,9 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::entry::Entry;
 use super::registration::Registration;
-use super::source::Updates;
+use super::source::discovery::Host;
+use super::source::{Updates, Wanted};
+use super::supervisor::Supervisor;
 use super::table::ClusterTable;
-use crate::config::ClusterConfig;
+use crate::config::{ClusterConfig, Origin};
 use crate::error::SetupError;
 use crate::files::reload::ReloadLog;
 use crate::limits::Budget;
@@ -28,13 +31,15 @@ pub struct Reconciler {
     pub table: Arc<ArcSwap<ClusterTable>>,
     budget: Arc<Budget>,
     turns: Arc<Semaphore>,
+    /// Where vclusters are discovered.
+    host: Option<Host>,
     draining: CancellationToken,
 }
 
 impl Reconciler {
-    pub fn new(budget: Arc<Budget>, draining: CancellationToken) -> Self {
+    pub fn new(budget: Arc<Budget>, host: Option<Host>, draining: CancellationToken) -> Self {
         let (entries, table) = Default::default();
-        Self { entries, table, budget, turns: Semaphore::new(STARTING_AT_ONCE).into(), draining }
+        Self { entries, table, budget, turns: Semaphore::new(STARTING_AT_ONCE).into(), host, draining }
     }
 
     /// Keeps the table in step with a source.
@@ -51,9 +56,9 @@ impl Reconciler {
 
     /// Starts what is new or changed, retires what that replaces, and leaves the rest undisturbed. Only the cluster of
     /// the flags can fail it, since a process that has no other could do nothing.
-    pub fn reconcile(&mut self, wanted: Vec<ClusterConfig>) -> Result<(), SetupError> {
+    pub fn reconcile(&mut self, wanted: Wanted) -> Result<(), SetupError> {
         let (mut old, mut replaced, mut all) = (std::mem::take(&mut self.entries), Vec::new(), Vec::new());
-        for config in wanted {
+        for config in wanted.clusters {
             let (entry, task) = match old.remove(&config.name) {
                 Some(unchanged) if unchanged.0.config == config => unchanged,
                 Some((changed, _)) => {
@@ -68,8 +73,9 @@ impl Reconciler {
             all.push(entry.clone());
             self.entries.insert(entry.config.name.clone(), (entry, task));
         }
+        let complete_since = self.table.load().complete_since.or(wanted.is_complete.then(Instant::now));
         // First, so that a client whose watch ends finds the new cluster.
-        self.table.store(ClusterTable::new(all).into());
+        self.table.store(ClusterTable::new(all, complete_since).into());
         replaced.iter().for_each(CancellationToken::cancel);
         for (removed, _) in old.into_values() {
             removed.retired.cancel();
@@ -84,11 +90,14 @@ impl Reconciler {
         registration: Registration,
     ) -> Result<(Arc<Entry>, Option<AbortOnDropHandle<()>>), SetupError> {
         let entry = Entry::new(config, registration, self.draining.child_token());
-        if !entry.config.is_from_file {
-            entry.start()?;
-            entry.registration.meter.started(true);
-            return Ok((entry, None));
-        }
-        Ok((entry.clone(), Some(AbortOnDropHandle::new(tokio::spawn(entry.keep_starting(self.turns.clone()))))))
+        let turns = self.turns.clone();
+        let task = match (&entry.config.origin, self.host.clone()) {
+            (Origin::Flags, _) => return entry.start(None).map(|_| (entry.clone(), None)),
+            (Origin::Discovery(vcluster), Some(host)) => {
+                tokio::spawn(Supervisor { entry: entry.clone(), vcluster: vcluster.clone(), host }.run(turns))
+            }
+            _ => tokio::spawn(entry.clone().keep_starting(turns)),
+        };
+        Ok((entry, Some(AbortOnDropHandle::new(task))))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::entry::Entry;
 use crate::tls::Serving;
@@ -9,6 +10,8 @@ use crate::tls::Serving;
 #[derive(Default)]
 pub struct ClusterTable {
     pub all: Vec<Arc<Entry>>,
+    /// When the sources had first listed all their clusters.
+    pub complete_since: Option<Instant>,
     named: HashMap<String, ByPrefix>,
     nameless: ByPrefix,
 }
@@ -20,22 +23,26 @@ struct ByPrefix {
 }
 
 impl ClusterTable {
-    pub fn new(all: Vec<Arc<Entry>>) -> Self {
+    pub fn new(all: Vec<Arc<Entry>>, complete_since: Option<Instant>) -> Self {
         let mut table = Self::default();
         for cluster in &all {
             if cluster.config.server_names.is_empty() {
-                table.nameless.insert(cluster);
+                table.nameless.insert(&cluster.config.path_prefix, cluster);
             }
             for name in &cluster.config.server_names {
-                table.named.entry(name.clone()).or_default().insert(cluster);
+                table.named.entry(name.clone()).or_default().insert(&cluster.config.path_prefix, cluster);
+            }
+            if let Some(name) = &cluster.config.own_name {
+                let named = table.named.entry(name.clone()).or_default();
+                ["", &cluster.config.path_prefix].iter().for_each(|prefix| named.insert(prefix, cluster));
             }
         }
-        Self { all, ..table }
+        Self { all, complete_since, ..table }
     }
 
     /// Decided for each request, since a connection may be reused for several names. `Host` comes before the
-    /// handshake's name, which a terminating ingress does not pass on.
-    pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<&Arc<Entry>> {
+    /// handshake's name, which a terminating ingress does not pass on. Also gives the length of the prefix.
+    pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<(&Arc<Entry>, usize)> {
         let named = [host, handshake_name].into_iter().flatten().find_map(|name| self.named(name));
         named.unwrap_or(&self.nameless).select(path)
     }
@@ -54,17 +61,17 @@ impl ClusterTable {
 }
 
 impl ByPrefix {
-    fn insert(&mut self, cluster: &Arc<Entry>) {
-        self.longest = self.longest.max(cluster.config.path_prefix.len());
-        self.clusters.insert(cluster.config.path_prefix.clone(), cluster.clone());
+    fn insert(&mut self, prefix: &str, cluster: &Arc<Entry>) {
+        self.longest = self.longest.max(prefix.len());
+        self.clusters.insert(prefix.into(), cluster.clone());
     }
 
     /// The longest prefix that is spelled exactly so and ends where a segment does.
-    fn select(&self, path: &str) -> Option<&Arc<Entry>> {
+    fn select(&self, path: &str) -> Option<(&Arc<Entry>, usize)> {
         let ends_segment = |end: &usize| path.as_bytes().get(*end).is_none_or(|&next| next == b'/');
         (0..=self.longest.min(path.len()))
             .rev()
             .filter(ends_segment)
-            .find_map(|end| self.clusters.get(path.get(..end)?))
+            .find_map(|end| Some((self.clusters.get(path.get(..end)?)?, end)))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
@@ -9,10 +10,11 @@ use rustls::pki_types::DnsName;
 
 use super::clients::{LinkPolicy, RemovedApisPolicy};
 use super::options::{ClusterOptions, IdentityMode};
-use super::pair::PairFiles;
+use super::pem::{Inline, PairSource, PemSource};
 use super::serving::ServingConfig;
 use super::stale_tokens::StaleTokens;
 use super::units::GoDuration;
+use super::vcluster::Discovered;
 use crate::error::SetupError;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +24,9 @@ pub struct ClusterConfig {
     pub server_names: Vec<String>,
     /// Empty, or `/a/b` with no slash at the end.
     pub path_prefix: String,
-    /// The certificate for `server_names`, where it is not the process's.
+    /// A name at which it answers too, and needs no prefix.
+    pub own_name: Option<String>,
+    /// The certificate for its names, where it is not the process's.
     pub serving: Option<ServingConfig>,
     pub upstream: UpstreamConfig,
     pub identity: IdentityConfig,
@@ -31,8 +35,14 @@ pub struct ClusterConfig {
     pub removed_apis: RemovedApisPolicy,
     pub repair_pod_priority: bool,
     pub stale_tokens: Option<StaleTokens>,
-    /// Whether its settings are keys of the clusters file, and not flags.
-    pub is_from_file: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    Flags,
+    File,
+    Discovery(Arc<Discovered>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,18 +61,27 @@ pub enum KubeSource {
     Default,
     File(PathBuf),
     InCluster,
+    Inline(Arc<InlineAccess>),
+}
+
+/// All that is taken from a tenant's kubeconfig, and the CA that its server must prove itself to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InlineAccess {
+    pub authority: Option<Inline>,
+    pub pair: Option<(Inline, Inline)>,
+    pub token: Option<Inline>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum IdentityConfig {
-    FrontProxy(PairFiles),
+    FrontProxy(PairSource),
     Impersonate,
     Passthrough,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Authentication {
-    pub client_ca_file: Option<PathBuf>,
+    pub client_ca: Option<PemSource>,
     pub key_files: Vec<PathBuf>,
     pub issuers: Vec<String>,
     /// Empty means those that the upstream accepts.
@@ -111,10 +130,11 @@ impl ClusterConfig {
             name: String::new(),
             server_names: Vec::new(),
             path_prefix: String::new(),
+            own_name: None,
             serving: None,
             identity: identity(options)?,
             authentication: Authentication {
-                client_ca_file: options.client_ca_file.clone(),
+                client_ca: options.client_ca_file.clone().map(PemSource::File),
                 key_files: options.service_account_key_file.clone(),
                 issuers: names("--service-account-issuer", &options.service_account_issuer)?,
                 audiences: names("--api-audiences", &options.api_audiences)?,
@@ -141,7 +161,7 @@ impl ClusterConfig {
             removed_apis: removed_apis(options)?,
             repair_pod_priority: options.repair_pod_priority,
             stale_tokens: StaleTokens::of(options)?,
-            is_from_file: false,
+            origin: Origin::Flags,
         })
     }
 }
@@ -162,7 +182,7 @@ fn removed_apis(options: &ClusterOptions) -> Result<RemovedApisPolicy, SetupErro
 }
 
 fn identity(options: &ClusterOptions) -> Result<IdentityConfig, SetupError> {
-    let pair = PairFiles::both_or_neither(
+    let pair = PairSource::both_or_neither(
         ("--proxy-client-cert-file", &options.proxy_client_cert_file),
         ("--proxy-client-key-file", &options.proxy_client_key_file),
     )?;
@@ -240,7 +260,7 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
     }))
 }
 
-fn first_set<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'static str> {
+pub(super) fn first_set<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'static str> {
     flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use ipnet::IpNet;
 
+use super::discovery_options::DiscoveryOptions;
 use super::units::{duration, size, timeout};
 use crate::error::SetupError;
 use crate::telemetry::log::LogOptions;
@@ -55,6 +56,9 @@ pub struct ProcessOptions {
 
     #[command(flatten)]
     pub limits: Limits,
+
+    #[command(flatten)]
+    pub discovery: DiscoveryOptions,
 }
 
 impl ProcessOptions {
@@ -67,7 +71,7 @@ impl ProcessOptions {
                 "give each its own port",
             ));
         }
-        Ok(())
+        self.discovery.check()
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustls::pki_types::ServerName;
 
 use super::options::ClusterOptions;
-use super::pair::PairFiles;
+use super::pem::PairSource;
 use super::process::ProcessOptions;
 use crate::error::SetupError;
 
@@ -13,13 +13,13 @@ pub const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ServingConfig {
-    Files(PairFiles),
+    Files(PairSource),
     Issued { authority: Authority, names: Vec<String> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Authority {
-    Given(PairFiles),
+    Given(PairSource),
     /// Created at the first start and kept in this directory, or in the user's state directory.
     SelfIssued(Option<PathBuf>),
 }
@@ -35,11 +35,11 @@ impl ServingConfig {
 
     /// The certificate that `options` ask for; where they name no file, `inherited` with their names added.
     pub(super) fn resolve(options: &ClusterOptions, inherited: &Self) -> Result<Self, SetupError> {
-        let pair = PairFiles::both_or_neither(
+        let pair = PairSource::both_or_neither(
             ("--tls-cert-file", &options.tls_cert_file),
             ("--tls-private-key-file", &options.tls_private_key_file),
         )?;
-        let authority = PairFiles::both_or_neither(
+        let authority = PairSource::both_or_neither(
             ("--tls-ca-cert-file", &options.tls_ca_cert_file),
             ("--tls-ca-key-file", &options.tls_ca_key_file),
         )?;

@@ -17,6 +17,8 @@ use crate::error::SetupError;
 use crate::telemetry::Meter;
 
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// A timer does not follow the wall clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 /// The latest value that loaded without an error.
 pub struct Live<T> {
@@ -59,7 +61,7 @@ where
     let mut sources = Sources::default();
     let first = load(&mut sources)?;
     let polls = stream::unfold((load, sources), |(mut load, mut sources)| async move {
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::time::sleep(sources.next_check()?).await;
         let poll = move || {
             let loaded = sources.is_outdated().then(|| {
                 sources = Sources::default();
@@ -135,6 +137,15 @@ impl Sources {
     /// Has the value made again at `time`, even if no file changes.
     pub fn renew_at(&mut self, time: SystemTime) {
         self.renew_at = Some(self.renew_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// None if the value can never change.
+    fn next_check(&self) -> Option<Duration> {
+        if !self.files.is_empty() {
+            return Some(POLL_INTERVAL);
+        }
+        let left = self.renew_at?.duration_since(SystemTime::now()).unwrap_or_default();
+        Some(left.clamp(POLL_INTERVAL, LONGEST_SLEEP))
     }
 
     fn is_outdated(&self) -> bool {

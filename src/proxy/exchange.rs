@@ -40,6 +40,8 @@ pub enum ReplyKind {
 
 pub struct Exchange {
     pub cluster: Arc<Cluster>,
+    /// Whether the client came by the cluster's path prefix.
+    pub is_prefixed: bool,
     pub route: Route,
     pub admitted: Admitted,
     pub impersonated: Option<IdentityHeaders>,
@@ -82,7 +84,9 @@ impl Exchange {
                 shares::once_accepted(cluster, admitted).inspect(|user| holder.move_to(user));
             }
         }
-        headers::prefix_redirect(response.headers_mut(), &cluster.config.path_prefix);
+        if self.is_prefixed {
+            headers::prefix_redirect(response.headers_mut(), &cluster.config.path_prefix);
+        }
         match (response.status(), response.body()) {
             (StatusCode::SWITCHING_PROTOCOLS, _) => {
                 let (response, tunnel) = tunnel::open(self.upgrade, response, self.stream, holder)?;

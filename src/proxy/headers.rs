@@ -47,8 +47,7 @@ pub fn append_forwarded_for(headers: &mut HeaderMap, peer_address: Option<&Heade
 
 /// Without its prefix a redirect would lead the client, and its token, to another cluster.
 pub fn prefix_redirect(headers: &mut HeaderMap, path_prefix: &str) {
-    if !path_prefix.is_empty()
-        && let Some(location) = headers.get_mut(LOCATION)
+    if let Some(location) = headers.get_mut(LOCATION)
         && location.as_bytes().strip_prefix(b"/").is_some_and(|rest| !rest.starts_with(b"/"))
         && let Ok(prefixed) = HeaderValue::from_bytes(&[path_prefix.as_bytes(), location.as_bytes()].concat())
     {

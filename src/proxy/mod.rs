@@ -85,7 +85,7 @@ impl Proxy {
         }
         let (mut head, body) = request.into_parts();
         headers::check_size(&head, self.limits.max_header_size)?;
-        let Target { entry, host, mut path, mut route } = Target::of(&mut head, peer, &self.clusters)?;
+        let Target { entry, host, is_prefixed, mut path, mut route } = Target::of(&mut head, peer, &self.clusters)?;
         record.routed(entry.registration.meter, &route);
         let cluster = entry.cluster().await.map_err(Failure::ClusterNotRunning)?;
 
@@ -124,8 +124,19 @@ impl Proxy {
         let outbound = Outbound { method: head.method, host, path, headers, body, pool };
         let (user_agent, client, holder) = (record.user_agent.clone(), record.client, holder.clone());
         record.is_sent = true;
-        let exchange =
-            Exchange { cluster, route, admitted, impersonated, user_agent, client, holder, stream, upgrade, in_flight };
+        let exchange = Exchange {
+            cluster,
+            is_prefixed,
+            route,
+            admitted,
+            impersonated,
+            user_agent,
+            client,
+            holder,
+            stream,
+            upgrade,
+            in_flight,
+        };
         match pool {
             Pool::Dedicated if exchange.stream.is_none() => Box::pin(exchange.run_to_its_end(outbound)).await,
             _ => exchange.run(outbound).await,

@@ -15,6 +15,7 @@ use crate::clusters::{Clusters, Entry};
 pub struct Target {
     pub entry: Arc<Entry>,
     pub host: Option<Authority>,
+    pub is_prefixed: bool,
     /// As the client spelled it, less the cluster's prefix. `route` is made from exactly what is sent on.
     pub path: PathAndQuery,
     pub route: Route,
@@ -28,17 +29,17 @@ impl Target {
         let host = take_host(head)?;
         let full_path = head.uri.path();
         let entry = clusters.select(host.as_ref().map(Authority::host), peer.server_name.as_deref(), full_path);
-        let entry = entry.ok_or(Failure::NoCluster)?;
-        let path = match (entry.config.path_prefix.as_str(), head.uri.path_and_query()) {
-            ("", Some(whole)) if whole.as_str().starts_with('/') => whole.clone(),
-            (prefix, _) => {
-                let rest = full_path.strip_prefix(prefix).filter(|rest| !rest.is_empty()).unwrap_or("/");
+        let (entry, prefix_len) = entry.ok_or(Failure::NoCluster)?;
+        let path = match (prefix_len, head.uri.path_and_query()) {
+            (0, Some(whole)) if whole.as_str().starts_with('/') => whole.clone(),
+            _ => {
+                let rest = full_path.get(prefix_len..).filter(|rest| !rest.is_empty()).unwrap_or("/");
                 let text = head.uri.query().map_or_else(|| rest.into(), |query| format!("{rest}?{query}"));
                 text.try_into().map_err(|_| Failure::BadRequest("the request's target is not a path".into()))?
             }
         };
         let route = Route::parse(&head.method, &path).map_err(|error| Failure::BadRequest(error.to_string()))?;
-        Ok(Self { entry, host, path, route })
+        Ok(Self { entry, host, is_prefixed: prefix_len > 0, path, route })
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::listener::accept;
-use crate::clusters::{Clusters, Entry};
+use crate::clusters::{Clusters, State};
 use crate::limits::Budget;
 use crate::telemetry::{log, metrics};
 
@@ -61,7 +61,12 @@ impl Admin {
     }
 
     fn metrics(&self) -> String {
-        self.budget.report(self.clusters.all().iter().map(|entry| &*entry.registration.account));
+        let all = self.clusters.all();
+        self.budget.report(all.iter().map(|entry| &*entry.registration.account));
+        for entry in &all {
+            let current = entry.status().state;
+            State::ALL.iter().for_each(|&state| entry.registration.meter.state(state.label(), state == current));
+        }
         metrics::render(log::dropped_lines())
     }
 
@@ -70,21 +75,19 @@ impl Admin {
         let unready = match only.map(|name| all.iter().find(|entry| entry.config.name == name)) {
             Some(None) => return (StatusCode::NOT_FOUND, "no cluster has that name\n".into()),
             _ if self.leaving.is_cancelled() => Some("shutting down".into()),
-            Some(Some(entry)) => (!entry.is_ready()).then(|| entry.why_not_ready()),
-            None => self.first_unready(&all).map(Entry::why_not_ready),
+            Some(Some(entry)) => (!entry.is_ready()).then(|| entry.status().reason),
+            None => self.why_not_ready(),
         };
         unready.map_or((StatusCode::OK, "ok\n".into()), |why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")))
     }
 
-    /// A new replica is ready once it serves every healthy cluster. No cluster that is down, or is added later, may
-    /// take the proxy away from the others.
-    fn first_unready<'a>(&self, all: &'a [Arc<Entry>]) -> Option<&'a Entry> {
+    /// Once it has been ready, no cluster that is down, or is added later, may take the proxy away from the others.
+    fn why_not_ready(&self) -> Option<String> {
         if self.was_ready.load(Relaxed) {
             return None;
         }
-        let unsettled = all.iter().find(|entry| !entry.is_settled());
-        let unready = unsettled.or(all.first().filter(|_| !all.iter().any(|entry| entry.is_ready())));
-        self.was_ready.store(unready.is_none(), Relaxed);
-        unready.map(|entry| &**entry)
+        let why = self.clusters.why_not_ready();
+        self.was_ready.store(why.is_none(), Relaxed);
+        why
     }
 }

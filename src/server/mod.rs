@@ -8,7 +8,7 @@ mod handshake;
 mod http1;
 mod http2;
 mod listener;
-pub mod report;
+pub mod local;
 mod workers;
 
 use std::sync::Arc;

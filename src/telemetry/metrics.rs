@@ -15,6 +15,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::series_cache::SeriesCache;
+use std::sync::atomic::AtomicUsize;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const USUAL_CODES: [u16; 4] = [200, 201, 404, 409];
@@ -49,6 +50,8 @@ struct Metrics {
     reloads: Family<Labels<3>, Counter>,
     throttled: Family<Labels<3>, Counter>,
     start_failed: Family<Labels<1>, Gauge>,
+    state: Family<Labels<2>, Gauge>,
+    discovery_up: Family<Labels<1>, Gauge>,
     memory: Family<Labels<1>, Gauge>,
     budget_used: Family<Labels<1>, Gauge>,
     budget_limit: Family<Labels<1>, Gauge>,
@@ -86,6 +89,8 @@ impl Metrics {
             reloads: add(r, "reloads", "Changed files that were read again"),
             throttled: add(r, "throttled", "Times that a caller was held back for the sake of the others"),
             start_failed: add(r, "cluster_start_failed", "Whether a cluster answers 503 because it could not start"),
+            state: add(r, "cluster_state", "1 for the state that a cluster is in"),
+            discovery_up: add(r, "discovery_up", "Whether the watches for vclusters follow the host"),
             memory: add(r, "cluster_memory_bytes", "Memory that is charged to a cluster and its users"),
             budget_used: add(r, "budget_used", "How much of a resource is in use"),
             budget_limit: add(r, "budget_limit", "How much of a resource may be used"),
@@ -166,6 +171,11 @@ impl Series {
 type Remover = Box<dyn FnOnce() + Send>;
 
 static OF_NO_CLUSTER: Series = Series::new("");
+/// Bounds what a tenant can cost who creates vclusters under ever new names.
+const MOST_METERS: usize = 30_000;
+
+static OF_FURTHER_CLUSTERS: Series = Series::new("(further clusters)");
+static METERS_MADE: AtomicUsize = AtomicUsize::new(0);
 static METERS: Mutex<BTreeMap<Label, Meter>> = Mutex::new(BTreeMap::new());
 
 impl Meter {
@@ -176,6 +186,9 @@ impl Meter {
         let mut meters = METERS.lock().unwrap_or_else(PoisonError::into_inner);
         meters.get(cluster).copied().unwrap_or_else(|| {
             // About a kilobyte for each cluster that ever starts, which makes a meter free to copy into every request.
+            if METERS_MADE.fetch_add(1, Relaxed) >= MOST_METERS {
+                return Self(&OF_FURTHER_CLUSTERS);
+            }
             let meter = Self(Box::leak(Box::new(Series::new(String::leak(cluster.into())))));
             *meters.entry(meter.cluster()).or_insert(meter)
         })
@@ -251,12 +264,25 @@ impl Meter {
         self.series(&METRICS.start_failed, [self.label()]).set((!succeeded).into());
     }
 
+    /// A state that the cluster has never been in gets no series.
+    pub fn state(self, state: Label, is_current: bool) {
+        let labels = [self.label(), ("state", state)];
+        if is_current || METRICS.state.get(&labels).is_some() {
+            self.series(&METRICS.state, labels).set(is_current.into());
+        }
+    }
+
     pub fn throttled(self, resource: Label, action: Label) {
         self.series(&METRICS.throttled, [self.label(), ("resource", resource), ("action", action)]).inc();
     }
 
     pub fn memory(self, bytes: usize) {
         self.series(&METRICS.memory, [self.label()]).set(bytes as i64);
+    }
+
+    /// `scope` is a namespace, or empty for all.
+    pub fn discovery_up(scope: Label, up: bool) {
+        METRICS.discovery_up.get_or_create(&[("scope", scope)]).set(up.into());
     }
 
     pub fn budget(resource: Label, used: usize, limit: usize) {
@@ -266,7 +292,9 @@ impl Meter {
 
     /// Removes every series of a cluster that is gone. What this meter counts from now on goes nowhere.
     pub fn forget(self) {
-        METERS.lock().unwrap_or_else(PoisonError::into_inner).remove(self.cluster());
+        if METERS.lock().unwrap_or_else(PoisonError::into_inner).remove(self.cluster()).is_none() {
+            return;
+        }
         let removers = self.0.removers.lock().unwrap_or_else(PoisonError::into_inner).take();
         removers.into_iter().flatten().for_each(|remove| remove());
     }

@@ -1,7 +1,6 @@
 //! Verifies client certificates against one cluster's client CA.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -16,6 +15,7 @@ use x509_parser::x509::{AttributeTypeAndValue, X509Version};
 
 use super::pem::Pem;
 use super::version_1;
+use crate::config::PemSource;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 
@@ -42,8 +42,8 @@ pub struct Subject {
 }
 
 impl ClientCa {
-    pub fn load(sources: &mut Sources, path: &Path) -> Result<Self, SetupError> {
-        let pem = Pem::read(sources, "--client-ca-file", path)?;
+    pub fn load(sources: &mut Sources, source: &PemSource) -> Result<Self, SetupError> {
+        let pem = Pem::load(sources, "--client-ca-file", source)?;
         let (mut roots, mut authorities, mut expiry) = (BTreeMap::new(), Vec::new(), None);
         // rustls trusts a root whatever it says about itself, while the apiserver wants a CA that is valid now,
         // and holds it to its extended key usage and path length.

@@ -8,7 +8,7 @@ use rustls::pki_types::pem::{PemObject, SectionKind};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use crate::config::PairFiles;
+use crate::config::{Inline, PairSource, PemSource};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 
@@ -20,6 +20,14 @@ pub struct Pem {
 impl Pem {
     pub fn read(sources: &mut Sources, what: &str, path: &Path) -> Result<Self, SetupError> {
         Ok(Self::new(format!("{what} {}", path.display()), &sources.read(what, path)?))
+    }
+
+    /// `what` is the flag that names a file.
+    pub fn load(sources: &mut Sources, what: &str, source: &PemSource) -> Result<Self, SetupError> {
+        match source {
+            PemSource::File(path) => Self::read(sources, what, path),
+            PemSource::Inline(inline) => Ok(inline.into()),
+        }
     }
 
     /// `origin` is how errors name the text.
@@ -62,6 +70,12 @@ impl Pem {
     }
 }
 
+impl From<&Inline> for Pem {
+    fn from(inline: &Inline) -> Self {
+        Self::new(inline.origin.into(), &inline.text)
+    }
+}
+
 /// A certificate chain and its key.
 pub struct Pair {
     pub certificate: Pem,
@@ -69,10 +83,10 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn read(sources: &mut Sources, flags: [&str; 2], files: &PairFiles) -> Result<Self, SetupError> {
+    pub fn read(sources: &mut Sources, flags: [&str; 2], pair: &PairSource) -> Result<Self, SetupError> {
         Ok(Self {
-            certificate: Pem::read(sources, flags[0], &files.certificate)?,
-            key: Pem::read(sources, flags[1], &files.key)?,
+            certificate: Pem::load(sources, flags[0], &pair.certificate)?,
+            key: Pem::load(sources, flags[1], &pair.key)?,
         })
     }
 

@@ -11,7 +11,7 @@ use rustls::sign::CertifiedKey;
 
 use super::issue::{self, DAY};
 use super::pem::Pair;
-use crate::config::{Authority, PairFiles, ServingConfig};
+use crate::config::{Authority, PairSource, PemSource, ServingConfig};
 use crate::error::SetupError;
 use crate::files::reload::{Live, Sources};
 use crate::files::staged::{IfPresent, PRIVATE, PUBLIC, Staged};
@@ -20,11 +20,13 @@ use crate::telemetry::{CertificateRole, Meter};
 
 const LIFETIME: Duration = DAY.saturating_mul(90);
 const RENEW_AFTER: Duration = DAY.saturating_mul(30);
+const CA_FILE: &str = "ca.crt";
+const CA_KEY_FILE: &str = "ca.key";
 const NO_PLACE_FIX: &str = "name a writable directory with --cert-dir, or give --tls-cert-file";
 
 pub struct Serving {
     key: Live<Arc<CertifiedKey>>,
-    /// The CA that clients must trust, if the certificate is issued here.
+    /// The CA that clients must trust, if the certificate is issued here under one in a file.
     pub ca_file: Option<PathBuf>,
 }
 
@@ -37,7 +39,10 @@ impl Serving {
                 (self_issued_authority(directory.as_deref())?, Some(names.clone()))
             }
         };
-        let ca_file = names.is_some().then(|| files.certificate.clone());
+        let ca_file = match &files.certificate {
+            PemSource::File(path) if names.is_some() => Some(path.clone()),
+            _ => None,
+        };
         let key = Live::start("serving certificate", meter, move |sources| {
             let key = match &names {
                 Some(names) => issued(sources, &files, names)?,
@@ -54,8 +59,8 @@ impl Serving {
     /// The certificate that [`Self::start`] would serve, without leaving a new CA on disk.
     pub fn preview(config: &ServingConfig, meter: Meter) -> Result<Arc<CertifiedKey>, SetupError> {
         if let ServingConfig::Issued { authority: Authority::SelfIssued(directory), names } = config
-            && let (directory, files) = self_issued_place(directory.as_deref())?
-            && !files.certificate.exists()
+            && let directory = self_issued_place(directory.as_deref())?
+            && !directory.join(CA_FILE).exists()
         {
             // A file without a name shows whether the directory could be made and filled.
             let nearest = directory.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."));
@@ -70,7 +75,7 @@ impl Serving {
     }
 }
 
-fn issued(sources: &mut Sources, files: &PairFiles, names: &[String]) -> Result<Arc<CertifiedKey>, SetupError> {
+fn issued(sources: &mut Sources, files: &PairSource, names: &[String]) -> Result<Arc<CertifiedKey>, SetupError> {
     let authority = Pair::read(sources, ["--tls-ca-cert-file", "--tls-ca-key-file"], files)?;
     let mut key = Arc::unwrap_or_clone(issue::serving(&authority, names, LIFETIME)?.pair().certified()?);
     key.cert.extend(issue::intermediates(&authority)?);
@@ -79,34 +84,34 @@ fn issued(sources: &mut Sources, files: &PairFiles, names: &[String]) -> Result<
 }
 
 /// The CA outlives the process, so that kubeconfigs which trust it keep working.
-fn self_issued_authority(directory: Option<&Path>) -> Result<PairFiles, SetupError> {
-    let (directory, files) = self_issued_place(directory)?;
-    if !files.certificate.exists() {
-        create_authority(&directory, &files, &issue::authority()?).map_err(|error| no_place(&directory, &error))?;
+fn self_issued_authority(directory: Option<&Path>) -> Result<PairSource, SetupError> {
+    let directory = self_issued_place(directory)?;
+    if !directory.join(CA_FILE).exists() {
+        create_authority(&directory, &issue::authority()?).map_err(|error| no_place(&directory, &error))?;
     }
-    Ok(files)
+    Ok(PairSource::files(directory.join(CA_FILE), directory.join(CA_KEY_FILE)))
 }
 
-fn self_issued_place(directory: Option<&Path>) -> Result<(PathBuf, PairFiles), SetupError> {
-    let directory = state_directory(directory)
-        .ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", NO_PLACE_FIX))?;
-    let files = PairFiles { certificate: directory.join("ca.crt"), key: directory.join("ca.key") };
-    Ok((directory, files))
+fn self_issued_place(directory: Option<&Path>) -> Result<PathBuf, SetupError> {
+    state_directory(directory)
+        .ok_or_else(|| SetupError::new("there is no home directory for a self-issued CA", NO_PLACE_FIX))
 }
 
-fn create_authority(directory: &Path, files: &PairFiles, new: &issue::Issued) -> io::Result<()> {
+fn create_authority(directory: &Path, new: &issue::Issued) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     // Two proxies that start together must end up with one CA.
     let lock = File::open(directory)?;
     lock.lock()?;
-    if files.certificate.exists() {
+    if directory.join(CA_FILE).exists() {
         return Ok(());
     }
-    for (path, text, mode) in [(&files.key, &new.key, PRIVATE), (&files.certificate, &new.certificate, PUBLIC)] {
-        Staged::new(path)?.write(text.as_bytes(), mode, IfPresent::Fail).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => io::Error::other("ca.key is there without its ca.crt"),
-            _ => error,
-        })?;
+    for (name, text, mode) in [(CA_KEY_FILE, &new.key, PRIVATE), (CA_FILE, &new.certificate, PUBLIC)] {
+        Staged::new(&directory.join(name))?.write(text.as_bytes(), mode, IfPresent::Fail).map_err(
+            |error| match error.kind() {
+                io::ErrorKind::AlreadyExists => io::Error::other("ca.key is there without its ca.crt"),
+                _ => error,
+            },
+        )?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::error::{BoxError, UpstreamError};
 use super::kubeconfig::Access;
 use super::own_credential::OwnCredential;
 use super::server_verifier::ServerVerifier;
-use crate::config::{PairFiles, UpstreamConfig};
+use crate::config::{IdentityConfig, PairSource, UpstreamConfig};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::telemetry::{CertificateRole, Meter};
@@ -23,12 +23,22 @@ use crate::tls::pem::Pair;
 /// What the proxy is to the apiserver, which decides the credentials that it loads.
 #[derive(Clone)]
 pub enum Role {
-    FrontProxy(PairFiles),
+    FrontProxy(PairSource),
     Impersonator,
     /// Loads no credential at all.
     Relay,
     /// Only makes calls of its own, as at the host.
     Reviewer,
+}
+
+impl From<&IdentityConfig> for Role {
+    fn from(identity: &IdentityConfig) -> Self {
+        match identity {
+            IdentityConfig::FrontProxy(pair) => Self::FrontProxy(pair.clone()),
+            IdentityConfig::Impersonate => Self::Impersonator,
+            IdentityConfig::Passthrough => Self::Relay,
+        }
+    }
 }
 
 pub struct Transport {

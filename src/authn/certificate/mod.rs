@@ -1,6 +1,5 @@
 //! Callers who present a client certificate.
 
-use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -13,6 +12,7 @@ use super::peer_certificates::{CertificateVerdict, PeerCertificates};
 use super::refusal::{Reason, Refusal};
 use super::token::clock::unix_now;
 use crate::api::identity::{CREDENTIAL_ID, Carrier, Identity};
+use crate::config::PemSource;
 use crate::error::SetupError;
 use crate::files::reload::Live;
 use crate::telemetry::{CertificateRole, Meter};
@@ -27,9 +27,10 @@ pub struct ClientCertificates {
 }
 
 impl ClientCertificates {
-    pub fn start(path: PathBuf, carrier: Carrier, meter: Meter) -> Result<Self, SetupError> {
+    pub fn start(source: PemSource, carrier: Carrier, meter: Meter) -> Result<Self, SetupError> {
         let authority = Live::start("client CA", meter, move |sources| {
-            ClientCa::load(sources, &path).inspect(|ca| meter.certificate_expiry(CertificateRole::ClientCa, ca.expiry))
+            ClientCa::load(sources, &source)
+                .inspect(|ca| meter.certificate_expiry(CertificateRole::ClientCa, ca.expiry))
         })?;
         Ok(Self { authority, carrier })
     }

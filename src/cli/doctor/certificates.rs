@@ -26,9 +26,9 @@ pub fn serving(config: &ServingConfig, wanted: Vec<ServerName<'static>>, finding
     };
     let Some(leaf) = chain.first() else { return };
     let (what, fix) = match config {
-        ServingConfig::Files(files) => (files.certificate.display().to_string(), "issue it again with that name"),
+        ServingConfig::Files(files) => (files.certificate.to_string(), "issue it again with that name"),
         ServingConfig::Issued { authority: Authority::Given(files), .. } => {
-            (format!("the certificate issued under {}", files.certificate.display()), "add the name to --tls-san")
+            (format!("the certificate issued under {}", files.certificate), "add the name to --tls-san")
         }
         ServingConfig::Issued { .. } => ("the self-issued certificate".into(), "add the name to --tls-san"),
     };
@@ -48,13 +48,14 @@ pub fn serving(config: &ServingConfig, wanted: Vec<ServerName<'static>>, finding
 
 /// The files of a cluster that has started, and so are known to be usable.
 pub fn of_cluster(config: &ClusterConfig, findings: &mut Findings) {
-    let read = |path| Pem::read(&mut Sources::default(), "", path)?.certificates();
-    if let Some(path) = &config.authentication.client_ca_file {
-        let what = path.display().to_string();
-        findings.extend(longest_lived(read(path).unwrap_or_default()).map(|ca| validity(Check::ClientCa, &what, &ca)));
+    let read = |source| Pem::load(&mut Sources::default(), "", source)?.certificates();
+    if let Some(source) = &config.authentication.client_ca {
+        let what = source.to_string();
+        findings
+            .extend(longest_lived(read(source).unwrap_or_default()).map(|ca| validity(Check::ClientCa, &what, &ca)));
     }
     if let IdentityConfig::FrontProxy(pair) = &config.identity {
-        let (what, chain) = (pair.certificate.display().to_string(), read(&pair.certificate).unwrap_or_default());
+        let (what, chain) = (pair.certificate.to_string(), read(&pair.certificate).unwrap_or_default());
         findings.extend(chain.first().map(|leaf| validity(Check::Identity, &what, leaf)));
     }
     of_kubeconfig(Side::Upstream, &config.upstream, config.identity != IdentityConfig::Passthrough, findings);

@@ -29,8 +29,11 @@ use self::report::{Format, Report};
 use super::{Settings, files, variables};
 use crate::api::credentials::Token;
 use crate::authn::diagnosis::Trust;
-use crate::clusters::{Cluster, Registration, source};
-use crate::config::{ClusterConfig, HostConfig, IdentityConfig, ServingConfig, UpstreamConfig, certificate_name};
+use crate::clusters::source::ClusterSources;
+use crate::clusters::{Cluster, Registration};
+use crate::config::{
+    ClusterConfig, HostConfig, IdentityConfig, KubeSource, Origin, ServingConfig, UpstreamConfig, certificate_name,
+};
 use crate::error::SetupError;
 use crate::limits::Budget;
 use crate::upstream::{OnBehalfOf, Role, Upstream};
@@ -48,8 +51,8 @@ pub struct DoctorArgs {
     #[arg(long, value_name = "FILE", help_heading = OWN_FLAGS)]
     token_file: Option<PathBuf>,
 
-    /// Check only this cluster of --config
-    #[arg(long, value_name = "NAME", requires = "config", help_heading = OWN_FLAGS)]
+    /// Check only this cluster of --config, or the discovered vcluster NAMESPACE/NAME
+    #[arg(long, value_name = "NAME", help_heading = OWN_FLAGS)]
     cluster: Option<String>,
 
     /// Names and addresses that clients use, which the serving certificate must cover
@@ -68,7 +71,7 @@ pub struct DoctorArgs {
 pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
     let mut report = Report::default();
     let mut process = Findings::default();
-    match prepare(&args, &mut process) {
+    match prepare(&args, &mut process).await {
         Ok((clusters, token)) => {
             report.add(None, process);
             let examine = async |config: ClusterConfig| (config.name.clone(), examine(config, &args, &token).await);
@@ -89,35 +92,49 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
 }
 
 /// Checks what all clusters share, and returns those to examine.
-fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterConfig>, Option<Token>), SetupError> {
+async fn prepare(
+    args: &DoctorArgs,
+    findings: &mut Findings,
+) -> Result<(Vec<ClusterConfig>, Option<Token>), SetupError> {
     let Settings { cluster: flags, process } = &args.settings;
     for SetupError { problem, fix } in variables::misspelled() {
         findings.add(Check::Settings.warning(problem, fix));
     }
     process.check()?;
-    let (mut clusters, _) = source::open(process, flags)?;
+    let discovers = process.discovery.discover_vclusters;
+    if args.cluster.is_some() && process.config.is_none() && !discovers {
+        return Err(SetupError::new("--cluster needs --config or --discover-vclusters", "add one of them, or drop it"));
+    }
+    let mut clusters = ClusterSources::open(process, flags)?.snapshot(args.cluster.as_deref()).await?;
+    let source = if discovers { "the gateway" } else { "--config" };
     let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
     let choose = match names.as_str() {
+        _ if discovers => "set --cluster to one that `vestibule clusters` lists".into(),
         "" => "add a cluster to the file".into(),
         names => format!("set --cluster to one of: {names}"),
     };
     if let Some(name) = &args.cluster {
         clusters.retain(|cluster| cluster.name == *name);
         if clusters.is_empty() {
-            return Err(SetupError::new(format!("--config has no cluster {name:?}"), choose));
+            return Err(SetupError::new(format!("{source} has no cluster {name:?}"), choose));
         }
     }
     // A cluster that reviews another's token could replay it, and a manifest is for one cluster too.
     if clusters.len() != 1 && (args.token_file.is_some() || args.output.is_manifest()) {
         let count = if clusters.is_empty() { "none" } else { "several" };
         return Err(SetupError::new(
-            format!("a token or a manifest is for one cluster, and --config has {count}"),
+            format!("a token or a manifest is for one cluster, and {source} has {count}"),
             choose,
         ));
     }
     let token = args.token_file.as_deref().map(files::read_token).transpose()?.map(|text| Token::new(text.as_bytes()));
     let token = token.transpose().map_err(|error| SetupError::new(error.to_string(), "write the bare token"))?;
     findings.add(match &process.config {
+        _ if discovers && clusters.is_empty() => Check::Settings.warning(
+            "discovery finds no vcluster, so every request gets a 404",
+            "check --discovery-namespaces and --discovery-selector",
+        ),
+        _ if discovers => Check::Settings.ok(format!("discovery finds: {names}")),
         Some(path) if clusters.is_empty() => {
             Check::Settings.warning(format!("{} lists no cluster, so every request gets a 404", path.display()), choose)
         }
@@ -133,12 +150,19 @@ fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<(Vec<ClusterCon
 
 async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<Token>) -> Findings {
     let mut findings = Findings::default();
+    if let Origin::Discovery(vcluster) = &config.origin {
+        findings.extend(vcluster.ignored.clone().map(|error| Check::Settings.warning(error.problem, error.fix)));
+        if let Some(obstacle) = vcluster.obstacle.clone() {
+            findings.add(Finding::unusable(obstacle.into()));
+            return findings;
+        }
+    }
     // Taken out, because starting it could create a CA on disk.
     if let Some(serving) = config.serving.take() {
         certificates::serving(&serving, names_in_use(&config, args), &mut findings);
     }
     let registration = Registration::new(&config.name, &Budget::new(&args.settings.process.limits));
-    let cluster = match Cluster::start(config, registration, CancellationToken::new()) {
+    let cluster = match Cluster::start(config, registration, CancellationToken::new(), None) {
         Ok(cluster) => cluster,
         Err(error) => {
             findings.add(Finding::unusable(error));
@@ -208,7 +232,11 @@ async fn examine_host(cluster: &Cluster, config: &HostConfig, upstream: &Probe, 
 /// Returns the server's certificates if it answers as an apiserver does.
 async fn reach(api: &Probe, config: &UpstreamConfig, findings: &mut Findings) -> Option<Vec<CertificateDer<'static>>> {
     let (check, url) = (api.side.reachability(), api.upstream.url());
-    let place = if config.url.is_some() { "--upstream-url" } else { "the kubeconfig's server" };
+    let place = match (&config.source, &config.url) {
+        (KubeSource::Inline(_), _) => "that this runs in the host cluster and the vcluster is not paused",
+        (_, Some(_)) => "--upstream-url",
+        (_, None) => "the kubeconfig's server",
+    };
     let fix = format!("check {place}, that the API server runs, and that no network policy is in the way");
     let finding = match api.get(Sender::Caller(OnBehalfOf::Nobody), "/version").await {
         Ok(answer) => match (answer.code, answer.parse()) {
@@ -233,7 +261,13 @@ async fn reach(api: &Probe, config: &UpstreamConfig, findings: &mut Findings) ->
 }
 
 fn names_in_use(cluster: &ClusterConfig, args: &DoctorArgs) -> Vec<ServerName<'static>> {
-    cluster.server_names.iter().filter_map(|name| server_name(name).ok()).chain(args.server_name.clone()).collect()
+    cluster
+        .server_names
+        .iter()
+        .chain(&cluster.own_name)
+        .filter_map(|name| server_name(name).ok())
+        .chain(args.server_name.clone())
+        .collect()
 }
 
 fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {

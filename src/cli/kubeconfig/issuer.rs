@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use crate::config::vcluster::VclusterId;
 use crate::config::{ClusterConfig, ClusterOptions, UpstreamConfig, file};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
@@ -31,12 +32,28 @@ pub struct IssuerArgs {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "upstream_url", "upstream_server_name"])]
     config: Option<PathBuf>,
 
-    /// The account's cluster in that file, if it has several
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["kubeconfig", "upstream_url", "upstream_server_name"])]
+    /// The account's cluster in that file, or a discovered vcluster as NAMESPACE/NAME, whose Secret has the credential
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["upstream_url", "upstream_server_name"])]
     cluster: Option<String>,
+
+    /// The host of that vcluster [default: --kubeconfig, $KUBECONFIG, ~/.kube/config, in-cluster]
+    #[arg(long, value_name = "FILE", requires = "cluster", conflicts_with = "kubeconfig")]
+    discovery_kubeconfig: Option<PathBuf>,
 }
 
 impl IssuerArgs {
+    /// No cluster of a file has a slash in its name.
+    pub fn vcluster(&self) -> Result<Option<VclusterId>, SetupError> {
+        self.cluster.as_deref().filter(|name| name.contains('/')).map(str::parse).transpose()
+    }
+
+    pub fn host(&self, context: Option<&str>) -> Result<UpstreamConfig, SetupError> {
+        let variable = || env::var_os("VESTIBULE_DISCOVERY_KUBECONFIG").map(PathBuf::from);
+        let kubeconfig = self.discovery_kubeconfig.clone().or(self.kubeconfig.clone()).or_else(variable);
+        let options = ClusterOptions { kubeconfig, context: context.map(String::from), ..ClusterOptions::default() };
+        Ok(ClusterConfig::from_flags(&options)?.upstream)
+    }
+
     /// Without `--kubeconfig`, `serve`'s variables count, so that this works in the proxy's pod. With it none does, or
     /// they would send that kubeconfig's credential to another cluster.
     pub fn upstream(&self, context: Option<&str>) -> Result<UpstreamConfig, SetupError> {
@@ -47,7 +64,10 @@ impl IssuerArgs {
             return Ok(UpstreamConfig { context: context.or(upstream.context), ..upstream });
         }
         if self.cluster.is_some() {
-            return Err(SetupError::new("--cluster needs a clusters file", "name it with --config"));
+            return Err(SetupError::new(
+                "--cluster needs a clusters file",
+                "name it with --config, or write a discovered vcluster as NAMESPACE/NAME",
+            ));
         }
         let options = ClusterOptions {
             kubeconfig: self.kubeconfig.clone().or_else(|| variable("VESTIBULE_KUBECONFIG").map(PathBuf::from)),

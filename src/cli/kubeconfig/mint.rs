@@ -35,10 +35,9 @@ impl FromStr for Account {
     }
 }
 
-pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, SetupError> {
+pub async fn token(account: &Account, issuer: &UpstreamConfig, args: &KubeconfigArgs) -> Result<String, SetupError> {
     let Account { namespace, name } = account;
-    let issuer = args.issuer.upstream(args.context.as_deref())?;
-    let upstream = Upstream::start(&issuer, Role::Reviewer, Meter::PROCESS)?;
+    let upstream = Upstream::start(issuer, Role::Reviewer, Meter::PROCESS)?;
     let failed = |cause: &str, fix: &str| {
         SetupError::new(format!("{} gives no token for {namespace}/{name}: {cause}", upstream.url()), fix)
     };
@@ -56,7 +55,7 @@ pub async fn token(account: &Account, args: &KubeconfigArgs) -> Result<String, S
     let status = match tokio::time::timeout(TIMEOUT, minting.map_err(CallError::from)).await {
         Ok(Ok(minted)) => minted.status.filter(|status| !status.token.is_empty()),
         Ok(Err(CallError::UnexpectedAnswer)) => None,
-        Ok(Err(CallError::Status(refusal))) => return Err(failed(&refusal.message, &fix(&refusal, account, &issuer))),
+        Ok(Err(CallError::Status(refusal))) => return Err(failed(&refusal.message, &fix(&refusal, account, issuer))),
         Ok(Err(CallError::Unanswered(cause))) => return Err(failed(&cause, UNREACHABLE)),
         Err(_) => return Err(failed("it does not answer", UNREACHABLE)),
     };

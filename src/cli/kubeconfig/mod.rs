@@ -3,6 +3,7 @@
 mod issuer;
 mod mint;
 mod repoint;
+mod vcluster;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +18,9 @@ use self::issuer::IssuerArgs;
 use self::mint::Account;
 use super::console::{self, tell};
 use super::files::{self, Destination};
-use crate::config::units;
+use crate::clusters::source::discovery;
+use crate::config::vcluster::VclusterId;
+use crate::config::{self, units};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::staged::PRIVATE;
@@ -26,13 +29,19 @@ use crate::tls::pem::Pem;
 
 #[derive(Args)]
 #[command(
-    override_usage = "vestibule kubeconfig [OPTIONS] --server <URL> <--service-account|--token-file|--from> <VALUE>"
+    override_usage = "vestibule kubeconfig [OPTIONS] --server <URL> <--service-account|--token-file|--from> <VALUE>\n       \
+                      vestibule kubeconfig [OPTIONS] --cluster <NAMESPACE/NAME> <--discovery-domain|--server> <VALUE>"
 )]
-#[command(group = ArgGroup::new("credential").required(true).args(["service_account", "token_file", "from"]))]
+#[command(group = ArgGroup::new("credential").args(["service_account", "token_file", "from"]))]
+#[command(group = ArgGroup::new("source").required(true).multiple(true).args(["service_account", "token_file", "from", "cluster"]))]
 pub struct KubeconfigArgs {
     /// The proxy's URL as clients reach it, with the cluster's path prefix if it has one
-    #[arg(long, value_name = "URL", value_parser = server)]
-    server: String,
+    #[arg(long, value_name = "URL", value_parser = server, required_unless_present = "cluster")]
+    server: Option<String>,
+
+    /// The gateway's domain, in place of --server for a discovered vcluster
+    #[arg(long, env = "VESTIBULE_DISCOVERY_DOMAIN", value_name = "DOMAIN", value_parser = config::domain)]
+    discovery_domain: Option<String>,
 
     /// The CA of the proxy's certificate, which is embedded [default: that of --from, else the system's]
     #[arg(long, value_name = "FILE")]
@@ -95,12 +104,9 @@ pub struct KubeconfigArgs {
 pub async fn run(args: KubeconfigArgs) -> Result<(), SetupError> {
     let output = args.output.as_deref().filter(|path| *path != "-");
     let destination = output.map(|path| Destination::new(path, args.force)).transpose()?;
-    let cluster = cluster_settings(&args)?;
-    let text = match (&args.from, &args.token_file, &args.service_account) {
-        (Some(from), ..) => repoint::repoint(from, args.context.as_deref(), cluster, args.system_ca, output)?,
-        (_, Some(file), _) => new_kubeconfig(&args, cluster, &files::read_token(file)?)?,
-        (.., Some(account)) => new_kubeconfig(&args, cluster, &mint::token(account, &args).await?)?,
-        (None, None, None) => return Err(SetupError::new("there is no credential", "see --help")),
+    let text = match args.issuer.vcluster()? {
+        Some(id) => for_vcluster(&id, &args).await?,
+        None => for_server(&args, output).await?,
     };
     let Some((destination, path)) = destination.zip(output) else { return console::print(text.as_bytes()) };
     destination.write(&text, PRIVATE)?;
@@ -108,22 +114,56 @@ pub async fn run(args: KubeconfigArgs) -> Result<(), SetupError> {
     Ok(())
 }
 
+async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<String, SetupError> {
+    let server =
+        args.server.as_deref().ok_or_else(|| SetupError::new("--server is missing", "give the proxy's URL"))?;
+    let cluster = cluster_settings(args, server)?;
+    let token = match (&args.from, &args.token_file, &args.service_account) {
+        (Some(from), ..) => return repoint::repoint(from, args.context.as_deref(), cluster, args.system_ca, output),
+        (_, Some(file), _) => files::read_token(file)?,
+        (.., Some(account)) => mint::token(account, &args.issuer.upstream(args.context.as_deref())?, args).await?,
+        (None, None, None) => {
+            return Err(SetupError::new(
+                "there is no credential",
+                "add --service-account, or name a discovered vcluster as --cluster NAMESPACE/NAME",
+            ));
+        }
+    };
+    new_kubeconfig(args, cluster, json!({"token": token}))
+}
+
+async fn for_vcluster(id: &VclusterId, args: &KubeconfigArgs) -> Result<String, SetupError> {
+    let route = vcluster::route(id, args.server.as_deref(), args.discovery_domain.as_deref())?;
+    let mut cluster = cluster_settings(args, &route.server)?;
+    let host = args.issuer.host(args.context.as_deref())?;
+    let access = vcluster::secret(id, &host).await?;
+    let named = args.tls_server_name.as_ref().is_some_and(|name| name.starts_with(&id.server_name("")));
+    if (route.has_own_certificate || named) && args.certificate_authority.is_none() && !args.system_ca {
+        cluster.extend(access.authority.iter().map(vcluster::data));
+    }
+    let user = match &args.service_account {
+        Some(account) => json!({"token": mint::token(account, &discovery::upstream(id, &host).await?, args).await?}),
+        None => vcluster::user(&access).into(),
+    };
+    new_kubeconfig(args, cluster, user)
+}
+
 /// The keys of the kubeconfig's `cluster` that the flags set.
-fn cluster_settings(args: &KubeconfigArgs) -> Result<Map<String, Value>, SetupError> {
+fn cluster_settings(args: &KubeconfigArgs, server: &str) -> Result<Map<String, Value>, SetupError> {
     let authority = |path: &Path| {
         let certificates = Pem::read(&mut Sources::default(), "--certificate-authority", path)?.certificates()?;
         Ok::<_, SetupError>(STANDARD.encode(files::pem_text(&certificates)))
     };
     let settings = [
-        ("server", Some(args.server.clone())),
+        ("server", Some(server.into())),
         ("tls-server-name", args.tls_server_name.clone()),
         ("certificate-authority-data", args.certificate_authority.as_deref().map(authority).transpose()?),
     ];
     Ok(settings.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect())
 }
 
-fn new_kubeconfig(args: &KubeconfigArgs, cluster: Map<String, Value>, token: &str) -> Result<String, SetupError> {
-    if args.certificate_authority.is_none() && !args.system_ca {
+fn new_kubeconfig(args: &KubeconfigArgs, cluster: Map<String, Value>, user: Value) -> Result<String, SetupError> {
+    if !cluster.contains_key("certificate-authority-data") && !args.system_ca {
         tell("note: without --certificate-authority, the server needs a certificate that the system trusts");
     }
     let name = &args.name;
@@ -137,7 +177,7 @@ fn new_kubeconfig(args: &KubeconfigArgs, cluster: Map<String, Value>, token: &st
         "current-context": name,
         "contexts": [{"name": name, "context": context}],
         "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": {"token": token}}],
+        "users": [{"name": name, "user": user}],
     }))
 }
 

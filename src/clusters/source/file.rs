@@ -15,7 +15,10 @@ pub fn open(
     process: &ProcessOptions,
     flags: &ClusterOptions,
 ) -> Result<(Vec<ClusterConfig>, impl Stream<Item = Update> + use<>), SetupError> {
-    file::check_flags(flags)?;
+    // With discovery, the flags are the defaults of the vclusters.
+    if !process.discovery.discover_vclusters {
+        file::check_flags(flags)?;
+    }
     let serving = ServingConfig::of_process(process, flags)?;
     reload::watch(move |sources| file::parse(&path, &sources.read("--config", &path)?, &serving))
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_saphyr::UserMessageFormatter;
 
 use self::blank::{Outline, place};
-use super::cluster::{ClusterConfig, UpstreamConfig};
+use super::cluster::{ClusterConfig, Origin, UpstreamConfig};
 use super::options::ClusterOptions;
 use super::process::ProcessOptions;
 use super::serving::{ServingConfig, certificate_name};
@@ -75,7 +75,7 @@ pub fn upstreams(path: &Path, text: &str) -> Result<Vec<(String, UpstreamConfig)
 impl ClusterConfig {
     /// Makes an error about this cluster name its settings as the user wrote them.
     pub fn reword(&self, error: SetupError) -> SetupError {
-        if self.is_from_file { with_keys(error) } else { error }
+        if self.origin == Origin::File { with_keys(error) } else { error }
     }
 }
 
@@ -165,7 +165,7 @@ fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<Cluste
         server_names,
         path_prefix: options.path_prefix.as_deref().map(path_prefix).transpose()?.unwrap_or_default(),
         serving,
-        is_from_file: true,
+        origin: Origin::File,
         ..ClusterConfig::resolve(options).map_err(with_keys)?
     })
 }

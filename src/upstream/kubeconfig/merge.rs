@@ -10,11 +10,11 @@ use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::text::{line_with_no_break_space, shell_word};
 
-/// The kubeconfig files of `source`. None means in-cluster.
+/// The kubeconfig files of `source`. It has none if it is in-cluster or inline.
 pub fn files(source: &KubeSource) -> Vec<PathBuf> {
     match source {
         KubeSource::File(path) => vec![path.clone()],
-        KubeSource::InCluster => Vec::new(),
+        KubeSource::InCluster | KubeSource::Inline(_) => Vec::new(),
         KubeSource::Default => {
             let variable = std::env::var_os("KUBECONFIG").unwrap_or_default();
             let listed: Vec<_> = std::env::split_paths(&variable).filter(|path| !path.as_os_str().is_empty()).collect();

@@ -2,6 +2,7 @@
 //!
 //! Unlike kube's loader, this takes what kubectl takes, notes every file for reloading, and quotes none in an error.
 
+pub mod inline;
 mod merge;
 mod plugin;
 mod schema;
@@ -9,18 +10,16 @@ mod schema;
 use std::path::Path;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use http::Uri;
 use kube::config::{AuthInfo, AuthProviderConfig};
 use rustls::pki_types::pem::SectionKind;
 
 pub use self::merge::{files, find_context, invalid_yaml, yaml_options};
 pub use self::plugin::{ExecCredential, Plugin};
-use self::schema::{AuthProvider, Cluster, Text, User};
+use self::schema::{AuthProvider, Cluster, Text, User, decode};
 use super::forward_proxy;
 use crate::api::credentials::Token;
-use crate::config::{ACCOUNT_DIR, KubeSource, UpstreamConfig};
+use crate::config::{ACCOUNT_DIR, InlineAccess, KubeSource, UpstreamConfig};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::text;
@@ -46,6 +45,9 @@ pub enum Authorization {
 }
 
 pub fn load(sources: &mut Sources, config: &UpstreamConfig, with_credential: bool) -> Result<Access, SetupError> {
+    if let KubeSource::Inline(inline) = &config.source {
+        return from_inline(inline, config);
+    }
     let files = files(&config.source);
     let (origin, (cluster, user)) = if files.is_empty() {
         ("the in-cluster configuration".into(), in_cluster(config)?)
@@ -64,6 +66,21 @@ pub fn load(sources: &mut Sources, config: &UpstreamConfig, with_credential: boo
     Ok(access)
 }
 
+fn from_inline(inline: &InlineAccess, config: &UpstreamConfig) -> Result<Access, SetupError> {
+    let Some((url, authority)) = config.url.clone().zip(inline.authority.as_ref()) else {
+        return Err(SetupError::new("the vcluster has no address or no CA", "see why with `vestibule clusters`"));
+    };
+    let mut kube = kube::Config::new(url);
+    (kube.tls_server_name, kube.root_cert) = (config.server_name.clone(), Some(trusted(&authority.into())?));
+    let token = inline.token.as_ref().map(|token| parse_token(&token.text)).transpose()?;
+    Ok(Access {
+        kube,
+        pair: inline.pair.as_ref().map(|(certificate, key)| Pair { certificate: certificate.into(), key: key.into() }),
+        authorization: token.map_or(Authorization::None, Authorization::Token),
+        origin: "the vcluster's kubeconfig".into(),
+    })
+}
+
 fn in_cluster(config: &UpstreamConfig) -> Result<(Cluster, User), SetupError> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let server = match (variable("KUBERNETES_SERVICE_HOST"), variable("KUBERNETES_SERVICE_PORT")) {
@@ -71,8 +88,8 @@ fn in_cluster(config: &UpstreamConfig) -> Result<(Cluster, User), SetupError> {
         (Some(host), Some(port)) => format!("https://{host}:{port}"),
         _ if config.source == KubeSource::InCluster => {
             return Err(SetupError::new(
-                "--host-in-cluster is set, but this is no pod: KUBERNETES_SERVICE_HOST is not set",
-                "use --host-kubeconfig",
+                "the host is to be reached in-cluster, but this is no pod: KUBERNETES_SERVICE_HOST is not set",
+                "use --host-kubeconfig in place of --host-in-cluster, or --discovery-kubeconfig for discovery",
             ));
         }
         _ => {
@@ -160,8 +177,11 @@ fn token(sources: &mut Sources, user: &User) -> Result<Option<Token>, SetupError
         (Some(read), _) => read?,
         (None, None) => return Ok(None),
     };
-    let token = Token::new(text.as_bytes());
-    token.map(Some).map_err(|error| SetupError::new(error.to_string(), "write the bare token, on one line"))
+    parse_token(&text).map(Some)
+}
+
+fn parse_token(text: &str) -> Result<Token, SetupError> {
+    Token::new(text.as_bytes()).map_err(|error| SetupError::new(error.to_string(), "write the bare token, on one line"))
 }
 
 fn provider_config(AuthProvider { name, config }: AuthProvider) -> AuthProviderConfig {
@@ -205,14 +225,7 @@ impl PemText {
 fn pem(sources: &mut Sources, key: &str, data: &Text, file: &Text) -> Result<Option<PemText>, SetupError> {
     match (data.get(), file.get()) {
         (Some(data), _) => {
-            let bytes = STANDARD.decode(data.split_whitespace().collect::<String>()).ok();
-            let text = bytes.and_then(|bytes| text::decode(&bytes)).ok_or_else(|| {
-                SetupError::new(
-                    format!("{key}-data is not PEM text in base64"),
-                    "encode the PEM file with `base64 -w0`",
-                )
-            })?;
-            Ok(Some(PemText { origin: format!("{key}-data"), text }))
+            Ok(Some(PemText { origin: format!("{key}-data"), text: decode(&format!("{key}-data"), data)? }))
         }
         (None, Some(file)) => {
             Ok(Some(PemText { origin: format!("{key} {file}"), text: sources.read(key, Path::new(file))? }))

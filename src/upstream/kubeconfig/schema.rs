@@ -6,7 +6,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Deserializer};
+
+use crate::error::SetupError;
+use crate::files::text;
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "kebab-case")]
@@ -164,4 +169,12 @@ impl Document {
         self.clusters.0.extend(later.clusters.0);
         self.users.0.extend(later.users.0);
     }
+}
+
+/// The PEM text in a key such as `client-key-data`.
+pub fn decode(key: &str, data: &str) -> Result<String, SetupError> {
+    let bytes = STANDARD.decode(data.split_whitespace().collect::<String>()).ok();
+    bytes.and_then(|bytes| text::decode(&bytes)).ok_or_else(|| {
+        SetupError::new(format!("{key} is not PEM text in base64"), "encode the PEM file with `base64 -w0`")
+    })
 }

@@ -1,0 +1,66 @@
+//! Asks an upstream whether it is there, and a vcluster's host why it is not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, StatusCode};
+use tokio::time::timeout;
+
+use super::source::discovery::Host;
+use super::status::{State, Status};
+use crate::config::vcluster::VclusterId;
+use crate::config::{ClusterConfig, IdentityConfig, Origin};
+use crate::telemetry::Meter;
+use crate::telemetry::log::{clip, describe};
+use crate::upstream::{OwnClient, Role, Upstream};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The status that a proxy would give the cluster now.
+pub async fn status(config: &ClusterConfig, host: Option<&Host>) -> Status {
+    let vcluster = if let Origin::Discovery(vcluster) = &config.origin { Some(vcluster) } else { None };
+    if let Some(obstacle) = vcluster.and_then(|vcluster| vcluster.obstacle.clone()) {
+        return obstacle.into();
+    }
+    let answer = match Upstream::start(&config.upstream, Role::from(&config.identity), Meter::PROCESS) {
+        Ok(upstream) => ask(&upstream, config).await,
+        Err(error) => return error.into(),
+    };
+    match (answer, vcluster.zip(host)) {
+        (Ok(()), _) => State::Ready.because(""),
+        (Err(status), Some((vcluster, host))) => why_stopped(&vcluster.id, host).await.unwrap_or(status),
+        (Err(status), None) => status,
+    }
+}
+
+/// It wakes no vcluster, and keeps none awake.
+pub async fn ask(upstream: &Arc<Upstream>, config: &ClusterConfig) -> Result<(), Status> {
+    let unreachable =
+        |cause: &str| State::Unreachable.because(format!("the cluster can't be reached: {}", clip(cause)));
+    let request = Request::get("/version").body(Vec::new()).map_err(|error| unreachable(&error.to_string()))?;
+    let answer = timeout(TIMEOUT, OwnClient::from(upstream.clone()).send(request)).await;
+    let answer = answer.map_err(|_| unreachable(&format!("no answer within {TIMEOUT:?}")))?;
+    match answer.map_err(|error| unreachable(&describe(&*error)))?.status() {
+        StatusCode::UNAUTHORIZED if config.identity != IdentityConfig::Passthrough => Err(State::Broken
+            .because("the cluster does not accept the credential of its own kubeconfig. Fix: renew that credential")),
+        code if code.is_server_error() => Err(unreachable(&format!("it answers {code}"))),
+        _ => Ok(()),
+    }
+}
+
+/// None unless somebody has stopped the vcluster on purpose.
+pub async fn why_stopped(id: &VclusterId, host: &Host) -> Option<Status> {
+    let workload = host.workload(id).await?;
+    let (labels, annotations) = (workload.labels.unwrap_or_default(), workload.annotations.unwrap_or_default());
+    let is_true = |value: Option<&String>| value.is_some_and(|value| value == "true");
+    let VclusterId { namespace, name } = id;
+    if is_true(labels.get("loft.sh/sleep-mode")) || annotations.contains_key("sleepmode.loft.sh/sleeping-since") {
+        Some(
+            State::Asleep.because(format!("the vcluster is asleep. Fix: run `vcluster connect {name} -n {namespace}`")),
+        )
+    } else if is_true(annotations.get("loft.sh/paused")) {
+        Some(State::Paused.because(format!("the vcluster is paused. Fix: run `vcluster resume {name} -n {namespace}`")))
+    } else {
+        None
+    }
+}

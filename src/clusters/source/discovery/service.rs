@@ -1,0 +1,57 @@
+//! Tells a vcluster's Service from others, and where it leads.
+
+use std::net::{IpAddr, SocketAddr};
+
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use kube::api::ObjectMeta;
+
+use crate::config::vcluster::{VclusterId, VclusterService};
+use crate::config::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
+use crate::error::SetupError;
+
+/// vcluster's chart puts it on the one Service that leads to the API.
+pub const SELECTOR: &str = "vcluster.loft.sh/service=true";
+/// More than there are to choose from.
+const MOST_ANNOTATIONS: usize = 12;
+
+pub fn id(metadata: &ObjectMeta) -> Option<VclusterId> {
+    format!("{}/{}", metadata.namespace.as_ref()?, metadata.name.as_ref()?).parse().ok()
+}
+
+/// Whether a syncer made the object, from one that anybody inside a vcluster may have written.
+pub fn is_synced(metadata: &ObjectMeta) -> bool {
+    metadata.labels.as_ref().is_some_and(|labels| labels.contains_key("vcluster.loft.sh/managed-by"))
+        || metadata.annotations.as_ref().is_some_and(|all| all.contains_key("vcluster.loft.sh/object-name"))
+}
+
+/// None if it is no vcluster's, or no longer.
+pub fn read(Service { metadata, spec, .. }: Service) -> Option<VclusterService> {
+    if is_synced(&metadata) || metadata.deletion_timestamp.is_some() {
+        return None;
+    }
+    let id = id(&metadata)?;
+    let ours = metadata.annotations.into_iter().flatten().filter(|(key, _)| key.starts_with(ANNOTATION_PREFIX));
+    // Enough of a long value is kept for it to be refused.
+    let clipped = ours.map(|(key, value)| (key, value.trim().chars().take(LONGEST_ANNOTATION + 1).collect()));
+    Some(VclusterService {
+        id,
+        uid: metadata.uid?,
+        address: address(&spec.unwrap_or_default()),
+        annotations: clipped.take(MOST_ANNOTATIONS).collect(),
+    })
+}
+
+/// The host chooses a cluster IP, so no tenant can aim the proxy elsewhere with it.
+fn address(spec: &ServiceSpec) -> Result<SocketAddr, SetupError> {
+    const FIX: &str = "give controlPlane.service.spec the type ClusterIP, NodePort or LoadBalancer, with a cluster IP";
+    if spec.type_.as_deref() == Some("ExternalName") {
+        return Err(SetupError::new("its Service is an ExternalName, which the gateway does not follow", FIX));
+    }
+    let ip = spec.cluster_ip.as_ref().and_then(|ip| ip.parse::<IpAddr>().ok());
+    let ip = ip.ok_or_else(|| SetupError::new("its Service has no cluster IP", FIX))?;
+    let port = spec.ports.iter().flatten().find(|port| port.name.as_deref() == Some("https"));
+    let port = port.and_then(|port| u16::try_from(port.port).ok()).ok_or_else(|| {
+        SetupError::new("its Service has no port named https", "name the API's port so in controlPlane.service.spec")
+    })?;
+    Ok(SocketAddr::new(ip, port))
+}
