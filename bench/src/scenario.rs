@@ -26,6 +26,7 @@ pub enum Scenario {
     ScaleWatches,
     ScaleIndex,
     ManyClusters,
+    Gateway,
     QuietTenant,
     Reconnect,
     Translation,
@@ -51,6 +52,7 @@ impl Scenario {
                 | ScaleWatches
                 | ScaleIndex
                 | ManyClusters
+                | Gateway
                 | QuietTenant
                 | Reconnect
                 | Translation

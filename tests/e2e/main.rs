@@ -9,6 +9,8 @@ mod coredns;
 mod doctor;
 mod forwarding;
 mod frames;
+#[cfg(target_os = "linux")]
+mod gateway;
 mod held;
 mod ingress;
 #[cfg(target_os = "linux")]

@@ -111,6 +111,17 @@ impl Launcher {
         self.start_vestibule(builder.flags(flags.iter().copied()), clusters[0].1).await
     }
 
+    /// vestibule as the gateway for the vclusters on `host`.
+    pub async fn start_gateway(&self, host: &lab::ApiServer) -> Contender {
+        let builder = Proxy::gateway(&self.binary, host).flags(["--discovery-domain=k8s.example.test", "--workers=1"]);
+        let proxy = self.cores.on_contenders(|| builder.spawn());
+        lab::wait_within(std::time::Duration::from_secs(120), "a ready gateway", || async {
+            proxy.is_ready().await.then_some(())
+        })
+        .await;
+        Contender { kind: Kind::Vestibule, ca: host.cluster.ca.cert.clone(), running: Running::Vestibule(proxy) }
+    }
+
     async fn start_vestibule(&self, builder: ProxyBuilder, upstream: &Upstream) -> Contender {
         let proxy = self.cores.on_contenders(|| builder.flag("--workers=1").spawn());
         proxy.ready().await;

@@ -48,6 +48,7 @@ impl Scenario {
             Self::ScaleWatches => scaling::watches(bench).await,
             Self::ScaleIndex => scaling::index(bench).await,
             Self::ManyClusters => tenants::many(bench).await,
+            Self::Gateway => tenants::discovered(bench).await,
             Self::QuietTenant => tenants::quiet(bench).await,
             Self::Reconnect => reconnect::run(bench).await,
             Self::Translation => translation::run(bench).await,

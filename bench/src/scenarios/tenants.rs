@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
-use lab::Http;
+use futures_util::{FutureExt, StreamExt, stream};
+use lab::{ApiServer, Http, Vcluster};
+use serde_json::json;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -11,10 +12,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Bench;
 use super::floods::Flood;
 use super::memory::settled;
+use crate::contender::{Contender, Upstream};
 use crate::load::Load;
 use crate::machine::CpuClock;
 use crate::replay::Replay;
 use crate::report::{Figure, Row, Target, Unit};
+use crate::workload::SMALL;
 
 const CLUSTERS: usize = 1000;
 /// Two polls of the keys.
@@ -27,19 +30,44 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 pub async fn many(bench: &Bench) -> Vec<Row> {
     let clusters: Vec<_> = (0..CLUSTERS).map(|index| (format!("c{index}"), &bench.upstream)).collect();
+    let started = Instant::now();
+    let vestibule = bench.launcher.start_for(&clusters, &[]).await;
+    idle("clusters", &vestibule, started.elapsed()).await
+}
+
+/// The host is a real apiserver, and each vcluster has a namespace there. All their Services lead to the replay.
+pub async fn discovered(bench: &Bench) -> Vec<Row> {
+    let host = ApiServer::start_host().await;
+    let admin = host.admin.with_http(Http::V2).pinned().await;
+    let Upstream { cluster, port, token, .. } = &bench.upstream;
+    let install = async |index| {
+        let vcluster = Vcluster::new(&format!("team-{index}"), "vc", cluster, *port);
+        admin.create("/api/v1/namespaces", &json!({"metadata": {"name": vcluster.namespace}})).await;
+        vcluster.install(&admin).await
+    };
+    let _relays: Vec<_> = stream::iter(0..CLUSTERS).map(install).buffered(8).collect().await;
+
+    let started = Instant::now();
+    let vestibule = bench.launcher.start_gateway(&host).await;
+    let client = vestibule.client().with_token(token).pinned().await;
+    for index in 0..CLUSTERS {
+        client.get(&format!("/clusters/team-{index}/vc{SMALL}")).await.expect(200);
+    }
+    idle("discovered vclusters", &vestibule, started.elapsed()).await
+}
+
+async fn idle(kind: &str, vestibule: &Contender, start: Duration) -> Vec<Row> {
     let figure =
-        |what: &str, unit, target| Figure::new(&format!("1,000 idle clusters of 100 pods: {what}"), unit, target);
-    let mut ready = figure("time until ready", Unit::Seconds, Target::None);
+        |what: &str, unit, target| Figure::new(&format!("1,000 idle {kind} of 100 pods: {what}"), unit, target);
+    let mut ready = figure("time until all are served", Unit::Seconds, Target::Value(30.0));
     let mut memory = figure("resident memory", Unit::Bytes, Target::Value(f64::from(150 << 20)));
     let mut cpu = figure("CPU in each second", Unit::Seconds, Target::None);
 
-    let started = Instant::now();
-    let vestibule = bench.launcher.start_for(&clusters, &[]).await;
-    ready.measured.push(started.elapsed().as_secs_f64());
+    ready.measured.push(start.as_secs_f64());
     let clock = CpuClock::start(vestibule.process().pid());
     sleep(IDLE_WINDOW).await;
     cpu.measured.push(clock.elapsed().div_duration_f64(IDLE_WINDOW));
-    memory.measured.push(settled(&vestibule).await);
+    memory.measured.push(settled(vestibule).await);
     vec![ready.into(), memory.into(), cpu.into()]
 }
 

@@ -33,14 +33,14 @@ pub fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(path).unwrap()
 }
 
-async fn succeeds(command: Command) -> Output {
+pub async fn succeeds(command: Command) -> Output {
     let ended = output(command, b"").await;
     assert_eq!(ended.code, Some(0), "{}", ended.stderr);
     ended
 }
 
 /// The command must print nothing but an error that has all of `words`. Returns that.
-async fn fails(command: Command, words: &[&str]) -> String {
+pub async fn fails(command: Command, words: &[&str]) -> String {
     let Output { code, stdout, stderr } = output(command, b"").await;
     assert_eq!((code, stdout.as_str()), (Some(2), ""), "{stderr}");
     for word in words {

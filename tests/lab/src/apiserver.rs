@@ -16,7 +16,7 @@ pub async fn virtual_cluster() -> &'static ApiServer {
 /// The host that all tests share. It has the virtual cluster's issuer, and other keys.
 pub async fn host_cluster() -> &'static ApiServer {
     static SHARED: OnceCell<ApiServer> = OnceCell::const_new();
-    SHARED.get_or_init(|| ApiServer::start("host")).await
+    SHARED.get_or_init(ApiServer::start_host).await
 }
 
 pub struct ApiServer {
@@ -33,6 +33,11 @@ impl ApiServer {
     /// The only apiserver of a new cluster. [`Cluster::apiserver`] has the options.
     pub async fn start(name: &str) -> Self {
         Cluster::new(name).apiserver().start().await
+    }
+
+    /// Its Services get loopback addresses, at which a [`crate::Vcluster`] can listen.
+    pub async fn start_host() -> Self {
+        Cluster::new("host").apiserver().flag("--service-cluster-ip-range=127.96.0.0/16").start().await
     }
 
     pub fn port(&self) -> u16 {

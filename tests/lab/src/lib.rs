@@ -32,6 +32,7 @@ pub mod standin;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod vcluster;
 mod wait;
 
 pub use apiserver::{ApiServer, ApiServerBuilder, host_cluster, virtual_cluster};
@@ -50,6 +51,7 @@ pub use relay::Relay;
 pub use signing::{Algorithm, SigningKey, base64url, claims_of};
 pub use standin::StandIn;
 pub use tools::{DebianProgram, Release, Tool};
+pub use vcluster::Vcluster;
 pub use wait::{PATIENCE, soon, wait_for, wait_until, wait_within};
 
 /// Any failure of a `try_*` function.

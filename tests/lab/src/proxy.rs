@@ -42,6 +42,15 @@ impl Proxy {
         Self::builder_at(binary, &upstream.cluster, upstream.port())
     }
 
+    /// A gateway that discovers the vclusters on `host`, and serves their paths under the host's certificate.
+    pub fn gateway(binary: impl AsRef<Path>, host: &ApiServer) -> ProxyBuilder {
+        ["--identity", "--kubeconfig", "--client-ca-file", "--proxy-client-cert-file", "--proxy-client-key-file"]
+            .into_iter()
+            .fold(Self::builder(binary, host), ProxyBuilder::without)
+            .flag("--discover-vclusters")
+            .env("VESTIBULE_DISCOVERY_KUBECONFIG", host.admin.kubeconfig())
+    }
+
     /// A proxy in front of whatever serves `cluster`'s certificate on `port`: a stand-in, a relay, or nothing yet.
     pub fn builder_at(binary: impl AsRef<Path>, cluster: &Cluster, port: u16) -> ProxyBuilder {
         ProxyBuilder {

@@ -1,6 +1,7 @@
 //! A TCP relay that fails the way networks do.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,7 +12,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::port::loopback;
-use crate::standin::accept;
+use crate::standin::accept_at;
 
 /// Relays a loopback port of its own to another. Runs on the runtime that started it, until dropped.
 pub struct Relay {
@@ -31,10 +32,14 @@ struct Faults {
 
 impl Relay {
     pub async fn to(target: u16) -> Self {
+        Self::at(loopback(0), target).await
+    }
+
+    pub async fn at(address: SocketAddr, target: u16) -> Self {
         let (faults, accepted) = (watch::Sender::new(Faults::default()), Arc::new(AtomicUsize::new(0)));
         let closed = Arc::new(AtomicUsize::new(0));
         let (source, starts, ends) = (faults.clone(), accepted.clone(), closed.clone());
-        let (port, task) = accept(move |client| {
+        let (port, task) = accept_at(address, move |client| {
             let (number, faults, ends) = (starts.fetch_add(1, Ordering::Relaxed), source.subscribe(), ends.clone());
             async move {
                 let _ = relay(client, target, number, faults).await;

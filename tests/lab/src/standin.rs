@@ -28,6 +28,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::port::loopback;
 use crate::{Error, Http, Pair, pki};
+use std::net::SocketAddr;
 
 /// Runs on the runtime that started it, until dropped.
 pub struct StandIn {
@@ -173,7 +174,17 @@ pub(crate) async fn accept<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let listener = TcpListener::bind(loopback(0)).await.expect("listen on loopback");
+    accept_at(loopback(0), serve).await
+}
+
+pub(crate) async fn accept_at<F>(
+    address: SocketAddr,
+    serve: impl Fn(TcpStream) -> F + Send + 'static,
+) -> (u16, JoinSet<()>)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let listener = TcpListener::bind(address).await.expect("listen on loopback");
     let port = listener.local_addr().expect("a local address").port();
     let mut task = JoinSet::new();
     task.spawn(async move {

@@ -46,9 +46,10 @@ async fn main() -> ExitCode {
     }
     if !scenes.iter().all(|scene| scene.is_as_expected()) {
         eprintln!(
-            "\nerror: a result is not as expected. vestibule's logs:\n{}{}",
+            "\nerror: a result is not as expected. vestibule's logs:\n{}{}{}",
             stage.front.log(),
-            stage.sidecar.log()
+            stage.sidecar.log(),
+            stage.gateway.log()
         );
         return ExitCode::FAILURE;
     }
@@ -69,6 +70,8 @@ struct Stage {
     front: Proxy,
     /// Between vcluster's syncer and the host.
     sidecar: Proxy,
+    /// For whichever vclusters appear on the host.
+    gateway: Proxy,
     virtual_cluster: ApiServer,
     host: ApiServer,
 }
@@ -76,17 +79,18 @@ struct Stage {
 impl Stage {
     async fn start(binary: &Path, screen: &Screen) -> Self {
         screen.heading("Starting etcd, two kube-apiservers and vestibule");
-        let (virtual_cluster, host) = tokio::join!(ApiServer::start("virtual"), ApiServer::start("host"));
+        let (virtual_cluster, host) = tokio::join!(ApiServer::start("virtual"), ApiServer::start_host());
         let front = Proxy::builder(binary, &virtual_cluster)
             .flag(format!("--cluster-domain={DOMAIN}"))
-            .flag("--self-link=always")
+            .flags(["--self-link=always", "--removed-apis=always"])
             .host(&host);
         let sidecar = Proxy::builder(binary, &host).identity(Identity::Passthrough).flag("--repair-pod-priority");
-        let (front, sidecar) = tokio::join!(front.start(), sidecar.start());
+        let (front, sidecar, gateway) =
+            tokio::join!(front.start(), sidecar.start(), Proxy::gateway(binary, &host).start());
 
         screen.route("virtual cluster", &front.client().url(), &virtual_cluster.client().url());
         screen.route("host cluster", &sidecar.client().url(), &host.client().url());
-        Self { front, sidecar, virtual_cluster, host }
+        Self { front, sidecar, gateway, virtual_cluster, host }
     }
 }
 

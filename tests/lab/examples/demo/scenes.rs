@@ -1,6 +1,8 @@
 //! Each scene makes the same request twice: straight to the apiserver, and through vestibule.
 
-use lab::{ApiServer, Client, Reply, pod};
+use std::time::Instant;
+
+use lab::{ApiServer, Client, Reply, Vcluster, pod};
 use serde_json::{Value, json};
 
 use crate::{DOMAIN, Stage};
@@ -31,7 +33,7 @@ impl Outcome {
 
     /// The status, then a refusal's message, or what `describe` makes of the object.
     fn of(reply: Reply, expected: &str, describe: impl Fn(&Value) -> String) -> Self {
-        let body = reply.json();
+        let body = serde_json::from_slice(&reply.body).unwrap_or_else(|_| json!({"message": reply.text().trim()}));
         let detail = if reply.status.is_success() { describe(&body) } else { text(&body["message"]) };
         let mut lines = vec![reply.status.to_string()];
         lines.extend(Some(detail).filter(|detail| Some(detail.as_str()) != reply.status.canonical_reason()));
@@ -40,8 +42,51 @@ impl Outcome {
     }
 }
 
-pub async fn play(stage: &Stage) -> [Scene; 4] {
-    [custom_domain(stage).await, host_token(stage).await, self_link(stage).await, pod_priority(stage).await]
+pub async fn play(stage: &Stage) -> [Scene; 6] {
+    [
+        old_manifest(stage).await,
+        self_link(stage).await,
+        custom_domain(stage).await,
+        host_token(stage).await,
+        pod_priority(stage).await,
+        new_vcluster(stage).await,
+    ]
+}
+
+async fn old_manifest(stage: &Stage) -> Scene {
+    let template =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "nginx"}]}});
+    let manifest = json!({"apiVersion": "extensions/v1beta1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": template}});
+    let token = stage.virtual_cluster.token_for_role("cluster-admin").await;
+    let create = async |client: Client, expected: &str| {
+        let reply =
+            client.with_token(&token).post("/apis/extensions/v1beta1/namespaces/default/deployments", &manifest).await;
+        Outcome::of(reply, expected, |created| format!("selector: {}", created["spec"]["selector"]["matchLabels"]))
+    };
+    Scene {
+        title: "An API version that was removed",
+        story: "An old chart creates a Deployment in extensions/v1beta1, which needed no selector.".to_owned(),
+        without: create(stage.virtual_cluster.client(), "404").await,
+        with: create(stage.front.client(), "201 Created\nselector: {\"app\":\"web\"}\nWarning: ").await,
+    }
+}
+
+async fn new_vcluster(stage: &Stage) -> Scene {
+    let (api, started) = (&stage.virtual_cluster, Instant::now());
+    let (token, vcluster) =
+        (api.token_for_role("view").await, Vcluster::new("default", "blue", &api.cluster, api.port()));
+    let _service = vcluster.install(&stage.host.admin).await;
+    let path = "/clusters/default/blue/api/v1/namespaces/default";
+    let read = async |client: Client| client.with_token(&token).get(path).await;
+    lab::wait_until("the new vcluster", || async { read(stage.gateway.client()).await.status == 200 }).await;
+    let describe =
+        |_: &Value| format!("served at /clusters/default/blue {:.1?} after it was installed", started.elapsed());
+    Scene {
+        title: "A new vcluster",
+        story: "A team installs the vcluster blue, and nobody sets up a route for it.".to_owned(),
+        with: Outcome::of(read(stage.gateway.client()).await, "200 OK", describe),
+        without: Outcome::of(read(stage.host.client()).await, "401", describe),
+    }
 }
 
 async fn custom_domain(stage: &Stage) -> Scene {
