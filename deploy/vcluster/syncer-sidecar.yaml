@@ -35,6 +35,7 @@ controlPlane:
           - {name: VESTIBULE_ADMIN_LISTEN, value: "$(SIDECAR_IP):17090"}
           - {name: VESTIBULE_CERT_DIR, value: /var/run/vestibule/private/ca}
           - {name: VESTIBULE_WORKERS, value: "1"}
+          - {name: VESTIBULE_MEMORY_BUDGET, value: 288Mi}
         ports:
           - {name: vestibule-admin, containerPort: 17090}
         lifecycle:

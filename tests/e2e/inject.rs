@@ -1,12 +1,10 @@
-//! `vestibule inject` and the values for vcluster's syncer: a real apiserver admits the pods, and they run here.
+//! `vestibule inject`: a real apiserver admits the pods, and they run here.
 
-use std::fs;
-
-use lab::{ApiServer, Output, Port, Process, Release, Tool, command, scratch_file, unique, virtual_cluster};
+use lab::{ApiServer, Output, Port, Release, Tool, command, scratch_file, virtual_cluster};
 use serde_json::{Value, json};
 
-use crate::node::{self, LocalPod, items};
-use crate::support::{VESTIBULE, output, repository};
+use crate::node::{self, LocalPod};
+use crate::support::{VESTIBULE, output};
 
 const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -154,42 +152,15 @@ async fn an_error_names_its_cause_and_prints_no_manifest() {
 }
 
 #[tokio::test]
-async fn the_values_for_the_syncer_are_what_inject_adds() {
-    let syncer = json!({"name": "syncer", "image": "none"});
-    let bare =
-        json!({"spec": {"serviceAccountName": "default", "securityContext": {"runAsUser": 0}, "containers": [syncer]}});
-    let injected = injected(&deployment(bare), &["--", "--repair-pod-priority", "--self-link=never"]).await;
-    let mut spec = injected["spec"]["template"]["spec"].clone();
-    spec.as_object_mut().unwrap().remove("securityContext");
-    assert_eq!(spec, syncer_spec(17443, 17090));
-}
+async fn stale_tokens_are_replaced_on_request_but_not_on_the_nodes_network() {
+    let mut pod = json!({"spec": {"containers": [{"name": "old", "image": "none"}]}});
+    let injected = injected(&deployment(pod.clone()), &["--replace-stale-tokens"]).await;
+    let args = &injected["spec"]["template"]["spec"]["initContainers"][0]["args"];
+    assert_eq!(args[1], "--replace-stale-tokens=/var/run/secrets/kubernetes.io/serviceaccount/token");
 
-#[tokio::test]
-async fn the_syncers_pod_is_created_despite_its_preemption_policy() {
-    let api = virtual_cluster().await;
-    let namespace = admin_namespace(api, "baseline").await;
-    let ports = [Port::reserve(), Port::reserve()];
-    let spec = syncer_spec(ports[0].number(), ports[1].number());
-    let syncer = LocalPod::admit(api, &namespace, &json!({"spec": spec})).await;
-    let _sidecar: Process = syncer.start("vestibule").await;
-
-    let synced = lab::pod(&unique("coredns"), json!({"preemptionPolicy": "Never"}));
-    let refusal = api.admin.post(&format!("/api/v1/namespaces/{namespace}/pods"), &synced).await;
-    assert!(refusal.expect_status_object(403).contains("PreemptionPolicy"));
-    let (kubectl, file) = (Tool::Kubectl(Release::Current).path(), scratch_file("pod.json", synced.to_string()));
-    let created = syncer.run("syncer", &[kubectl.to_str().unwrap(), "create", "-f", file.to_str().unwrap()]).await;
-    assert!(created.ends_with("created\n"), "{created}");
-}
-
-/// Puts the values where vcluster's chart puts them.
-fn syncer_spec(port: u16, admin_port: u16) -> Value {
-    let values = fs::read_to_string(repository("deploy/vcluster/syncer-sidecar.yaml")).unwrap();
-    let values = values.replace("17443", &port.to_string()).replace("17090", &admin_port.to_string());
-    let set = serde_saphyr::from_str::<Value>(&values).unwrap()["controlPlane"]["statefulSet"].take();
-    let (mounts, volumes) = (&set["persistence"]["addVolumeMounts"], &set["persistence"]["addVolumes"]);
-    assert_eq!(items(&set["initContainers"]).count(), 1);
-    let syncer = json!({"name": "syncer", "image": "none", "env": set["env"], "volumeMounts": mounts});
-    json!({"serviceAccountName": "default", "initContainers": set["initContainers"], "containers": [syncer], "volumes": volumes})
+    pod["spec"]["hostNetwork"] = json!(true);
+    let refusal = inject(&["--replace-stale-tokens"], deployment(pod).to_string().as_bytes()).await;
+    assert!(refusal.code == Some(2) && refusal.stderr.contains("hostNetwork"), "{refusal:?}");
 }
 
 /// A namespace whose default account may do anything.

@@ -74,6 +74,9 @@ async fn no_token_is_told_when_a_server_repeats_it() {
         for proxy in [as_host, as_upstream] {
             let reply = proxy.client().with_token(&caller).get("/api").await;
             assert_eq!(reply.status, if manner == "denial" { 401 } else { 503 }, "{manner}: {reply:?}");
+            if manner != "nonsense" {
+                proxy.log_line("you sent").await;
+            }
             assert_eq!(proxy.log().contains("you sent"), manner != "nonsense", "{manner}: {}", proxy.log());
             assert_untold(&proxy, reply.text(), [&own, &caller]).await;
         }

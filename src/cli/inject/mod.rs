@@ -17,9 +17,9 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Command, FromArgMatches, value_parser};
 
 use self::manifests::Report;
-use self::pod::Settings;
+use self::pod::{REPLACE_STALE_TOKENS, Settings};
 use super::console::{self, tell};
-use crate::config::{ClusterConfig, ServingConfig};
+use crate::config::{ACCOUNT_DIR, ClusterConfig, ServingConfig};
 use crate::error::SetupError;
 use crate::files::text;
 
@@ -49,6 +49,10 @@ pub struct InjectArgs {
     #[arg(long)]
     classic: bool,
 
+    /// Send the pod's current token in place of one that a container read at its start, and has outlived
+    #[arg(long)]
+    replace_stale_tokens: bool,
+
     /// Flags for the sidecar's `vestibule serve`
     #[arg(last = true, value_name = "SERVE_FLAGS")]
     serve_flags: Vec<String>,
@@ -56,7 +60,11 @@ pub struct InjectArgs {
 
 /// Prints no manifest unless all of them could be handled, so that `kubectl apply` never gets half a file.
 pub fn run(args: InjectArgs) -> Result<(), SetupError> {
-    let InjectArgs { filename, image, container, port, admin_port, classic, serve_flags } = args;
+    let InjectArgs { filename, image, container, port, admin_port, classic, replace_stale_tokens, mut serve_flags } =
+        args;
+    if replace_stale_tokens {
+        serve_flags.push(format!("{REPLACE_STALE_TOKENS}={ACCOUNT_DIR}/token"));
+    }
     check_serve_flags(&serve_flags).map_err(|error| error.within("after --"))?;
     let settings = Settings { image, containers: container, port, admin_port, classic, serve_flags };
     let (source, input) = read(&filename)?;
@@ -91,7 +99,8 @@ fn check_serve_flags(flags: &[String]) -> Result<(), SetupError> {
         SetupError::new(cause, "see `vestibule serve --help`")
     })?;
     let is_given = |id: &&str| given.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
-    let reserved = ["listen", "admin_listen", "config", "cert_dir", "tls_cert_file", "tls_ca_cert_file"];
+    let reserved =
+        ["listen", "admin_listen", "config", "discover_vclusters", "cert_dir", "tls_cert_file", "tls_ca_cert_file"];
     if let Some(id) = reserved.into_iter().find(is_given) {
         return Err(SetupError::new(
             format!("--{} would part the sidecar from its hook and its clients", id.replace('_', "-")),

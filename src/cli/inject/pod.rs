@@ -10,6 +10,7 @@ use crate::config::ACCOUNT_DIR;
 use crate::error::SetupError;
 
 /// Controllers often listen on 8443 and 9090 without declaring it.
+pub const REPLACE_STALE_TOKENS: &str = "--replace-stale-tokens";
 const DEFAULT_PORTS: (u16, u16) = (17443, 17090);
 const UPSTREAM_VARIABLES: [&str; 2] = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"];
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
@@ -63,6 +64,12 @@ pub fn inject(workload: &mut Value, spec_pointer: &str, settings: &Settings) -> 
         Err(reason) => return Ok(Outcome::Skipped(reason)),
     };
     check_names(spec)?;
+    if spec["hostNetwork"] == true && settings.serve_flags.iter().any(|flag| flag.starts_with(REPLACE_STALE_TOKENS)) {
+        return Err(SetupError::new(
+            "with hostNetwork, loopback is the node's, so anything on the node could use the pod's expired tokens",
+            format!("drop {REPLACE_STALE_TOKENS} for this workload"),
+        ));
+    }
     if settings.classic {
         check_classic(spec, &chosen)?;
     }

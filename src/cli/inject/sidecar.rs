@@ -11,6 +11,8 @@ pub const DEFAULT_IMAGE: &str = concat!("vestibule:", env!("CARGO_PKG_VERSION"))
 pub const IDENTITY: &str = "passthrough";
 pub const HOOK: &str = "sidecar-hook";
 
+const MEMORY_LIMIT_MIB: u32 = 384;
+
 /// Where an old container has the kubelet's own files, and so where the links lead.
 pub const MOVED_ACCOUNT_DIR: &str = "/var/run/vestibule/serviceaccount";
 /// Where the sidecar has the directory that old containers see as their service account's.
@@ -62,8 +64,7 @@ impl Sidecar<'_> {
         container["startupProbe"] = json!({"httpGet": health, "periodSeconds": 1, "failureThreshold": 60});
         container["livenessProbe"] = json!({"httpGet": health, "timeoutSeconds": 5});
         if self.resources != Resources::OfPod {
-            container["resources"] =
-                json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "384Mi"}});
+            container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": format!("{MEMORY_LIMIT_MIB}Mi")}});
         }
         if self.resources == Resources::WithCpuLimit {
             container["resources"]["limits"]["cpu"] = json!("250m");
@@ -96,6 +97,7 @@ impl Sidecar<'_> {
             variable("VESTIBULE_ADMIN_LISTEN", format!("$(SIDECAR_IP):{}", self.admin_port)),
             variable("VESTIBULE_CERT_DIR", format!("{PRIVATE_DIR}/ca")),
             variable("VESTIBULE_WORKERS", "1"),
+            variable("VESTIBULE_MEMORY_BUDGET", format!("{}Mi", MEMORY_LIMIT_MIB * 3 / 4)),
         ];
         // A native sidecar is stopped after its clients. A classic one needs the delay, to outlive them.
         env.extend((!self.classic).then(|| variable("VESTIBULE_SHUTDOWN_DELAY_DURATION", "0s")));

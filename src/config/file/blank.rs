@@ -9,19 +9,6 @@ use tracing::warn;
 
 use crate::error::SetupError;
 
-/// For these, no value means none. For any other it would select a default that the writer may not have meant.
-const MAY_BE_BLANK: [&str; 9] = [
-    "clientCaFile",
-    "clusterDomain",
-    "hostAllowGroups",
-    "hostAllowUsers",
-    "hostKubeconfig",
-    "selfLinkAlways",
-    "selfLinkNever",
-    "tlsSan",
-    "upstreamServerName",
-];
-
 type Entry = BTreeMap<String, Spanned<Value>>;
 
 #[derive(Deserialize)]
@@ -47,11 +34,11 @@ impl Outline {
                     _ if !is_blank => continue,
                     "pathPrefix" => "write the cluster's path, or remove the key if it is to answer at every path",
                     "name" | "kubeconfig" => "give it a value",
-                    key if MAY_BE_BLANK.contains(&key) => {
-                        warn!("{place}: {key} is blank in the clusters file, which means none");
+                    "identity" => "give it a value, or remove the key to get the default",
+                    _ => {
+                        warn!("{place}: {key} is blank on line {} of the clusters file", referenced.line());
                         continue;
                     }
-                    _ => "give it a value, or remove the key to get the default",
                 };
                 return Err(SetupError::new(format!("{key} is blank on line {}", referenced.line()), fix).within(place));
             }

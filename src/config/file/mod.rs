@@ -289,9 +289,8 @@ mod tests {
     }
 
     #[test]
-    fn a_blank_key_that_would_select_a_default_is_named_with_its_line() {
-        let keys = ["serverNames", "pathPrefix", "identity", "context", "upstreamUrl", "apiAudiences", "anonymousAuth"];
-        for key in keys.into_iter().chain(["hostAudiences", "proxyClientCertFile", "tlsCertFile", "reviewTimeout"]) {
+    fn a_blank_key_that_decides_routes_or_identity_is_named_with_its_line() {
+        for key in ["serverNames", "pathPrefix", "identity"] {
             for blank in ["", " ~", " null", " ''", " ' '", " # to do"] {
                 let error = parsed(&format!("- name: a\n  {key}:{blank}\n  kubeconfig: a\n")).unwrap_err();
                 assert_eq!(error.problem, format!("/etc/v/clusters.yaml: cluster \"a\": {key} is blank on line 4"));
@@ -302,8 +301,8 @@ mod tests {
     }
 
     #[test]
-    fn a_blank_key_means_none_where_that_is_the_default() {
-        let more = "serverNames: [], apiAudiences: [], clientCaFile: , clusterDomain: , hostKubeconfig: ";
+    fn any_other_blank_key_means_its_default() {
+        let more = "serverNames: [], apiAudiences: [], clientCaFile: , clusterDomain: , context: , hostKubeconfig: ";
         assert_eq!(
             parsed(&format!("- {{name: a, kubeconfig: a, pathPrefix: /a, {more}}}")).unwrap(),
             parsed("- {name: a, kubeconfig: a, pathPrefix: /a}").unwrap()
