@@ -8,7 +8,7 @@ use tracing::warn;
 
 use crate::api::identity::Identity;
 use crate::telemetry::Meter;
-use crate::telemetry::log::{clip, has_room};
+use crate::telemetry::log::{clip, is_within_rate};
 
 const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
 
@@ -32,7 +32,7 @@ impl WarnAfter {
             return;
         }
         meter.stale_token();
-        if !self.is_logged.load(Ordering::Relaxed) && has_room(meter, "stale_token") {
+        if !self.is_logged.load(Ordering::Relaxed) && is_within_rate(meter, "stale_token") {
             self.is_logged.store(true, Ordering::Relaxed);
             warn!(
                 cluster = meter.cluster(),

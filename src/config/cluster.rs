@@ -9,6 +9,7 @@ use http::Uri;
 use rustls::pki_types::DnsName;
 
 use super::clients::{LinkPolicy, RemovedApisPolicy};
+use super::lists::first_set;
 use super::options::{ClusterOptions, IdentityMode};
 use super::pem::{Inline, PairSource, PemSource};
 use super::serving::ServingConfig;
@@ -258,10 +259,6 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
         allow_groups: names("--host-allow-groups", groups)?,
         prefix: prefix.clone(),
     }))
-}
-
-pub(super) fn first_set<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'static str> {
-    flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
 }
 
 /// A blank value is refused: most likely a variable was not set.

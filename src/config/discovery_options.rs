@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args};
 use rustls::pki_types::DnsName;
 
-use super::cluster::first_set;
+use super::lists::first_set;
 use super::vcluster::is_name;
 use crate::error::SetupError;
 

@@ -1,4 +1,4 @@
-//! Lists in the clusters file, where a single value may stand without brackets.
+//! Lists of settings, and lists in the clusters file, where a single value may stand without brackets.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -40,4 +40,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
         Vec::deserialize(SeqAccessDeserializer::new(items))
     }
+}
+
+/// The first of these flags that is set.
+pub fn first_set<const N: usize>(flags: [(&'static str, bool); N]) -> Option<&'static str> {
+    flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
 }

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::annotations;
-use super::cluster::{ClusterConfig, IdentityConfig, InlineAccess, KubeSource, Origin, UpstreamConfig, first_set};
+use super::cluster::{ClusterConfig, IdentityConfig, InlineAccess, KubeSource, Origin, UpstreamConfig};
 use super::discovery_options::DiscoveryOptions;
+use super::lists::first_set;
 use super::options::{ClusterOptions, IdentityMode};
 use super::pem::{Inline, PairSource, PemSource};
 use super::serving::{Authority, ServingConfig};

@@ -8,7 +8,7 @@ use crate::api::status::Status;
 use crate::authn::{Reason, Refusal};
 use crate::compat::RepairError;
 use crate::limits::{BudgetError, Resource};
-use crate::telemetry::log::{clip, has_room};
+use crate::telemetry::log::{clip, is_within_rate};
 use crate::upstream::{BodyError, ReplyBody, UpstreamError};
 
 const SMALLER_LISTS: &str = "list in pages with limit=500, ask for JSON, or raise the budget";
@@ -47,7 +47,7 @@ impl Failure {
         if !is_about_credentials {
             record.meter.failure(reason);
         }
-        if has_room(record.meter, reason) {
+        if is_within_rate(record.meter, reason) {
             let (cluster, client, code) = (record.meter.cluster(), record.client, status.code.as_u16());
             let (agent, detail) = (record.user_agent(), detail.as_deref().unwrap_or(&status.message));
             if status.code.is_server_error() {

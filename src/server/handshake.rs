@@ -16,7 +16,7 @@ use super::{Server, http1, http2};
 use crate::limits::Holder;
 use crate::proxy::Peer;
 use crate::telemetry::Meter;
-use crate::telemetry::log::{describe, has_room};
+use crate::telemetry::log::{describe, is_within_rate};
 
 /// Finds clients that vanished, and keeps load balancers from dropping quiet watches.
 const KEEPALIVE: TcpKeepalive =
@@ -75,7 +75,7 @@ fn note_failed_handshake(client: IpAddr, error: &io::Error) {
         return;
     }
     Meter::PROCESS.failure("handshake");
-    if has_room(Meter::PROCESS, "handshake") {
+    if is_within_rate(Meter::PROCESS, "handshake") {
         info!(%client, error = error.to_string(), "a TLS handshake failed; {}", likely_cause(error));
     }
 }

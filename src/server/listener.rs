@@ -8,7 +8,7 @@ use tracing::warn;
 
 use crate::error::SetupError;
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 
 const BACKLOG: u32 = 4096;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
             Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 Meter::PROCESS.failure("accept");
-                if has_room(Meter::PROCESS, "accept") {
+                if is_within_rate(Meter::PROCESS, "accept") {
                     warn!(%error, "could not accept a connection. Fix: raise the limit on open files");
                 }
                 tokio::time::sleep(ACCEPT_PAUSE).await;

@@ -28,7 +28,7 @@ pub use self::workers::Workers;
 use crate::config::Limits;
 use crate::limits::Budget;
 use crate::proxy::Proxy;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 use crate::telemetry::{Meter, metrics};
 
 /// Connections past the limit that are told so. Any more are closed unanswered.
@@ -70,7 +70,7 @@ impl Server {
             };
             if admission == Admission::Refused {
                 Meter::PROCESS.failure("max_connections");
-                if has_room(Meter::PROCESS, "max_connections") {
+                if is_within_rate(Meter::PROCESS, "max_connections") {
                     warn!(client = %address.ip(), "turned a connection away. Fix: raise --max-connections, or add replicas");
                 }
             }

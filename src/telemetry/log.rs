@@ -95,7 +95,7 @@ impl Write for JsonLines {
 }
 
 /// Whether to write one more line that a peer can cause. A flood of one reason leaves the others their room.
-pub fn has_room(meter: Meter, reason: &'static str) -> bool {
+pub fn is_within_rate(meter: Meter, reason: &'static str) -> bool {
     static ROOM: LazyLock<DefaultKeyedRateLimiter<(&str, &str)>> =
         LazyLock::new(|| DefaultKeyedRateLimiter::keyed(Quota::per_second(LINES_PER_SECOND).allow_burst(BURST)));
     ROOM.check_key(&(meter.cluster(), reason)).is_ok()

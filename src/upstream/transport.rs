@@ -26,7 +26,7 @@ pub enum Role {
     FrontProxy(PairSource),
     Impersonator,
     /// Loads no credential at all.
-    Relay,
+    Passthrough,
     /// Only makes calls of its own, as at the host.
     Reviewer,
 }
@@ -36,7 +36,7 @@ impl From<&IdentityConfig> for Role {
         match identity {
             IdentityConfig::FrontProxy(pair) => Self::FrontProxy(pair.clone()),
             IdentityConfig::Impersonate => Self::Impersonator,
-            IdentityConfig::Passthrough => Self::Relay,
+            IdentityConfig::Passthrough => Self::Passthrough,
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::authn::single_flight::SingleFlight;
 use crate::authn::token::clock::unix_now;
 use crate::config::Authentication;
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 
 /// Far longer than a verdict counts, since an expired one stands while it can't be renewed.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -100,7 +100,7 @@ impl Audiences {
         match &lesson {
             Lesson::Verdict(verdict) => {
                 if let Some(cause) = verdict.presumed_because
-                    && has_room(self.meter, "presumed_audiences")
+                    && is_within_rate(self.meter, "presumed_audiences")
                 {
                     warn!(
                         cluster = self.meter.cluster(),

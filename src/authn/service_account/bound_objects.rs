@@ -17,7 +17,7 @@ use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::token::clock::unix_now;
 use crate::config::Authentication;
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const SWEEP_LOOKUPS_IN_FLIGHT: usize = 16;
@@ -113,7 +113,7 @@ impl BoundObjects {
                 match bound_objects.look_up_objects(&binding, now).await {
                     Err(Refusal { reason, detail }) if reason != Reason::Unavailable => {
                         let meter = bound_objects.meter;
-                        if stream.send(reason.because(&detail)).is_ok() && has_room(meter, "revoked") {
+                        if stream.send(reason.because(&detail)).is_ok() && is_within_rate(meter, "revoked") {
                             info!(
                                 cluster = meter.cluster(),
                                 reason = reason.label(),

@@ -1,3 +1,5 @@
+//! Manifests as people save them, before and after injection.
+
 use serde_json::json;
 
 use serde_json::Value;

@@ -1,3 +1,5 @@
+//! The priority fields leave a pod, and nothing else does.
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

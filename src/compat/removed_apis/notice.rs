@@ -13,7 +13,7 @@ use tracing::warn;
 use super::versions::{Removed, split};
 use crate::compat::repair::{Call, Next, Repair, RepairResult};
 use crate::compat::usage::{Need, Use};
-use crate::telemetry::log::{clip, has_room};
+use crate::telemetry::log::{clip, is_within_rate};
 use crate::upstream::{Outbound, ReplyBody};
 
 const CLIENTS_REMEMBERED: u64 = 10_000;
@@ -72,7 +72,10 @@ fn log_once(call: &Call, removed: &Removed) {
     let (cluster, agent) = (call.meter.cluster(), Some(clip(call.user_agent)).filter(|agent| !agent.is_empty()));
     let user = call.identity.map(|identity| clip(&identity.username));
     let key = hasher.hash_one((cluster, user.ok_or(call.client), agent, removed.api_version, removed.plural));
-    if !logged.contains_key(&key) && has_room(call.meter, "removed_api") && logged.entry(key).or_default().is_fresh() {
+    if !logged.contains_key(&key)
+        && is_within_rate(call.meter, "removed_api")
+        && logged.entry(key).or_default().is_fresh()
+    {
         warn!(
             cluster,
             user,

@@ -26,7 +26,7 @@ use super::usage::{Need, Use};
 use crate::api::media::{Format, accepts_gzip, rewritable_accept};
 use crate::config::LinkPolicy;
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 use crate::upstream::{BatchedBody, BodyError, Flush, Outbound, ReplyBody};
 
 const USED: Use = Use::of(Need::SelfLink, "client-go 0.17 or later, if it reads selfLink at all");
@@ -158,7 +158,7 @@ fn label(format: Format) -> &'static str {
 fn note_failure(meter: Meter, format: &'static str, error: BodyError) -> BodyError {
     if let BodyError::Codec(cause) = &error {
         meter.rewrite(format, "failed");
-        if has_room(meter, "broken_reply") {
+        if is_within_rate(meter, "broken_reply") {
             warn!(cluster = meter.cluster(), format, %cause, "aborted a reply that could not be given its links");
         }
     }

@@ -13,7 +13,7 @@ use crate::limits::eviction::{Candidate, choose};
 use crate::limits::heap;
 use crate::limits::resource::{BudgetError, Resource};
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 
 /// Eviction begins when less than this part of the memory is free, so that light callers still find room.
 const LEAST_FREE: usize = 32;
@@ -92,7 +92,7 @@ impl Budget {
             let (holder, account) = &holders[index];
             holder.evict();
             account.note(resource.label(), "evicted");
-            if place == 0 && has_room(account.meter, "evicted") {
+            if place == 0 && is_within_rate(account.meter, "evicted") {
                 let (cluster, caller, resource) = (account.meter.cluster(), &*account.name, resource.label());
                 warn!(cluster, caller, resource, "the budget is full, so the heaviest caller's requests are cut");
             }

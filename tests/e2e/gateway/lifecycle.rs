@@ -34,7 +34,7 @@ async fn a_vcluster_that_is_created_anew_has_nothing_of_the_old_one() {
     let (host, old) = (&tenant.host.admin, tenant.vcluster("vc"));
     let _relay = old.install(host).await;
     let gateway = tenant.gateway().start().await;
-    let token = other.token_for_role("view").await;
+    let token = other.token_for_role("cluster-admin").await;
     whoami(&gateway, &old, &token).await.expect(401);
     whoami(&gateway, &old, &tenant.token).await.expect(201);
 
@@ -123,7 +123,7 @@ async fn known_vclusters_outlast_the_host_and_changes_meanwhile_are_caught_up() 
 
     link.refuse();
     wait_until("the outage", || async { gateway.metric("vestibule_discovery_up", &[]).await == 0.0 }).await;
-    whoami(&gateway, &kept, &tenant.api.token_for_role("view").await).await.expect(201);
+    whoami(&gateway, &kept, &tenant.api.token_for_role("cluster-admin").await).await.expect(201);
     host.delete(&deleted.path("services/deleted")).await.expect(200);
     let _relay = added.install(host).await;
     link.resume();

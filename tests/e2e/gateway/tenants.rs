@@ -137,7 +137,7 @@ async fn a_vcluster_takes_no_request_from_a_cluster_of_the_file() {
     let file = scratch_file("clusters", json!({"apiVersion": "vestibule/v1", "clusters": clusters}).to_string());
     let gateway = tenant.gateway().file("--config", file).start().await;
     until_status(&gateway, &free, &tenant.token, 201).await;
-    whoami(&gateway, &shadow, &tenant.host.token_for_role("view").await).await.expect(201);
+    whoami(&gateway, &shadow, &tenant.host.token_for_role("cluster-admin").await).await.expect(201);
     assert_eq!((relays[0].connections(), relays[1].connections()), (0, 0));
 }
 

@@ -18,7 +18,7 @@ use crate::config::UpstreamConfig;
 use crate::config::vcluster::{Discovered, VclusterId};
 use crate::error::SetupError;
 use crate::telemetry::Meter;
-use crate::telemetry::log::{clip, has_room};
+use crate::telemetry::log::{clip, is_within_rate};
 use crate::upstream::{CallError, Role, Upstream};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -91,7 +91,7 @@ impl Host {
         let creating = async { self.client.request::<IgnoredAny>(request.map_err(kube::Error::BuildRequest)?).await };
         if let Err(HostError { code, error }) = call("create events", creating).await
             && code != Some(409)
-            && has_room(Meter::PROCESS, "event")
+            && is_within_rate(Meter::PROCESS, "event")
         {
             warn!(cluster = %vcluster.id, error = error.to_string(), "the vcluster's Service gets no Event");
         }

@@ -9,7 +9,7 @@ use super::watch::{Change, Scope};
 use crate::config::ClusterConfig;
 use crate::config::vcluster::{VclusterId, VclusterService};
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 
 #[derive(Default)]
 pub struct Inventory {
@@ -146,7 +146,7 @@ impl Inventory {
         let largest = self.namespaces.values().max_by_key(|names| names.len()).filter(|names| names.len() > own + 1);
         let displaced = largest.and_then(BTreeMap::last_key_value).map(|(_, known)| known.service.id.clone());
         self.is_full = true;
-        if has_room(Meter::PROCESS, "discovery_full") {
+        if is_within_rate(Meter::PROCESS, "discovery_full") {
             let cluster = displaced.as_ref().unwrap_or(newcomer);
             warn!(%cluster, "the vcluster is left out. Fix: raise --discovery-max-clusters, or split the gateway");
         }

@@ -28,7 +28,7 @@ use crate::config::vcluster::{Obstacle, VclusterId, VclusterService};
 use crate::config::{ClusterConfig, ClusterOptions, DiscoveryOptions, Template, UpstreamConfig, VclusterKeys};
 use crate::error::SetupError;
 use crate::telemetry::Meter;
-use crate::telemetry::log::has_room;
+use crate::telemetry::log::is_within_rate;
 
 const READS_AT_ONCE: usize = 8;
 /// However often a tenant changes its objects, they are read no more often than this.
@@ -160,7 +160,7 @@ impl Discovery {
             Err(failure) => failure,
         };
         inventory.outdate(&service.id);
-        if has_room(Meter::PROCESS, "discovery_read") {
+        if is_within_rate(Meter::PROCESS, "discovery_read") {
             warn!(cluster = %service.id, error = failure.error.to_string(), "the vcluster's Secrets will be read again");
         }
         if is_overload(&failure) {

@@ -1,3 +1,5 @@
+//! Links in JSON, against the model.
+
 use proptest::sample::Index;
 use serde_json::{Value, json};
 

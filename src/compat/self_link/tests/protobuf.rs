@@ -1,3 +1,5 @@
+//! Links in protobuf, against the model.
+
 use proptest::sample::Index;
 use prost::Message;
 

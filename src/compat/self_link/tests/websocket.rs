@@ -1,3 +1,5 @@
+//! Links in the messages of a WebSocket watch.
+
 use super::model::{LIST_PATH, single_reply};
 use super::*;
 

@@ -1,3 +1,5 @@
+//! Links in YAML.
+
 use serde_json::Value;
 
 use super::model::reply;

@@ -74,7 +74,7 @@ async fn old_manifest(stage: &Stage) -> Scene {
 async fn new_vcluster(stage: &Stage) -> Scene {
     let (api, started) = (&stage.virtual_cluster, Instant::now());
     let (token, vcluster) =
-        (api.token_for_role("view").await, Vcluster::new("default", "blue", &api.cluster, api.port()));
+        (api.token_for_role("cluster-admin").await, Vcluster::new("default", "blue", &api.cluster, api.port()));
     let _service = vcluster.install(&stage.host.admin).await;
     let path = "/clusters/default/blue/api/v1/namespaces/default";
     let read = async |client: Client| client.with_token(&token).get(path).await;
