@@ -36,6 +36,7 @@ fn install(source: &[&str]) -> PathBuf {
     let (root, target) = (scratch_dir("install"), Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
     let mut install = Command::new(env!("CARGO"));
     install.args(["install", "--locked", "--debug", "--target-dir"]).arg(target).arg("--root").arg(&root);
+    install.arg("--config=profile.dev.package.vestibule.opt-level=0");
     run(install.args(source).current_dir(&root));
     root.join("bin/vestibule")
 }

@@ -19,7 +19,16 @@ pub fn check_count(text: &[u8]) -> Result<(), CodecError> {
 
 /// The memory that the tree of a body takes. Other formats than JSON are not counted, and taken to be dense.
 pub fn tree_size(body: &[u8]) -> usize {
-    let values = if body.starts_with(b"{\"") { count(body) } else { body.len() / 8 };
+    let values = if body.starts_with(b"{\"") {
+        count(body)
+    } else if body.starts_with(b"k8s\0") {
+        body.len() / 8
+    } else if body.contains(&b'&') && body.contains(&b'*') {
+        // YAML's aliases can repeat any part.
+        MAX_VALUES
+    } else {
+        count(body).max(body.len() / 8)
+    };
     body.len() + BYTES_PER_VALUE * values.min(MAX_VALUES)
 }
 
@@ -40,6 +49,13 @@ pub fn count(text: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tree_is_charged_however_its_text_begins() {
+        let dense = format!(r#"{{"a":[{}{{}}]}}"#, "{},".repeat(1000));
+        assert!(tree_size(format!(" {dense}").as_bytes()) > tree_size(dense.as_bytes()));
+        assert!(tree_size(b"a: &a [1, 1]\nb: [*a, *a]") > BYTES_PER_VALUE * MAX_VALUES);
+    }
 
     #[test]
     fn values_are_limited_and_text_is_not() {

@@ -13,6 +13,9 @@ use super::translation::Translation;
 use crate::api::media::Format;
 use crate::codec::{json, yaml};
 
+/// Of the lists in which defaults make an empty entry ten times as large, and so larger than was charged.
+const MOST_DEFAULTED: usize = 1000;
+
 const RESOURCE_VERSION: &str = "metadata.resourceVersion";
 
 /// `expected` describes a body in protobuf that doesn't name its kind.
@@ -46,6 +49,11 @@ type Outcome = Result<Translated, StatusError>;
 impl Write<'_> {
     /// A create or an update.
     pub fn object(&self, mut object: Value, age: ClientAge) -> Outcome {
+        if let Some(list) = ["webhooks", "spec.versions"].iter().find(|list| object.list(list).len() > MOST_DEFAULTED) {
+            return Err(StatusError::too_large(format!(
+                "{list} may have {MOST_DEFAULTED} entries in a removed version"
+            )));
+        }
         let mut kept = None;
         if let Some((old, message)) = self.stored_as_old()?.zip(self.translation.message()) {
             kept = (!age.knows_every_field()).then(|| newer_fields::keep(&mut object, &old, message, age)).flatten();

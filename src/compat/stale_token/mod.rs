@@ -7,7 +7,6 @@ mod history;
 mod own_tokens;
 
 use futures_util::future::BoxFuture;
-use http::StatusCode;
 
 use self::own_tokens::OwnTokens;
 use super::repair::{Call, Next, Repair, RepairResult};
@@ -42,7 +41,9 @@ impl Repair for StaleToken {
             };
             let who = current.as_ref().map_or(next.who, OnBehalfOf::Bearer);
             let response = Next { who, ..next }.send(request).await?;
-            if (current.is_some() || call.has_stale_token) && response.status() != StatusCode::UNAUTHORIZED {
+            // Any other answer may be a later repair's, and so not vouch for the name in a token that nobody has checked.
+            let is_accepted = matches!(response.status().as_u16(), ..400 | 403 | 404);
+            if (current.is_some() || call.has_stale_token) && is_accepted {
                 call.note(USED);
                 // The upstream counts those that it sees, and the proxy's authenticators those that they validate.
                 current.inspect(|_| call.meter.stale_token());

@@ -2,6 +2,7 @@
 
 mod custom_resources;
 mod discovery;
+mod faults;
 mod helm;
 mod limits;
 mod oracles;

@@ -24,8 +24,9 @@ pub fn apply(object: &mut Value, patch: Members, message: Option<&'static Messag
 struct Steps(usize);
 
 impl Steps {
-    fn take(&mut self, steps: usize) -> Patched {
-        self.0 += steps;
+    /// Each of `keys` is hashed, so a long one counts for more.
+    fn take<'a>(&mut self, keys: impl Iterator<Item = &'a str>) -> Patched {
+        self.0 += keys.map(|key| 1 + key.len() / 64).sum::<usize>();
         if self.0 > 4 * MAX_VALUES {
             return Err(StatusError::too_large("the patch merges into the same element too often; name each once"));
         }
@@ -57,7 +58,7 @@ impl Described {
 
 fn merge_object(object: &mut Value, mut patch: Members, described: Described, steps: &mut Steps) -> Patched {
     let mut members = if let Value::Object(members) = object.take() { members } else { Members::new() };
-    steps.take(members.len())?;
+    steps.take(members.keys().map(String::as_str))?;
     match patch.shift_remove(DIRECTIVE) {
         Some(directive) if directive == "replace" => members.clear(),
         Some(directive) if directive == "delete" => (members, patch) = Default::default(),
@@ -76,9 +77,9 @@ fn merge_object(object: &mut Value, mut patch: Members, described: Described, st
         if let Some(name) = directive.strip_prefix(SET_ORDER) {
             orders.insert(name.to_owned(), list(values)?);
         } else if let Some(Value::Array(elements)) = members.get_mut(&directive[DELETE_VALUES.len()..]) {
-            steps.take(elements.len())?;
+            steps.take(elements.iter().map(|element| element.as_str().unwrap_or_default()))?;
             let values: HashSet<_> = list(values)?.into_iter().collect();
-            elements.retain(|element| !values.contains(element));
+            elements.retain(|element| element.is_object() || element.is_array() || !values.contains(element));
         }
     }
     for (name, change) in changes {
@@ -119,7 +120,7 @@ fn merge_list(
     steps: &mut Steps,
 ) -> Patched {
     let mut elements = if let Value::Array(elements) = list.take() { elements } else { Vec::new() };
-    steps.take(elements.len())?;
+    steps.take(elements.iter().map(|element| key(element, merge).ok().and_then(Value::as_str).unwrap_or_default()))?;
     let (directives, changes): (Vec<_>, Vec<_>) = patch.into_iter().partition(|change| change.get(DIRECTIVE).is_some());
     let mut deleted = HashSet::new();
     for directive in &directives {
@@ -197,10 +198,13 @@ mod tests {
 
     #[test]
     fn repeating_an_element_cannot_make_the_work_quadratic() {
-        let variables: Vec<_> = (0..2000).map(|n| json!({"name": n.to_string()})).collect();
-        let mut pod = json!({"spec": {"containers": [{"name": "a", "env": variables}]}});
-        let patch = json!({"spec": {"containers": vec![json!({"name": "a", "env": []}); 2000]}});
-        let refusal = apply(&mut pod, patch.as_object().unwrap().clone(), Message::of_kind("v1", "Pod")).unwrap_err();
-        assert_eq!(refusal.code, 413);
+        let many: Vec<_> = (0..2000).map(|n| json!({"name": n.to_string()})).collect();
+        for variables in [many, vec![json!({"name": "x".repeat(1 << 20)})]] {
+            let mut pod = json!({"spec": {"containers": [{"name": "a", "env": variables}]}});
+            let patch = json!({"spec": {"containers": vec![json!({"name": "a", "env": []}); 2000]}});
+            let refusal =
+                apply(&mut pod, patch.as_object().unwrap().clone(), Message::of_kind("v1", "Pod")).unwrap_err();
+            assert_eq!(refusal.code, 413);
+        }
     }
 }

@@ -7,6 +7,7 @@ use crate::compat::removed_apis::convert::Difference;
 use crate::compat::removed_apis::fields::Fields;
 use crate::compat::removed_apis::request;
 use crate::compat::removed_apis::schema::Message;
+use crate::compat::removed_apis::status_error::StatusError;
 
 const POLICY_OPTIONS: [&str; 2] = ["propagationPolicy", "orphanDependents"];
 
@@ -37,6 +38,9 @@ async fn waits_for_dependents(exchange: &Exchange<'_>, target: &Target<'_>) -> O
         return Ok(false);
     }
     let (stored, mut waits) = (exchange.get(path_of(target.resource)).await?, false);
+    if !matches!(stored.status().as_u16(), 200 | 401 | 403 | 404) {
+        return Err(StatusError::unanswered(stored.status(), "the object's finalizers").into());
+    }
     Node::Raw(stored.body()).each("metadata.finalizers[]", &mut |name| waits |= name.is("foregroundDeletion"));
     Ok(waits)
 }

@@ -8,6 +8,7 @@ use http::StatusCode;
 
 use super::exchange::{Exchange, Outcome, bad_reply};
 use crate::codec::json;
+use crate::codec::json::node::Node;
 use crate::compat::removed_apis::fields::Fields;
 use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::removed_apis::versions::{REMOVED, Removed};
@@ -68,7 +69,10 @@ impl Served {
                 let is_listed = |plural: &&str| list.list("resources").iter().any(|entry| entry["name"] == *plural);
                 REMOVED.iter().map(|row| row.plural).filter(is_listed).collect()
             }
-            StatusCode::NOT_FOUND => Plurals::default(),
+            StatusCode::NOT_FOUND => match known.filter(|(_, plurals)| !plurals.is_empty()) {
+                Some((_, plurals)) if !is_unlisted(exchange, api_version).await? => plurals,
+                _ => Plurals::default(),
+            },
             // The next caller may be told, so what is known stays as old as it is.
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 self.lock().extend(known.clone().map(|known| (api_version, known)));
@@ -85,4 +89,13 @@ impl Served {
     fn lock(&self) -> MutexGuard<'_, HashMap<&'static str, (Instant, Plurals)>> {
         self.versions.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A proxy in between may answer 404 while the upstream restarts, so only the list of groups proves a version gone.
+async fn is_unlisted(exchange: &Exchange<'_>, api_version: &str) -> Outcome<bool> {
+    let response = exchange.get("/apis".to_owned()).await?;
+    let mut is_listed = false;
+    Node::Raw(response.body())
+        .each("groups[].versions[].groupVersion", &mut |listed| is_listed |= listed.is(api_version));
+    Ok(response.status() == StatusCode::OK && !is_listed)
 }

@@ -20,6 +20,9 @@ pub async fn for_update(exchange: &Exchange<'_>, resource: Resource<'_>) -> Outc
     };
     let collection = path_of(Resource { name: None, subresource: None, ..resource });
     let list = exchange.get(format!("{collection}?fieldSelector=metadata.name%3D{}", escaped(name))).await?;
+    if !matches!(list.status(), StatusCode::OK | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) {
+        return Ok(Err(list.into()));
+    }
     let item = match Node::Raw(list.body()).remove("items") {
         Some(Node::Raw(items)) => Entries::of_array(items).and_then(|mut items| items.next()?.ok()),
         _ => None,

@@ -134,7 +134,7 @@ async fn send(
 
 /// Follows a write with one to the status, if the client has set a status that the successor has ignored.
 async fn write_status(
-    exchange: &Exchange<'_>,
+    exchange: &mut Exchange<'_>,
     target: &Target<'_>,
     response: Response<ReplyBody>,
     sent: &[u8],
@@ -164,13 +164,17 @@ async fn write_status(
             response.headers_mut().remove(CONTENT_LENGTH);
             return Ok(response.map(|_| ReplyBody::Whole(written.to_string().into())));
         }
-        let patch = json!({"metadata": {"uid": written.at("metadata.uid")}, "status": change});
+        let metadata =
+            json!({"uid": written.at("metadata.uid"), "resourceVersion": written.at("metadata.resourceVersion")});
+        let patch = json!({"metadata": metadata, "status": change});
         (written.text("metadata.name").to_owned(), patch.to_string())
     };
     let resource = Resource { name: Some(&name), subresource: Some("status"), ..target.resource };
     let mut second = merge_patch(exchange, resource, patch).await?;
     if second.status().is_success() {
         *second.status_mut() = response.status();
+    } else {
+        exchange.warnings.push("the object was stored, but its status was not".into());
     }
     Ok(second)
 }
