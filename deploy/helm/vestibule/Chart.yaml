@@ -1,6 +1,6 @@
 apiVersion: v2
 name: vestibule
-description: An authenticating reverse proxy in front of a vcluster's API server
+description: An authenticating reverse proxy in front of one vcluster, or of all vclusters on a host
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

@@ -1,5 +1,5 @@
 vcluster:
-  # Required: the vcluster's Helm release, in the namespace of this one.
+  # The vcluster's Helm release, in the namespace of this one. Required, unless discovery is enabled.
   name: ""
   # Its networking.advanced.clusterDomain. Empty: read from its Secret vc-config-NAME, else cluster.local.
   clusterDomain: ""
@@ -11,6 +11,28 @@ vcluster:
   kubeconfigSecret: ""
   # Empty: this chart's Service that leads to the vcluster's pods.
   url: ""
+
+# Gateway mode: find and serve every vcluster on the host, in place of the one above. See docs/gateway-chart.md.
+discovery:
+  enabled: false
+  # Serve each as NAME.NAMESPACE.DOMAIN too. Empty: only as /clusters/NAMESPACE/NAME.
+  domain: ""
+  # Where to look. The gateway can read every Secret in these namespaces, which must exist. Empty: in all.
+  namespaces: []
+  # A label selector for the vclusters' Services, such as tier=dev. It does not narrow the gateway's rights.
+  selector: ""
+  # The most vclusters to serve. Empty: 2000.
+  maxClusters: null
+  # An IngressRouteTCP with TLS passthrough. With Traefik, no other route covers the names of every namespace.
+  traefikRoute:
+    enabled: false
+    # A name for paths, besides those under the domain.
+    host: ""
+    # Empty: Traefik's default ones.
+    entryPoints: [websecure]
+    # The entry point's public port, for the command that the notes print.
+    port: 443
+    annotations: {}
 
 # How the vcluster learns who calls. impersonate is for one that trusts no front proxy, and mounts no front-proxy key.
 identity: front-proxy
@@ -26,14 +48,17 @@ image:
 
 tls:
   # A kubernetes.io/tls Secret to serve. Empty: issue a certificate under the vcluster's server CA.
+  # A gateway serves this for paths only. Without it, the chart makes a CA for them and keeps that in a Secret.
   secretName: ""
   # More names and addresses for the issued certificate. The routes' hosts and in-cluster names are always there.
   extraNames: []
 
-# Also let in tokens of the host cluster. Only then does the pod get a host token, and the right to create TokenReviews.
+# Also let in tokens of the host cluster. In front of one vcluster, only then does the pod get a host token, and the
+# right to create TokenReviews.
 hostFallback:
-  enabled: false
-  # With both lists empty: the service accounts of this namespace.
+  # Empty: true for a gateway, else false.
+  enabled: null
+  # With both lists empty: the service accounts of the vcluster's namespace. For a gateway, {namespace} stands for that.
   allowUsers: []
   allowGroups: []
   audiences: []
@@ -74,6 +99,7 @@ service:
 
 ingress:
   enabled: false
+  # For a gateway, the name for paths. Passthrough adds the names under discovery.domain, and then this is optional.
   host: ""
   className: ""
   # passthrough keeps client certificates working. terminate drops them, so only tokens get in.
@@ -86,6 +112,7 @@ ingress:
 # A Gateway API route.
 gateway:
   enabled: false
+  # As ingress.host.
   host: ""
   # passthrough is a TLSRoute, for a listener with tls.mode Passthrough.
   # terminate is an HTTPRoute and a BackendTLSPolicy, for an HTTPS listener. Only tokens get in.
@@ -118,13 +145,13 @@ podDisruptionBudget:
 
 networkPolicy:
   enabled: false
-  # Peers that may reach each port. Empty: everyone. The vcluster and its pods may always reach the API.
+  # Peers that may reach each port. Empty: everyone. The one vcluster and its pods may always reach the API.
   # vcluster's own network policy opens port 8443 to everyone, so beside it apiFrom needs another listen.port.
   apiFrom: []
   metricsFrom: []
   # Peers that the proxy may ask for DNS, on ports 53 and 5353. Empty: everyone, which includes a node-local cache.
   dnsTo: []
-  # Egress rules besides DNS, the vcluster and, with the host fallback, ports 443 and 6443.
+  # Egress rules besides DNS, the vclusters and, with the host fallback or discovery, ports 443 and 6443.
   extraEgress: []
 
 serviceMonitor:

@@ -8,9 +8,14 @@ vcluster copies its tenants' pods and Services into this namespace with their la
 So that label keeps a tenant out of every selector here. vcluster's own network policies also know its peers by it.
 */}}
 {{- define "vestibule.selector" -}}
+{{- include "vestibule.checkMode" . -}}
 app.kubernetes.io/name: vestibule
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- if include "vestibule.discovers" . }}
+release: {{ include "vestibule.name" . | quote }}
+{{- else }}
 release: {{ include "vestibule.vcluster" . | quote }}
+{{- end }}
 {{- end -}}
 
 {{- define "vestibule.labels" -}}
@@ -27,7 +32,7 @@ labels:
 {{- end -}}
 
 {{- define "vestibule.vcluster" -}}
-{{- required "vcluster.name is empty. Fix: add --set vcluster.name=NAME, and install into that vcluster's namespace" .Values.vcluster.name -}}
+{{- required "vcluster.name is empty. Fix: add --set vcluster.name=NAME, and install into that vcluster's namespace. For a gateway to all vclusters, add --set discovery.enabled=true" .Values.vcluster.name -}}
 {{- end -}}
 
 {{- define "vestibule.vclusterSelector" -}}

@@ -1,6 +1,7 @@
 {{/* The proxy's settings, as a map of variables. */}}
 {{- define "vestibule.settings" -}}
 {{- $v := .Values -}}
+{{- $discovers := include "vestibule.discovers" . -}}
 VESTIBULE_LISTEN: {{ printf "%s:%d" $v.listen.address (int $v.listen.port) | quote }}
 VESTIBULE_ADMIN_LISTEN: {{ printf "%s:%d" $v.listen.address (int $v.listen.adminPort) | quote }}
 VESTIBULE_LOG_LEVEL: {{ $v.log.level }}
@@ -15,6 +16,9 @@ VESTIBULE_TRUSTED_PROXIES: {{ join "," . | quote }}
 VESTIBULE_MEMORY_BUDGET: {{ . | quote }}
 {{- end }}
 
+{{- if $discovers }}
+{{ include "vestibule.discoverySettings" . }}
+{{- else }}
 VESTIBULE_KUBECONFIG: /var/run/vestibule/vcluster/kubeconfig
 VESTIBULE_UPSTREAM_URL: {{ $v.vcluster.url | default (printf "https://%s-upstream.%s.svc" (include "vestibule.name" .) .Release.Namespace) | quote }}
 {{- /* vcluster's certificate does not know this chart's Service, but always has this name. */}}
@@ -25,6 +29,7 @@ VESTIBULE_PROXY_CLIENT_KEY_FILE: /var/run/vestibule/vcluster/front-proxy-client.
 {{- end }}
 VESTIBULE_CLIENT_CA_FILE: /var/run/vestibule/vcluster/client-ca.crt
 VESTIBULE_CLUSTER_DOMAIN: {{ include "vestibule.clusterDomain" . | quote }}
+{{- end }}
 
 {{- if $v.tls.secretName }}
 {{- if $v.tls.extraNames }}
@@ -32,6 +37,10 @@ VESTIBULE_CLUSTER_DOMAIN: {{ include "vestibule.clusterDomain" . | quote }}
 {{- end }}
 VESTIBULE_TLS_CERT_FILE: /var/run/vestibule/serving/tls.crt
 VESTIBULE_TLS_PRIVATE_KEY_FILE: /var/run/vestibule/serving/tls.key
+{{- else if $discovers }}
+VESTIBULE_TLS_CA_CERT_FILE: /var/run/vestibule/serving/ca.crt
+VESTIBULE_TLS_CA_KEY_FILE: /var/run/vestibule/serving/ca.key
+VESTIBULE_TLS_SAN: {{ include "vestibule.gatewayNames" . | quote }}
 {{- else }}
 VESTIBULE_TLS_CA_CERT_FILE: /var/run/vestibule/vcluster/server-ca.crt
 VESTIBULE_TLS_CA_KEY_FILE: /var/run/vestibule/vcluster/server-ca.key
@@ -57,13 +66,16 @@ VESTIBULE_DISCARD_POD_SECURITY_POLICIES: "true"
 {{- end }}
 
 {{- with $v.hostFallback }}
-{{- if .enabled }}
+{{- if include "vestibule.hostFallback" $ }}
+{{- if not $discovers }}
 VESTIBULE_HOST_IN_CLUSTER: "true"
+{{- end }}
 VESTIBULE_HOST_PREFIX: {{ .prefix | quote }}
 {{- with .allowUsers }}
 VESTIBULE_HOST_ALLOW_USERS: {{ join "," . | quote }}
 {{- end }}
-{{- if or .allowGroups (not .allowUsers) }}
+{{- /* A gateway's own default is the group of each vcluster's namespace. */}}
+{{- if or .allowGroups (not (or .allowUsers $discovers)) }}
 VESTIBULE_HOST_ALLOW_GROUPS: {{ join "," .allowGroups | default (printf "system:serviceaccounts:%s" $.Release.Namespace) | quote }}
 {{- end }}
 {{- with .audiences }}
@@ -71,6 +83,19 @@ VESTIBULE_HOST_AUDIENCES: {{ join "," . | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* The names under which a gateway serves paths. */}}
+{{- define "vestibule.gatewayNames" -}}
+{{- $v := .Values -}}
+{{- $name := include "vestibule.name" . -}}
+{{- $names := list $name (printf "%s.%s" $name .Release.Namespace) (printf "%s.%s.svc" $name .Release.Namespace) -}}
+{{- range list $v.ingress $v.gateway ($v.discovery.traefikRoute | default dict) -}}
+{{- if and .enabled .host -}}
+{{- $names = append $names .host -}}
+{{- end -}}
+{{- end -}}
+{{- concat $names $v.tls.extraNames | uniq | join "," -}}
 {{- end -}}
 
 {{/* This chart's Service and routes, and all that the vcluster's own pods may call its API by. */}}

@@ -1,4 +1,6 @@
 {{- $v := .Values -}}
+{{- $discovers := include "vestibule.discovers" . -}}
+{{- $serving := $v.tls.secretName | default (and $discovers (printf "%s-ca" (include "vestibule.name" .))) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -24,9 +26,9 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "vestibule.name" . }}
-      automountServiceAccountToken: {{ $v.hostFallback.enabled }}
+      automountServiceAccountToken: {{ or $discovers (include "vestibule.hostFallback" .) | default false }}
       {{- /* VESTIBULE_TLS_SAN takes the vcluster's ClusterIP from a service link. */}}
-      enableServiceLinks: {{ empty $v.tls.secretName }}
+      enableServiceLinks: {{ empty $serving }}
       terminationGracePeriodSeconds: {{ $v.terminationGracePeriodSeconds }}
       securityContext:
         {{- toYaml $v.podSecurityContext | nindent 8 }}
@@ -73,15 +75,18 @@ spec:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
+            {{- if not $discovers }}
             - name: vcluster
               mountPath: /var/run/vestibule/vcluster
               readOnly: true
-            {{- if $v.tls.secretName }}
+            {{- end }}
+            {{- if $serving }}
             - name: serving
               mountPath: /var/run/vestibule/serving
               readOnly: true
             {{- end }}
       volumes:
+        {{- if not $discovers }}
         - name: vcluster
           projected:
             defaultMode: 288 # 0440
@@ -104,7 +109,8 @@ spec:
                     - {key: {{ printf "%s.crt" $serverCA | quote }}, path: server-ca.crt}
                     - {key: {{ printf "%s.key" $serverCA | quote }}, path: server-ca.key}
                     {{- end }}
-        {{- with $v.tls.secretName }}
+        {{- end }}
+        {{- with $serving }}
         - name: serving
           secret:
             secretName: {{ . | quote }}

@@ -29,7 +29,7 @@ gateway.networking.k8s.io/{{ first ($served | default .versions) }}
 {{- fail "gateway.parentRefs is empty. Fix: add --set 'gateway.parentRefs[0].name=GATEWAY'" }}
 {{- end }}
 {{- $name := include "vestibule.name" $ }}
-{{- $host := required "gateway.host is empty. Fix: add --set gateway.host=NAME" .host }}
+{{- $hosts := include "vestibule.routeHosts" (dict "root" $ "key" "gateway") | fromYamlArray }}
 {{- $terminate := eq (.mode | default "passthrough") "terminate" }}
 {{- $ca := .backendCA | default dict }}
 {{- if and (or $ca.configMapName $ca.system) (not $terminate) }}
@@ -37,23 +37,31 @@ gateway.networking.k8s.io/{{ first ($served | default .versions) }}
 {{- else if and $ca.configMapName $ca.system }}
 {{- fail "gateway.backendCA has both configMapName and system. Fix: keep one of them" }}
 {{- else if and $ca.system (not $.Values.tls.secretName) }}
-{{- fail "gateway.backendCA.system can't verify a certificate of the vcluster's CA. Fix: remove it, or serve a public certificate with tls.secretName" }}
+{{- fail "gateway.backendCA.system can't verify a certificate of a private CA. Fix: remove it, or serve a public certificate with tls.secretName" }}
 {{- end }}
 {{- $kind := ternary "HTTPRoute" "TLSRoute" $terminate }}
 {{- $versions := ternary (list "v1" "v1beta1") (list "v1" "v1alpha3" "v1alpha2") $terminate }}
+{{- /* A route takes at most 16 host names. */}}
+{{- range $index, $some := chunk 16 $hosts }}
+---
 apiVersion: {{ include "vestibule.gateway.apiVersion" (dict "root" $ "kind" $kind "versions" $versions) }}
 kind: {{ $kind }}
 metadata:
-  {{- include "vestibule.metadata" $ | nindent 2 }}
-  {{- with .annotations }}
+  name: {{ $name }}{{ if $index }}-{{ add1 $index }}{{ end }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "vestibule.labels" $ | nindent 4 }}
+  {{- with $.Values.gateway.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
   parentRefs:
-    {{- toYaml .parentRefs | nindent 4 }}
+    {{- toYaml $.Values.gateway.parentRefs | nindent 4 }}
   hostnames:
-    - {{ $host | quote }}
+    {{- range $some }}
+    - {{ . | quote }}
+    {{- end }}
   rules:
     - backendRefs:
         - name: {{ $name }}
@@ -63,6 +71,7 @@ spec:
       timeouts:
         request: 0s
       {{- end }}
+{{- end }}
 {{- if $terminate }}
 ---
 apiVersion: {{ include "vestibule.gateway.apiVersion" (dict "root" $ "kind" "BackendTLSPolicy" "versions" (list "v1" "v1alpha3")) }}
@@ -76,7 +85,7 @@ spec:
       name: {{ $name }}
       sectionName: https
   validation:
-    hostname: {{ $host | quote }}
+    hostname: {{ .host | quote }}
     {{- if $ca.system }}
     wellKnownCACertificates: System
     {{- else }}
@@ -85,7 +94,9 @@ spec:
         kind: ConfigMap
         name: {{ $ca.configMapName | default (printf "%s-ca" $name) | quote }}
     {{- end }}
-{{- if not (or $ca.system $ca.configMapName) }}
+{{- /* The CA that the chart makes in gateway mode comes with this ConfigMap. */}}
+{{- $ownCA := and (include "vestibule.discovers" $) (not $.Values.tls.secretName) }}
+{{- if not (or $ca.system $ca.configMapName $ownCA) }}
 ---
 {{- /* Gateways need only support a ConfigMap here, and the Secret also holds keys. */}}
 apiVersion: v1

@@ -25,7 +25,7 @@ haproxy.org/timeout-server: 24h
 
 {{- with .Values.ingress }}
 {{- if .enabled }}
-{{- $host := required "ingress.host is empty. Fix: add --set ingress.host=NAME" .host }}
+{{- $hosts := include "vestibule.routeHosts" (dict "root" $ "key" "ingress") | fromYamlArray }}
 {{- if and .secretName (eq .mode "passthrough") }}
 {{- fail "ingress.secretName is not used with passthrough. Fix: add --set ingress.mode=terminate, or serve it with tls.secretName" }}
 {{- end }}
@@ -41,13 +41,14 @@ spec:
   {{- end }}
   {{- if eq .mode "terminate" }}
   tls:
-    - hosts: [{{ $host | quote }}]
+    - hosts: [{{ .host | quote }}]
       {{- with .secretName }}
       secretName: {{ . | quote }}
       {{- end }}
   {{- end }}
   rules:
-    - host: {{ $host | quote }}
+    {{- range $hosts }}
+    - host: {{ . | quote }}
       http:
         paths:
           - path: /
@@ -57,5 +58,6 @@ spec:
                 name: {{ include "vestibule.name" $ }}
                 port:
                   name: https
+    {{- end }}
 {{- end }}
 {{- end }}

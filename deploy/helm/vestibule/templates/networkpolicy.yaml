@@ -9,6 +9,7 @@
 vcluster.loft.sh/managed-by: {{ $owner | quote }}
 {{- end -}}
 
+{{- $discovers := include "vestibule.discovers" . }}
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
 apiVersion: networking.k8s.io/v1
@@ -26,6 +27,7 @@ spec:
       {{- with .apiFrom }}
       from:
         {{- toYaml . | nindent 8 }}
+        {{- if not $discovers }}
         - podSelector:
             matchLabels:
               vcluster.loft.sh/managed-by: {{ $.Values.vcluster.name | quote }}
@@ -35,6 +37,7 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "vestibule.vclusterSelector" $ | nindent 14 }}
+        {{- end }}
       {{- end }}
     - ports:
         - port: {{ $.Values.listen.adminPort }}
@@ -44,9 +47,22 @@ spec:
       {{- end }}
   egress:
     - to:
+        {{- if $discovers }}
+        - podSelector:
+            matchLabels:
+              app: vcluster
+          {{- with $.Values.discovery.namespaces }}
+          namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+          {{- else }}
+          namespaceSelector: {}
+          {{- end }}
+        {{- else }}
         - podSelector:
             matchLabels:
               {{- include "vestibule.vclusterSelector" $ | nindent 14 }}
+        {{- end }}
       ports:
         - port: 8443
     - ports:
@@ -59,7 +75,7 @@ spec:
       to:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    {{- if $.Values.hostFallback.enabled }}
+    {{- if or $discovers (include "vestibule.hostFallback" $) }}
     {{- /* No selector can name the host's apiserver. */}}
     - ports:
         - port: 443

@@ -1,34 +1,84 @@
+{{/* What a gateway may do where it looks for vclusters. RBAC can't narrow Secrets by label, or to their metadata. */}}
+{{- define "vestibule.discoveryRules" -}}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- /* These tell a paused or sleeping vcluster from an unreachable one. */}}
+- apiGroups: [apps]
+  resources: [statefulsets, deployments]
+  verbs: [get]
+{{- end -}}
+
+{{- $discovers := include "vestibule.discovers" . -}}
+{{- $namespaces := (.Values.discovery).namespaces -}}
+{{- $name := printf "vestibule:%s:%s" .Release.Namespace (include "vestibule.name" .) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "vestibule.metadata" . | nindent 2 }}
 automountServiceAccountToken: false
-{{- if .Values.hostFallback.enabled }}
-{{- $name := printf "%s:%s" .Release.Namespace (include "vestibule.name" .) }}
+{{- if or $discovers (include "vestibule.hostFallback" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ printf "vestibule:%s" $name | quote }}
+  name: {{ $name | quote }}
   labels:
     {{- include "vestibule.labels" . | nindent 4 }}
 rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  {{- if and $discovers (not $namespaces) }}
+  {{- include "vestibule.discoveryRules" . | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ printf "vestibule:%s" $name | quote }}
+  name: {{ $name | quote }}
   labels:
     {{- include "vestibule.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: {{ printf "vestibule:%s" $name | quote }}
+  name: {{ $name | quote }}
 subjects:
   - kind: ServiceAccount
     name: {{ include "vestibule.name" . }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+{{- range $namespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ . | quote }}
+  labels:
+    {{- include "vestibule.labels" $ | nindent 4 }}
+rules:
+  {{- include "vestibule.discoveryRules" $ | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ . | quote }}
+  labels:
+    {{- include "vestibule.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "vestibule.name" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
 {{- end }}

@@ -15,6 +15,7 @@ spec:
       port: {{ .Values.service.port }}
       targetPort: https
       appProtocol: https
+{{- if not (include "vestibule.discovers" .) }}
 ---
 # The proxy's own way to the vcluster. vcluster's Service may lead to the proxy, and using that would be a loop.
 apiVersion: v1
@@ -31,3 +32,4 @@ spec:
     - name: https
       port: 443
       targetPort: 8443
+{{- end }}
