@@ -76,6 +76,8 @@ tests:
         values: 0+0x15 0+99x15
       - series: vestibule_revocation_watch_up{namespace="a", job="vestibule", cluster="default", resource="pods"}
         values: 0+0x15 1+0x15
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="default", state="Unreachable"}
+        values: 1+0x15 0+0x15
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 7m
@@ -135,8 +137,10 @@ tests:
         values: 1x10
       - series: vestibule_cluster_start_failed{namespace="a", job="vestibule", cluster="blue"}
         values: 1 1 0x8
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="red", state="Broken"}
+        values: 1x10
     promql_expr_test:
-      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing", alertname="VestibuleClusterCannotStart"})
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
         eval_time: 8m
         exp_samples:
           - {labels: '{alertname="VestibuleClusterCannotStart", cluster="red"}', value: 1}
@@ -170,3 +174,127 @@ tests:
         exp_samples:
           - {labels: '{alertname="VestibuleCertificateExpiring"}', value: 1}
           - {labels: '{alertname="VestibuleCertificateAlmostExpired"}', value: 1}
+
+  - name: a paused or sleeping vcluster alerts nobody, though its clients go on calling
+    interval: 1m
+    input_series:
+      - series: vestibule_discovery_up{namespace="a", job="vestibule"}
+        values: 1x40
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/paused", state="Unreachable"}
+        values: 1 1 1 0x37
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/paused", state="Paused"}
+        values: 0 0 0 1x37
+      - series: vestibule_cluster_start_failed{namespace="a", job="vestibule", cluster="t/paused"}
+        values: 1x40
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="t/paused", verb="get", code="503"}
+        values: 0+9x40
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="t/paused", reason="upstream_unreachable"}
+        values: 0+9x40
+      - series: vestibule_reviews_total{namespace="a", job="vestibule", cluster="t/paused", reviewer="upstream", result="failed"}
+        values: 0+9x40
+      - series: vestibule_revocation_watch_up{namespace="a", job="vestibule", cluster="t/paused", resource="pods"}
+        values: 0x40
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/asleep", state="Asleep"}
+        values: 1x40
+      - series: vestibule_cluster_start_failed{namespace="a", job="vestibule", cluster="t/asleep"}
+        values: 1x40
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="t/asleep", verb="get", code="503"}
+        values: 0+9x40
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="t/asleep", reason="upstream_unreachable"}
+        values: 0+9x40
+      - series: vestibule_reviews_total{namespace="a", job="vestibule", cluster="t/asleep", reviewer="upstream", result="failed"}
+        values: 0+9x40
+      - series: vestibule_revocation_watch_up{namespace="a", job="vestibule", cluster="t/asleep", resource="pods"}
+        values: 0x40
+      - series: vestibule_certificate_expiry_timestamp_seconds{namespace="a", job="vestibule", cluster="t/asleep", certificate="front_proxy"}
+        values: 3600x40
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: []
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []
+
+  - name: a vcluster that is down raises one alert, and its paused neighbour none
+    interval: 1m
+    input_series:
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/gone", state="Unreachable"}
+        values: 1 1 1 0 1 1 0 1x13 0x19
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/gone", state="Starting"}
+        values: 0 0 0 1 0 0 1 0x33
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/gone", state="Ready"}
+        values: 0x20 1x19
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/broken", state="Broken"}
+        values: 1x40
+      - series: vestibule_cluster_start_failed{namespace="a", job="vestibule", cluster="t/broken"}
+        values: 1x40
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="t/broken", verb="get", code="503"}
+        values: 0+9x40
+      - series: vestibule_failures_total{namespace="a", job="vestibule", cluster="t/broken", reason="upstream_unreachable"}
+        values: 0+9x40
+      - series: vestibule_reviews_total{namespace="a", job="vestibule", cluster="t/broken", reviewer="upstream", result="failed"}
+        values: 0+9x40
+      - series: vestibule_revocation_watch_up{namespace="a", job="vestibule", cluster="t/broken", resource="pods"}
+        values: 0x40
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/new", state="Pending"}
+        values: 1x40
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/paused", state="Paused"}
+        values: 1x40
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="VestibuleClusterUnreachable", cluster="t/gone"}', value: 1}
+          - {labels: '{alertname="VestibuleClusterBroken", cluster="t/broken"}', value: 1}
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="VestibuleClusterBroken", cluster="t/broken"}', value: 1}
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="VestibuleClusterBroken", cluster="t/broken"}', value: 1}
+          - {labels: '{alertname="VestibuleClusterStuck", cluster="t/new"}', value: 1}
+
+  - name: a ready vcluster raises the alerts of any cluster
+    interval: 1m
+    input_series:
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/ready", state="Ready"}
+        values: 1x20
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/ready", state="Paused"}
+        values: 0x20
+      - series: vestibule_cluster_state{namespace="a", job="vestibule", cluster="t/paused", state="Paused"}
+        values: 1x20
+      - series: vestibule_requests_total{namespace="a", job="vestibule", cluster="t/ready", verb="get", code="500"}
+        values: 0+9x20
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="VestibuleServerErrors", cluster="t/ready"}', value: 1}
+
+  - name: one replica of a gateway loses its watch on the host
+    interval: 1m
+    input_series:
+      - series: vestibule_discovery_up{namespace="a", job="vestibule", instance="1"}
+        values: 1x20
+      - series: vestibule_discovery_up{namespace="a", job="vestibule", instance="2"}
+        values: 1 0 0 1 0x8 1x7
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 7m
+        exp_samples: []
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="VestibuleDiscoveryDown"}', value: 1}
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []

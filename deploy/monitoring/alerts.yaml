@@ -1,4 +1,7 @@
 # A Prometheus rule file. For the Prometheus Operator, make it the spec of a PrometheusRule. See docs/observability.md.
+#
+# A discovered vcluster that is not ready raises only the alert for its state, and none while it is paused or asleep.
+# Only a discovered one has a slash in its name.
 groups:
   - name: vestibule
     rules:
@@ -12,7 +15,9 @@ groups:
           description: Read the pods' logs. A start-up error names its cause and its fix.
 
       - alert: VestibuleUpstreamUnreachable
-        expr: sum by (namespace, job, cluster) (rate(vestibule_failures_total{reason="upstream_unreachable"}[2m])) > 0
+        expr: |
+          sum by (namespace, job, cluster) (rate(vestibule_failures_total{reason="upstream_unreachable"}[2m])) > 0
+            unless on (namespace, job, cluster) vestibule_cluster_state{cluster=~".+/.+", state!="Ready"} == 1
         for: 5m
         labels:
           severity: critical
@@ -21,7 +26,9 @@ groups:
           description: Check that the vcluster runs, then run `vestibule doctor` in a proxy pod.
 
       - alert: VestibuleUpstreamRefusesProxy
-        expr: sum by (namespace, job, cluster) (rate(vestibule_failures_total{reason="upstream_refused_proxy"}[2m])) > 0
+        expr: |
+          sum by (namespace, job, cluster) (rate(vestibule_failures_total{reason="upstream_refused_proxy"}[2m])) > 0
+            unless on (namespace, job, cluster) vestibule_cluster_state{cluster=~".+/.+", state!="Ready"} == 1
         for: 5m
         labels:
           severity: critical
@@ -33,6 +40,7 @@ groups:
         expr: |
           sum by (namespace, job, cluster) (rate(vestibule_requests_total{code=~"5.."}[5m]))
             / sum by (namespace, job, cluster) (rate(vestibule_requests_total[5m])) > 0.05
+            unless on (namespace, job, cluster) vestibule_cluster_state{cluster=~".+/.+", state!="Ready"} == 1
         for: 10m
         labels:
           severity: warning
@@ -41,7 +49,9 @@ groups:
           description: If vestibule_failures_total is flat, and no review fails, the errors are the upstream's own.
 
       - alert: VestibuleReviewsFailing
-        expr: sum by (namespace, job, cluster, reviewer, result) (rate(vestibule_reviews_total{result=~"failed|throttled"}[2m])) > 0
+        expr: |
+          sum by (namespace, job, cluster, reviewer, result) (rate(vestibule_reviews_total{result=~"failed|throttled"}[2m])) > 0
+            unless on (namespace, job, cluster) vestibule_cluster_state{cluster=~".+/.+", state!="Ready"} == 1
         for: 10m
         labels:
           severity: warning
@@ -59,7 +69,9 @@ groups:
           description: The cluster signed them, so compare --cluster-domain, --api-audiences and --service-account-issuer with its own.
 
       - alert: VestibuleRevocationWatchDown
-        expr: min by (namespace, job, cluster, resource) (vestibule_revocation_watch_up) == 0
+        expr: |
+          min by (namespace, job, cluster, resource) (vestibule_revocation_watch_up) == 0
+            unless on (namespace, job, cluster) vestibule_cluster_state{cluster=~".+/.+", state!="Ready"} == 1
         for: 10m
         labels:
           severity: warning
@@ -87,7 +99,9 @@ groups:
 
       # The proxy tries a bad file again and again, so this lasts until the file is good.
       - alert: VestibuleClusterCannotStart
-        expr: max by (namespace, job, cluster) (vestibule_cluster_start_failed) > 0
+        expr: |
+          max by (namespace, job, cluster) (vestibule_cluster_start_failed) > 0
+            unless on (namespace, job, cluster) vestibule_cluster_state{cluster=~".+/.+"}
         for: 5m
         labels:
           severity: warning
@@ -105,7 +119,9 @@ groups:
           description: It keeps the last good one, but would not survive a restart. The log names the file and the fix.
 
       - alert: VestibuleCertificateExpiring
-        expr: min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        expr: |
+          min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+            unless on (namespace, job, cluster) vestibule_cluster_state{state=~"Paused|Asleep"} == 1
         for: 15m
         labels:
           severity: warning
@@ -114,10 +130,57 @@ groups:
           description: Renew it, or its CA. The proxy picks up the new file by itself.
 
       - alert: VestibuleCertificateAlmostExpired
-        expr: min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+        expr: |
+          min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+            unless on (namespace, job, cluster) vestibule_cluster_state{state=~"Paused|Asleep"} == 1
         for: 15m
         labels:
           severity: critical
         annotations:
           summary: The {{ $labels.certificate }} certificate of the proxy in {{ $labels.namespace }} expires within 2 days.
           description: Renew it, or its CA. The proxy picks up the new file by itself.
+
+  - name: vestibule-gateway
+    rules:
+      - alert: VestibuleDiscoveryDown
+        expr: min by (namespace, job) (vestibule_discovery_up) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The gateway in {{ $labels.namespace }} can't watch the host for vclusters.
+          description: It serves those that it knows, but misses new ones, deletions and new certificates. Its log names the cause.
+
+      # The range bridges the moments in which the gateway tries the cluster again.
+      - alert: VestibuleClusterUnreachable
+        expr: |
+          max by (namespace, job, cluster) (max_over_time(vestibule_cluster_state{cluster=~".+/.+", state="Unreachable"}[2m])) == 1
+            unless on (namespace, job, cluster) vestibule_cluster_state{state=~"Paused|Asleep"} == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The gateway in {{ $labels.namespace }} can't reach the vcluster {{ $labels.cluster }}.
+          description: It is neither paused nor asleep. Check its pods, then run `vestibule doctor --cluster {{ $labels.cluster }}` in a gateway pod.
+
+      - alert: VestibuleClusterBroken
+        expr: |
+          max by (namespace, job, cluster) (max_over_time(vestibule_cluster_state{cluster=~".+/.+", state="Broken"}[2m])) == 1
+            unless on (namespace, job, cluster) vestibule_cluster_state{state=~"Paused|Asleep"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The gateway in {{ $labels.namespace }} can't serve the vcluster {{ $labels.cluster }}.
+          description: The Events of its Service, and `vestibule clusters` in a gateway pod, give the reason.
+
+      - alert: VestibuleClusterStuck
+        expr: |
+          max by (namespace, job, cluster) (vestibule_cluster_state{cluster=~".+/.+", state=~"Pending|Starting"}) == 1
+            unless on (namespace, job, cluster) vestibule_cluster_state{state=~"Paused|Asleep"} == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The vcluster {{ $labels.cluster }} has not come up for the gateway in {{ $labels.namespace }}.
+          description: The Events of its Service, and `vestibule clusters` in a gateway pod, say what it waits for.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use lab::{Ca, DebianProgram, command, scratch_file, virtual_cluster, wait_until};
+use lab::{Ca, DebianProgram, Proxy, command, host_cluster, scratch_file, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
-use crate::support::{output, proxy, repository, root_client};
+use crate::support::{VESTIBULE, output, proxy, repository, root_client};
 
 const ALERTS: &str = "deploy/monitoring/alerts.yaml";
 const ALERT_TESTS: &str = "deploy/monitoring/alerts.test.yaml";
@@ -112,7 +112,11 @@ async fn exercised_metrics() -> String {
     let mut claims = lab::claims_of(client.token.as_ref().unwrap());
     claims["kubernetes.io"]["warnafter"] = json!(1);
     client.with_token(api.cluster.signing_key.sign(&claims)).get("/api").await.expect(200);
-    proxy.admin("/metrics").await.expect(200).text()
+
+    let host = host_cluster().await;
+    let searched = format!("--discovery-namespaces={}", host.namespace().await);
+    let gateway = Proxy::gateway(VESTIBULE, host).flag(searched).start().await;
+    proxy.admin("/metrics").await.expect(200).text() + &gateway.admin("/metrics").await.expect(200).text()
 }
 
 /// A histogram's series all count as the histogram.
