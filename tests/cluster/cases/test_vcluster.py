@@ -5,9 +5,7 @@ from typing import ClassVar
 from suite import streams
 from suite.process import wait_for
 from suite.release import PODS, VCLUSTER, Release, values_flag
-from suite.vcluster import VClusterCase, needs_cli
-
-ADMIN = "kubernetes-super-admin"
+from suite.vcluster import ADMIN, VClusterCase, needs_cli
 
 
 class InFront(VClusterCase):

@@ -21,8 +21,11 @@ def _local_port(forward: Background) -> int:
 
 
 @contextlib.contextmanager
-def relay(port_forward: Sequence[Word]) -> Iterator[int]:
-    """Yields the port, whose connections each go through a run of this command."""
+def relay(port_forward: Sequence[Word], *, as_proxy: bool = False) -> Iterator[int]:
+    """Yields the port, whose connections each go through a run of this command.
+
+    As an HTTP proxy it leads there too, whichever host the client asks for.
+    """
     clients: list[socket.socket] = []
 
     class Handler(socketserver.BaseRequestHandler):
@@ -34,6 +37,8 @@ def relay(port_forward: Sequence[Word]) -> Iterator[int]:
                 background(*port_forward) as forward,
                 socket.create_connection(("127.0.0.1", _local_port(forward))) as pod,
             ):
+                if as_proxy:
+                    _accept_connect(self.request)
                 replies = threading.Thread(target=_copy, args=[pod, self.request])
                 replies.start()
                 _copy(self.request, pod)
@@ -47,6 +52,14 @@ def relay(port_forward: Sequence[Word]) -> Iterator[int]:
             server.shutdown()
             for client in clients:
                 _shut_down(client)
+
+
+def _accept_connect(client: socket.socket) -> None:
+    # The client sends nothing more until it has the answer, so the buffer takes none of its handshake.
+    with contextlib.suppress(OSError), client.makefile("rb") as head:
+        while head.readline().strip():
+            pass
+        client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
 
 
 def _copy(source: socket.socket, target: socket.socket) -> None:

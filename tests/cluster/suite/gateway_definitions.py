@@ -1,4 +1,4 @@
-"""The Gateway API's kinds, for a cluster that can't fetch the real definitions.
+"""The Gateway API's kinds and Traefik's own, for a cluster that can't fetch the real definitions.
 
 They validate nothing. They have only the defaults that Traefik relies on.
 """
@@ -20,14 +20,15 @@ def _text(default: str) -> Object:
     return {"type": "string", "default": default}
 
 
-def _definition(kind: str, plural: str, version: str = "v1", scope: str = "Namespaced", **spec: Object) -> Object:
+def _definition(kind: str, plural: str, api: str = f"{GROUP}/v1", scope: str = "Namespaced", **spec: Object) -> Object:
+    group, version = api.split("/")
     schema = {"openAPIV3Schema": _object(spec=_object(**spec))}
     served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-        "spec": {"group": GROUP, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [served]},
+        "metadata": {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [served]},
     }
 
 
@@ -37,6 +38,18 @@ _ANY_PATH = _list() | {"default": [{"path": {"type": "PathPrefix", "value": "/"}
 _LISTENERS = _list(
     allowedRoutes=_object() | {"default": {"namespaces": {"from": "Same"}}},
     tls=_object(certificateRefs=_list(group=_text(""), kind=_text("Secret"))),
+)
+_TRAEFIK_KINDS = (
+    "IngressRoute",
+    "IngressRouteTCP",
+    "IngressRouteUDP",
+    "Middleware",
+    "MiddlewareTCP",
+    "TLSOption",
+    "TLSStore",
+    "ServersTransport",
+    "ServersTransportTCP",
+    "TraefikService",
 )
 
 DEFINITIONS = {
@@ -51,6 +64,7 @@ DEFINITIONS = {
         _definition("TLSRoute", "tlsroutes", parentRefs=_PARENTS, rules=_list(backendRefs=_BACKENDS)),
         _definition("GRPCRoute", "grpcroutes"),
         _definition("BackendTLSPolicy", "backendtlspolicies"),
-        _definition("ReferenceGrant", "referencegrants", version="v1beta1"),
+        _definition("ReferenceGrant", "referencegrants", f"{GROUP}/v1beta1"),
+        *(_definition(kind, f"{kind.lower()}s", "traefik.io/v1alpha1") for kind in _TRAEFIK_KINDS),
     ],
 }

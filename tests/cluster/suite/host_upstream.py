@@ -7,23 +7,27 @@ keys, so the proxy impersonates its callers and serves under a CA of the suite's
 from pathlib import Path
 
 from . import pki
+from .kubectl import Object
 from .manifests import account, binding, encode, kubeconfig, manifest, rule, secret
 from .process import scratch_file
 from .release import VCLUSTER, Release
 from .sandbox import Sandbox
 
-EXTRAS = ("credential-id", "node-name", "node-uid", "pod-name", "pod-uid")
-USER_DETAILS = " ".join(["uids", *(f"userextras/authentication.kubernetes.io/{name}" for name in EXTRAS)])
+PORT = {"name": "https", "port": 443}
 PROXY_RIGHTS = (
     rule("", "pods serviceaccounts", "get list watch"),
     rule("", "users groups serviceaccounts", "impersonate"),
-    rule("authentication.k8s.io", USER_DETAILS, "impersonate"),
+    rule("authentication.k8s.io", "*", "impersonate"),
     rule("authentication.k8s.io", "tokenreviews", "create"),
     rule("authorization.k8s.io", "subjectaccessreviews", "create"),
 )
+SERVER_NAME = "kubernetes.default.svc"
+SETTINGS: Object = {"identity": "impersonate", "env": {"VESTIBULE_UPSTREAM_SERVER_NAME": SERVER_NAME}}
 
 
-class HostUpstream:
+class StandIn:
+    """What a vcluster leaves in its namespace."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, self._host = sandbox, sandbox.kubectl
         self.ca = pki.authority("suite")
@@ -37,25 +41,44 @@ class HostUpstream:
         editors = [{"kind": "User", "name": self.user}, account(sandbox.name, "editor")]
         self._host.apply(
             secret(f"{VCLUSTER}-certs", {"ca.crt": self.ca.cert.read_text(), "ca.key": self.ca.key.read_text()}),
-            manifest("v1", "Service", VCLUSTER, spec={"ports": [{"port": 443}]}),
+            manifest("v1", "Service", VCLUSTER, spec={"ports": [PORT]}),
             manifest("v1", "ServiceAccount", "editor"),
             binding("RoleBinding", "editors", "edit", *editors),
         )
         self.use_account("proxy")
-        name = "kubernetes.default.svc"
-        values = {"vcluster": {"url": f"https://{name}"}, "env": {"VESTIBULE_UPSTREAM_SERVER_NAME": name}}
-        self.release = Release(self._host, values | {"identity": "impersonate"})
+
+    def publish(self, labels: dict[str, str]) -> None:
+        """Leads the Service to the API server, and labels it as vcluster does."""
+        selector = {"app": "vcluster", "release": VCLUSTER}
+        service = manifest("v1", "Service", VCLUSTER, spec={"selector": selector, "ports": [PORT]})
+        service["metadata"]["labels"] = selector | {"vcluster.loft.sh/service": "true"} | labels
+        apiserver = self._host.get("endpointslice/kubernetes", "--namespace=default")
+        fields = {name: apiserver[name] for name in ("addressType", "endpoints", "ports")}
+        endpoints = manifest("discovery.k8s.io/v1", "EndpointSlice", VCLUSTER, **fields)
+        endpoints["metadata"]["labels"] = {"kubernetes.io/service-name": VCLUSTER}
+        # A gateway verifies the upstream with the certificates in this key, and issues under the first of them.
+        server_ca = {"server-ca.crt": self._cas(), "server-ca.key": self.ca.key.read_text()}
+        certs = secret(f"{VCLUSTER}-certs", server_ca | {"client-ca.crt": self.ca.cert.read_text()})
+        self._host.apply(certs, endpoints, service)
+
+    def _cas(self) -> str:
+        """With a vcluster one CA verifies both the upstream and the proxy, and the notes rely on that."""
+        return self.ca.cert.read_text() + str(self._host.get("configmap/kube-root-ca.crt")["data"]["ca.crt"])
 
     def use_account(self, name: str) -> None:
         """Makes a new service account the proxy's own credential."""
         self._sandbox.grant(name, *PROXY_RIGHTS)
         token = self._host("create", "token", name, "--duration=1h").strip()
-        # With a vcluster one CA verifies both the upstream and the proxy, and the notes rely on that.
-        cas = self._host.get("configmap/kube-root-ca.crt")["data"]["ca.crt"] + self.ca.cert.read_text()
         self._host.apply(
-            secret(f"vc-{VCLUSTER}", {"config": kubeconfig("https://localhost:8443", cas, {"token": token})}),
+            secret(f"vc-{VCLUSTER}", {"config": kubeconfig("https://localhost:8443", self._cas(), {"token": token})}),
             binding("RoleBinding", name, "edit", account(self._sandbox.name, name)),
         )
+
+
+class HostUpstream(StandIn):
+    def __init__(self, sandbox: Sandbox) -> None:
+        super().__init__(sandbox)
+        self.release = Release(self._host, SETTINGS | {"vcluster": {"url": f"https://{SERVER_NAME}"}})
 
     def user_kubeconfig(self) -> Path:
         server = f"https://vestibule.{self._sandbox.name}.svc"

@@ -60,4 +60,7 @@ class Kubectl:
 
     def port_forward(self, target: str, port: int | str) -> AbstractContextManager[int]:
         """Yields the local port."""
-        return relay(self.command("port-forward", "--address=127.0.0.1", target, f":{port}"))
+        return relay(self.forward_command(target, port))
+
+    def forward_command(self, target: str, port: int | str) -> list[Word]:
+        return self.command("port-forward", "--address=127.0.0.1", target, f":{port}")

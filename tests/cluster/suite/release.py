@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
 from .kubectl import Kubectl, Object
 from .options import REPOSITORY, options
@@ -25,6 +26,8 @@ def values_flag(values: Object) -> str:
 
 
 class Release:
+    mode: ClassVar[Object] = {"vcluster": {"name": VCLUSTER}}
+
     def __init__(self, host: Kubectl, values: Object) -> None:
         self.host, self._base = host, values
         self.upgrade({})
@@ -32,10 +35,13 @@ class Release:
     def upgrade(self, values: Object) -> None:
         """Installs the first values with these on top, and waits until only the new pods are left."""
         image = {"repository": options().image.repository, "tag": options().image.tag}
-        files = map(values_flag, [{"vcluster": {"name": VCLUSTER}, "image": image}, self._base, values])
+        files = map(values_flag, [self.mode | {"image": image}, self._base, values])
         helm(self.host, "upgrade", "--install", "vestibule", REPOSITORY / "deploy/helm/vestibule", *files)
-        self.notes = helm(self.host, "get", "notes", "vestibule")
+        self.notes = self.printed_notes()
         self.await_rollout()
+
+    def printed_notes(self) -> str:
+        return helm(self.host, "get", "notes", "vestibule")
 
     def await_rollout(self) -> None:
         self.host.await_rollout("deployment/vestibule")
@@ -44,7 +50,8 @@ class Release:
             self.host.wait("delete", *leaving)
 
     def uninstall(self) -> None:
-        helm(self.host, "uninstall", "vestibule", "--wait", "--cascade=foreground", f"--timeout={PATIENCE}s")
+        flags = ["--ignore-not-found", "--wait", "--cascade=foreground", f"--timeout={PATIENCE}s"]
+        helm(self.host, "uninstall", "vestibule", *flags)
 
     def note(self, pattern: str) -> str:
         """The first group of the pattern, on a line of the notes."""

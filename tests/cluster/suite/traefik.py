@@ -9,22 +9,24 @@ from .options import REPOSITORY, options
 from .sandbox import Sandbox
 
 GATEWAY_API = "gateway.networking.k8s.io"
+OWN_API = "traefik.io"
 # The one host name that resolves to a forwarded port, and so can be in both SNI and Host.
 HOST = "localhost"
-PORTS = {"passthrough": 9443, "terminate": 9444, "ingress": 9445}
+PORTS = {"passthrough": 9443, "terminate": 9444, "ingress": 9445, "own": 9446}
 READ = "get list watch"
 RIGHTS = (
     rule("", "namespaces services secrets configmaps pods", READ),
     rule("discovery.k8s.io", "endpointslices", READ),
     rule("networking.k8s.io", "ingresses ingressclasses", READ),
     rule(GATEWAY_API, "*", f"{READ} update"),
+    rule(OWN_API, "*", READ),
 )
 
 
 class Traefik:
     """Its Gateway is `edge`, its classes have the sandbox's name, and it terminates TLS with the Secret `edge`."""
 
-    def __init__(self, sandbox: Sandbox, *, gateway: bool) -> None:
+    def __init__(self, sandbox: Sandbox, *, gateway: bool, own_kinds: bool = False) -> None:
         self.ca = pki.authority("edge")
         pair = pki.issue(self.ca, HOST)
         tls = secret("edge", {"tls.crt": pair.cert.read_text(), "tls.key": pair.key.read_text()})
@@ -34,6 +36,9 @@ class Traefik:
         flags = ["--global.checknewversion=false", "--ping", "--entrypoints.traefik.address=:8080"]
         flags += [f"--entrypoints.{name}.address=:{port}" for name, port in PORTS.items()]
         flags += _ingress_class(sandbox) + (_gateway(sandbox) if gateway else [])
+        if own_kinds:
+            prefix = "--providers.kubernetescrd"
+            flags += [f"{prefix}.namespaces={sandbox.name}", f"{prefix}.disableclusterscoperesources=true"]
         probe = {"httpGet": {"path": "/ping", "port": 8080}, "periodSeconds": 1}
         traefik = container("traefik", str(options().traefik_image), ["traefik", *flags], readinessProbe=probe)
         sandbox.kubectl.apply(pod("traefik", traefik, serviceAccountName="traefik"))
@@ -70,6 +75,11 @@ def has_gateway_api(sandbox: Sandbox) -> bool:
     return {"TLSRoute", "HTTPRoute", "BackendTLSPolicy"} <= {resource["kind"] for resource in served}
 
 
+def has_own_kinds(sandbox: Sandbox) -> bool:
+    """Whether the cluster serves Traefik's own kinds, such as IngressRouteTCP."""
+    return f"{OWN_API}/v1alpha1" in sandbox.kubectl("api-versions").split()
+
+
 def _ingress_class(sandbox: Sandbox) -> list[str]:
     """Returns the flags of the provider that reads ingress-nginx's annotations."""
     controller = f"example.com/{sandbox.name}"
@@ -89,11 +99,12 @@ def _gateway(sandbox: Sandbox) -> list[str]:
     """Returns the flags of the Gateway API's provider."""
 
     def listener(name: str, protocol: str, tls: Object) -> Object:
-        return {"name": name, "port": PORTS[name], "protocol": protocol, "hostname": HOST, "tls": tls}
+        return {"name": name, "port": PORTS[name], "protocol": protocol, "tls": tls}
 
     listeners = [
         listener("passthrough", "TLS", {"mode": "Passthrough"}),
-        listener("terminate", "HTTPS", {"mode": "Terminate", "certificateRefs": [{"name": "edge"}]}),
+        listener("terminate", "HTTPS", {"mode": "Terminate", "certificateRefs": [{"name": "edge"}]})
+        | {"hostname": HOST},
     ]
     version, controller = f"{GATEWAY_API}/v1", {"controllerName": "traefik.io/gateway-controller"}
     sandbox.apply_cluster_wide(manifest(version, "GatewayClass", sandbox.name, spec=controller))

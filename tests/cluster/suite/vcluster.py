@@ -12,6 +12,7 @@ from .process import Word, run, scratch_dir, scratch_file, wait_for
 from .release import VCLUSTER, helm, values_flag
 from .sandbox import Case
 
+ADMIN = "kubernetes-super-admin"
 PODS = f"app=vcluster,release={VCLUSTER}"
 RECIPES = REPOSITORY / "deploy/vcluster"
 
@@ -20,8 +21,11 @@ class VCluster:
     def __init__(self, host: Kubectl) -> None:
         self._host = host
 
-    def install(self, values: Object) -> None:
+    def create(self, values: Object) -> None:
         self._helm("install", *self._inputs(), values_flag(values))
+
+    def install(self, values: Object) -> None:
+        self.create(values)
         self.await_ready()
 
     def upgrade(self, *flags: Word) -> None:
