@@ -1,5 +1,7 @@
 //! The Helm chart, installed on a real host under the restricted profile, with its pod run on this machine.
 
+mod discovery;
+mod discovery_rights;
 mod gateway;
 mod memory;
 mod network_policy;

@@ -13,6 +13,8 @@ use crate::support::{output, repository};
 
 pub const VCLUSTER: &str = "team-a";
 pub const DOMAIN: &str = "k8s.team-a";
+/// The values that turn the chart of [`helm`] into a gateway.
+pub const GATEWAY: &str = "vcluster.name=,discovery.enabled=true";
 
 /// A namespace of the host that holds what vcluster leaves there.
 pub struct Install {
@@ -28,9 +30,13 @@ pub struct Running {
 }
 
 impl Install {
+    pub async fn empty() -> Self {
+        Self { namespace: node::namespace(host_cluster().await, "restricted").await }
+    }
+
     pub async fn beside_vcluster(server_ca: &str, client_ca: &str) -> Self {
         let (host, cluster) = (host_cluster().await, &virtual_cluster().await.cluster);
-        let install = Self { namespace: node::namespace(host, "restricted").await };
+        let install = Self::empty().await;
         let certs = [
             (&*format!("{server_ca}.crt"), &cluster.ca.cert),
             (&*format!("{server_ca}.key"), &cluster.ca.key),
@@ -68,19 +74,32 @@ impl Install {
 
     /// Installs the chart, and returns its notes. A warning of the apiserver counts as a failure.
     pub async fn helm(&self, values: &[&str]) -> String {
+        self.release("install", values).await
+    }
+
+    pub async fn upgrade(&self, values: &[&str]) -> String {
+        self.release("upgrade", values).await
+    }
+
+    async fn release(&self, verb: &str, values: &[&str]) -> String {
         let kubeconfig = scratch_file("kubeconfig", read(&host_cluster().await.admin.kubeconfig()));
-        let mut args = vec!["install", "--namespace", &self.namespace, "--kubeconfig", kubeconfig.to_str().unwrap()];
+        let mut args = vec![verb, "--namespace", &self.namespace, "--kubeconfig", kubeconfig.to_str().unwrap()];
         args.extend(values.iter().flat_map(|value| ["--set", value]));
         let installed = helm(&args).await;
         assert_eq!((installed.code, installed.stderr.as_str()), (Some(0), ""));
         installed.stdout
     }
 
-    /// Installs the chart and starts its pod. Only the addresses differ from a real one's.
+    /// Installs the chart in front of the virtual cluster, and starts its pod.
     pub async fn run(&self, values: &[&str]) -> Running {
+        self.start(&[values, &[&format!("vcluster.url={}", virtual_cluster().await.admin.url())]].concat()).await
+    }
+
+    /// Installs the chart and starts its pod. Only the addresses differ from a real one's.
+    pub async fn start(&self, values: &[&str]) -> Running {
         let (api, ports) = (virtual_cluster().await, [Port::reserve(), Port::reserve()]);
         let listen = format!("listen.address=127.0.0.1,listen.port={},listen.adminPort={}", ports[0], ports[1]);
-        let notes = self.helm(&[values, &[&listen, &format!("vcluster.url={}", api.admin.url())]].concat()).await;
+        let notes = self.helm(&[values, &[&listen]].concat()).await;
         let pod = self.pod().await;
         let process = pod.start("vestibule").await;
         Running { pod, client: api.cluster.client(ports[0].number()), notes, _process: process, _ports: ports }

@@ -74,7 +74,8 @@ async fn the_chart_passes_lint_and_names_this_release() {
 #[tokio::test]
 async fn an_upgrade_needs_none_of_the_newer_values() {
     let used = "--set=gateway.enabled=true,gateway.host=a,gateway.parentRefs[0].name=a,networkPolicy.enabled=true";
-    let missing = "--set=gateway.mode=null,gateway.backendCA=null,networkPolicy.dnsTo=null,removedAPIs=null";
+    let missing =
+        "--set=gateway.mode=null,gateway.backendCA=null,networkPolicy.dnsTo=null,removedAPIs=null,discovery=null";
     assert_eq!(render(&[used, missing]).await, render(&[used]).await);
 }
 
