@@ -13,7 +13,7 @@ use tracing::warn;
 use super::cluster::Cluster;
 use super::registration::Registration;
 use super::status::{State, Status};
-use crate::config::ClusterConfig;
+use crate::config::{ClusterConfig, Origin};
 use crate::error::SetupError;
 use crate::files::reload::POLL_INTERVAL;
 use crate::tls::Serving;
@@ -35,7 +35,7 @@ pub struct Entry {
     /// Ends the cluster's watches, at shutdown or when its source replaces it.
     pub retired: CancellationToken,
     /// Apart from the rest, so that a client can shake hands with a broken cluster and be told why.
-    serving: OnceLock<Serving>,
+    serving: OnceLock<Arc<Serving>>,
     running: ArcSwapOption<Cluster>,
     /// Why it is not running. It is sent anew after each attempt.
     failure: watch::Sender<Option<Status>>,
@@ -45,11 +45,21 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(config: ClusterConfig, registration: Registration, retired: CancellationToken) -> Arc<Self> {
+    pub fn new(
+        config: ClusterConfig,
+        registration: Registration,
+        retired: CancellationToken,
+        replaced: Option<&Self>,
+    ) -> Arc<Self> {
         let (serving, running, failure, is_wanted, is_listening) = Default::default();
         let entry = Self { config, registration, retired, serving, running, failure, is_wanted, is_listening };
-        // Loaded now, because a TLS handshake can't wait for it. `start` tries again, and reports the error.
-        let _ = entry.load_serving();
+        match replaced.filter(|old| old.config.serving == entry.config.serving).and_then(|old| old.serving.get()) {
+            Some(serving) => _ = entry.serving.set(serving.clone()),
+            // A tenant chooses how long its CA takes to sign, so that waits for the vcluster's turn.
+            None if matches!(entry.config.origin, Origin::Discovery(_)) => {}
+            // Loaded now, because a TLS handshake can't wait for it. `start` tries again, and reports the error.
+            None => _ = entry.load_serving(),
+        }
         Arc::new(entry)
     }
 
@@ -107,6 +117,14 @@ impl Entry {
         earlier
     }
 
+    /// Replaces the reason of a cluster that is stopped, and does nothing to one that runs.
+    pub fn explain(&self, status: Status) {
+        self.failure.send_if_modified(|failure| {
+            failure.iter_mut().for_each(|old| *old = status.clone());
+            false
+        });
+    }
+
     /// Returns after `pause`, or when a request asks for the stopped cluster.
     pub async fn until_wanted(&self, pause: Duration) {
         sleep(SHORTEST_PAUSE).await;
@@ -133,7 +151,7 @@ impl Entry {
     }
 
     pub fn serving(&self) -> Option<&Serving> {
-        self.serving.get()
+        self.serving.get().map(Arc::as_ref)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -163,7 +181,7 @@ impl Entry {
     fn load_serving(&self) -> Result<(), SetupError> {
         if let Some(config) = self.config.serving.as_ref().filter(|_| self.serving.get().is_none()) {
             let serving = Serving::start(config, self.registration.meter).map_err(|error| self.config.reword(error))?;
-            self.serving.get_or_init(|| serving);
+            self.serving.get_or_init(|| serving.into());
         }
         Ok(())
     }

@@ -51,7 +51,7 @@ pub async fn ask(upstream: &Arc<Upstream>, config: &ClusterConfig) -> Result<(),
 /// None unless somebody has stopped the vcluster on purpose.
 pub async fn why_stopped(id: &VclusterId, host: &Host) -> Option<Status> {
     let workload = host.workload(id).await?;
-    let (labels, annotations) = (workload.labels.unwrap_or_default(), workload.annotations.unwrap_or_default());
+    let (labels, annotations) = (workload.labels, workload.annotations);
     let is_true = |value: Option<&String>| value.is_some_and(|value| value == "true");
     let VclusterId { namespace, name } = id;
     if is_true(labels.get("loft.sh/sleep-mode")) || annotations.contains_key("sleepmode.loft.sh/sleeping-since") {

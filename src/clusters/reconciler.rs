@@ -63,11 +63,17 @@ impl Reconciler {
                 Some(unchanged) if unchanged.0.config == config => unchanged,
                 Some((changed, _)) => {
                     replaced.push(changed.retired.clone());
-                    self.start(config, changed.registration.clone())?
+                    let registration = if changed.config.origin.uid() == config.origin.uid() {
+                        changed.registration.clone()
+                    } else {
+                        changed.registration.remove();
+                        Registration::new(&config.name, &self.budget)
+                    };
+                    self.start(config, registration, Some(&changed))?
                 }
                 None => {
                     let registration = Registration::new(&config.name, &self.budget);
-                    self.start(config, registration)?
+                    self.start(config, registration, None)?
                 }
             };
             all.push(entry.clone());
@@ -88,13 +94,14 @@ impl Reconciler {
         &self,
         config: ClusterConfig,
         registration: Registration,
+        replaced: Option<&Entry>,
     ) -> Result<(Arc<Entry>, Option<AbortOnDropHandle<()>>), SetupError> {
-        let entry = Entry::new(config, registration, self.draining.child_token());
+        let entry = Entry::new(config, registration, self.draining.child_token(), replaced);
         let turns = self.turns.clone();
         let task = match (&entry.config.origin, self.host.clone()) {
             (Origin::Flags, _) => return entry.start(None).map(|_| (entry.clone(), None)),
             (Origin::Discovery(vcluster), Some(host)) => {
-                tokio::spawn(Supervisor { entry: entry.clone(), vcluster: vcluster.clone(), host }.run(turns))
+                tokio::spawn(Supervisor::new(entry.clone(), vcluster.clone(), host).run(turns))
             }
             _ => tokio::spawn(entry.clone().keep_starting(turns)),
         };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::entry::Entry;
+use crate::config::vcluster::PATH_ROOT;
 use crate::tls::Serving;
 
 #[derive(Default)]
@@ -33,8 +34,7 @@ impl ClusterTable {
                 table.named.entry(name.clone()).or_default().insert(&cluster.config.path_prefix, cluster);
             }
             if let Some(name) = &cluster.config.own_name {
-                let named = table.named.entry(name.clone()).or_default();
-                ["", &cluster.config.path_prefix].iter().for_each(|prefix| named.insert(prefix, cluster));
+                table.named.entry(name.clone()).or_default().insert("", cluster);
             }
         }
         Self { all, complete_since, ..table }
@@ -44,7 +44,12 @@ impl ClusterTable {
     /// handshake's name, which a terminating ingress does not pass on. Also gives the length of the prefix.
     pub fn select(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> Option<(&Arc<Entry>, usize)> {
         let named = [host, handshake_name].into_iter().flatten().find_map(|name| self.named(name));
-        named.unwrap_or(&self.nameless).select(path)
+        let selected = named.unwrap_or(&self.nameless).select(path)?;
+        // A tenant whose vcluster gets the gateway's own name must not be sent the requests for the others' paths.
+        if selected.0.config.own_name.is_some() && selected.1 == 0 && path.starts_with(PATH_ROOT) {
+            return self.nameless.select(path);
+        }
+        Some(selected)
     }
 
     /// The certificate of the clusters with this name, if they have their own.

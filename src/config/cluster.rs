@@ -111,6 +111,13 @@ pub struct HostConfig {
     pub prefix: String,
 }
 
+impl Origin {
+    /// It tells a vcluster from an earlier one of the same name.
+    pub fn uid(&self) -> Option<&str> {
+        if let Self::Discovery(vcluster) = self { Some(&vcluster.uid) } else { None }
+    }
+}
+
 impl ClusterConfig {
     /// The only cluster of a process that has no clusters file.
     pub fn from_flags(flags: &ClusterOptions) -> Result<Self, SetupError> {

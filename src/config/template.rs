@@ -82,6 +82,7 @@ impl Template {
         config.name = id.to_string();
         config.path_prefix = id.path_prefix();
         config.own_name = self.domain.as_ref().map(|domain| id.server_name(domain));
+        config.own_name.take_if(|name| self.options.tls_san.iter().any(|own| own.trim().eq_ignore_ascii_case(name)));
         // Without an address and a CA this reaches nothing, least of all the operator's own kubeconfig.
         config.upstream.source = KubeSource::Inline(Arc::default());
         if let Some(host) = &mut config.authentication.host {

@@ -7,6 +7,8 @@ use std::str::FromStr;
 
 use crate::error::SetupError;
 
+pub const PATH_ROOT: &str = "/clusters/";
+
 /// A vcluster's namespace and name on the host, which are those of its Service.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct VclusterId {
@@ -57,7 +59,7 @@ impl VclusterId {
     }
 
     pub fn path_prefix(&self) -> String {
-        format!("/clusters/{self}")
+        format!("{PATH_ROOT}{self}")
     }
 
     pub fn server_name(&self, domain: &str) -> String {

@@ -139,7 +139,7 @@ async fn for_vcluster(id: &VclusterId, args: &KubeconfigArgs) -> Result<String, 
     let access = vcluster::secret(id, &host).await?;
     let named = args.tls_server_name.as_ref().is_some_and(|name| name.starts_with(&id.server_name("")));
     if (route.has_own_certificate || named) && args.certificate_authority.is_none() && !args.system_ca {
-        cluster.extend(access.authority.iter().map(vcluster::data));
+        cluster.extend(access.authority.iter().map(|ca| vcluster::data("certificate-authority", ca)));
     }
     let user = match &args.service_account {
         Some(account) => json!({"token": mint::token(account, &discovery::upstream(id, &host).await?, args).await?}),

@@ -39,11 +39,12 @@ pub async fn secret(id: &VclusterId, host: &UpstreamConfig) -> Result<InlineAcce
 
 /// The `user` of a kubeconfig.
 pub fn user(access: &InlineAccess) -> Map<String, Value> {
-    let pair = access.pair.iter().flat_map(|(certificate, key)| [certificate, key]).map(data);
+    let pair = access.pair.iter();
+    let pair = pair.flat_map(|(certificate, key)| [data("client-certificate", certificate), data("client-key", key)]);
     pair.chain(access.token.iter().map(|token| ("token".into(), (*token.text).into()))).collect()
 }
 
-/// A key such as `client-key-data`, and its value.
-pub fn data(pem: &Inline) -> (String, Value) {
-    (pem.origin.into(), STANDARD.encode(&*pem.text).into())
+/// The `-data` twin of a kubeconfig's `key`, and its value.
+pub fn data(key: &str, pem: &Inline) -> (String, Value) {
+    (format!("{key}-data"), STANDARD.encode(&*pem.text).into())
 }

@@ -8,8 +8,11 @@ use crate::error::SetupError;
 const FIX: &str = "have vcluster write the Secret again, by restarting it";
 
 pub fn read(text: &str) -> Result<InlineAccess, SetupError> {
+    // Aliases could make a large document of a small text.
+    let mut options = yaml_options();
+    options.budget = serde_saphyr::budget! { max_aliases: 0 };
     // The parser's message would quote the text, and the chooser's the tenant's names.
-    let document = serde_saphyr::from_str_with_options::<Document>(text, yaml_options())
+    let document = serde_saphyr::from_str_with_options::<Document>(text, options)
         .map_err(|_| SetupError::new("is not a valid kubeconfig", FIX))?;
     let (cluster, user) =
         choose(document, None, true).map_err(|_| SetupError::new("has no usable current context", FIX))?;

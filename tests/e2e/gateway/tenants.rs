@@ -78,6 +78,41 @@ async fn what_is_no_vcluster_is_refused_with_the_cause_or_not_found() {
 }
 
 #[tokio::test]
+async fn odd_metadata_and_yaml_aliases_hold_up_nobody() {
+    let tenant = Tenant::new().await;
+    let (host, [odd, aliased]) = (&tenant.host.admin, ["odd", "aliased"].map(|name| tenant.vcluster(name)));
+    let _relays = (odd.install(host).await, aliased.install(host).await);
+    let fields = json!({"f:metadata": {"f:labels": {"f:a": {}}}});
+    let entry = json!({"manager": "odd", "operation": "Update", "apiVersion": "v1", "time": "9999-12-31T23:59:59Z", "fieldsType": "FieldsV1", "fieldsV1": fields});
+    for object in ["services/odd", "secrets/vc-odd"] {
+        let stored = host.patch(&odd.path(object), &json!({"metadata": {"managedFields": [entry]}})).await;
+        assert!(stored.expect(200).text().contains("9999-12-31"));
+    }
+    let config = format!("a: &a [1]\nb: *a\n{}", serde_saphyr::to_string(&aliased.kubeconfig).unwrap());
+    host.patch(&aliased.path("secrets/vc-aliased"), &json!({"stringData": {"config": config}})).await.expect(200);
+
+    let gateway = tenant.gateway().start().await;
+    whoami(&gateway, &odd, &tenant.token).await.expect(201);
+    until_refused(&gateway, &aliased, "is not a valid kubeconfig").await;
+    host.delete(&odd.path("secrets/vc-odd")).await.expect(200);
+    until_refused(&gateway, &odd, "does not exist").await;
+}
+
+#[tokio::test]
+async fn a_vclusters_own_name_takes_no_request_for_anothers_path() {
+    let tenant = Tenant::new().await;
+    let (squatter, other) = (
+        tenant.vcluster("gateway"),
+        Vcluster::new(&tenant.namespace, "other", &tenant.host.cluster, tenant.host.port()),
+    );
+    let _relays = (squatter.install(&tenant.host.admin).await, other.install(&tenant.host.admin).await);
+    let gateway = tenant.gateway().start().await;
+    let by_name = super::admin_by_name(&gateway, &squatter, tenant.api).with_certificate(&tenant.host.cluster.admin);
+    by_name.get(&format!("/clusters/{}/api/v1/namespaces/{}", other.id(), tenant.namespace)).await.expect(200);
+    by_name.get("/api/v1/namespaces").await.expect(401);
+}
+
+#[tokio::test]
 async fn annotations_choose_repairs_and_nothing_else() {
     let tenant = Tenant::new().await;
     let mut vcluster = tenant.vcluster("vc");

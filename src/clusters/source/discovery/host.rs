@@ -4,16 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::Secret;
+use futures_util::TryStream;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Api, ObjectMeta, PostParams};
+use kube::api::{GetParams, PostParams, WatchEvent};
 use kube::core::Request;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
+use super::object::{Metadata, Object};
 use crate::config::UpstreamConfig;
 use crate::config::vcluster::{Discovered, VclusterId};
 use crate::error::SetupError;
@@ -27,9 +27,11 @@ const REPORTS_AT_ONCE: usize = 4;
 /// Replicas that report the same within this time give it the same name, so that there is one Event.
 const EVENT_SECONDS: i64 = 60;
 
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
 #[derive(Clone)]
 pub struct Host {
-    pub(super) client: kube::Client,
+    client: kube::Client,
     /// The connection that all vclusters share for the host fallback.
     pub reviewer: Option<Arc<Upstream>>,
     reports: Arc<Semaphore>,
@@ -51,20 +53,38 @@ impl Host {
         })
     }
 
-    pub(super) async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>, HostError> {
-        let secrets = Api::namespaced(self.client.clone(), namespace);
-        call(&format!("get the Secret {namespace}/{name}"), secrets.get_opt(name)).await
+    pub(super) async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Object>, HostError> {
+        let request = core_request(namespace, "secrets").get(name, &GetParams::default());
+        match self.fetch(&format!("get the Secret {namespace}/{name}"), request).await {
+            Err(HostError { code: Some(404), .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
     }
 
     /// That of the StatefulSet or Deployment that runs a vcluster, if it can be read.
-    pub async fn workload(&self, VclusterId { namespace, name }: &VclusterId) -> Option<ObjectMeta> {
+    pub async fn workload(&self, VclusterId { namespace, name }: &VclusterId) -> Option<Metadata> {
         let _turn = self.reports.acquire().await;
-        let sets = Api::<StatefulSet>::namespaced(self.client.clone(), namespace);
-        if let Ok(set) = call("get statefulsets", sets.get_metadata(name)).await {
-            return Some(set.metadata);
+        for resource in ["statefulsets", "deployments"] {
+            let workloads = Request::new(format!("/apis/apps/v1/namespaces/{namespace}/{resource}"));
+            if let Ok(found) = self.fetch::<Object>("get", workloads.get_metadata(name, &GetParams::default())).await {
+                return Some(found.metadata);
+            }
         }
-        let deployments = Api::<Deployment>::namespaced(self.client.clone(), namespace);
-        Some(call("get deployments", deployments.get_metadata(name)).await.ok()?.metadata)
+        None
+    }
+
+    /// `what` is what the request does, such as `list services`.
+    pub(super) async fn fetch<T: DeserializeOwned>(&self, what: &str, request: Built) -> Result<T, HostError> {
+        call(what, async { self.client.request(request.map_err(kube::Error::BuildRequest)?).await }).await
+    }
+
+    pub(super) async fn watch(
+        &self,
+        what: &str,
+        request: Built,
+    ) -> Result<impl TryStream<Item = kube::Result<WatchEvent<Object>>> + use<>, HostError> {
+        let request = request.map_err(|error| HostError::new(what, kube::Error::BuildRequest(error).into()))?;
+        call(what, self.client.request_events::<Object>(request)).await
     }
 
     /// Records an Event on a vcluster's Service.
@@ -86,10 +106,8 @@ impl Host {
             "lastTimestamp": format!("{now:.0}"),
             "count": 1,
         });
-        let events = Request::new(format!("/api/v1/namespaces/{namespace}/events"));
-        let request = events.create(&PostParams::default(), event.to_string().into());
-        let creating = async { self.client.request::<IgnoredAny>(request.map_err(kube::Error::BuildRequest)?).await };
-        if let Err(HostError { code, error }) = call("create events", creating).await
+        let request = core_request(namespace, "events").create(&PostParams::default(), event.to_string().into());
+        if let Err(HostError { code, error }) = self.fetch::<IgnoredAny>("create events", request).await
             && code != Some(409)
             && is_within_rate(Meter::PROCESS, "event")
         {
@@ -98,8 +116,15 @@ impl Host {
     }
 }
 
-/// Bounds a call's time. `what` is what it does, such as `list services`.
-pub(super) async fn call<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, HostError> {
+/// For a resource of the core group. An empty `namespace` means all.
+pub(super) fn core_request(namespace: &str, resource: &str) -> Request {
+    match namespace {
+        "" => Request::new(format!("/api/v1/{resource}")),
+        _ => Request::new(format!("/api/v1/namespaces/{namespace}/{resource}")),
+    }
+}
+
+async fn call<T>(what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, HostError> {
     match tokio::time::timeout(TIMEOUT, call).await {
         Ok(answer) => answer.map_err(|error| HostError::new(what, error.into())),
         Err(_) => Err(HostError::new(what, CallError::Unanswered(format!("no answer within {TIMEOUT:?}")))),

@@ -27,8 +27,8 @@ pub struct Inventory {
     has_listed: bool,
     /// Those of the first lists that have not been read.
     awaited: HashSet<VclusterId>,
-    /// Whether a vcluster has been left out.
-    pub is_full: bool,
+    /// The namespaces of which a vcluster has been left out since their last list began.
+    left_out: HashSet<String>,
     /// Whether [`Self::clusters`] gives something new.
     pub has_changed: bool,
 }
@@ -57,16 +57,22 @@ impl Inventory {
         self.has_listed && self.unlisted.is_empty() && self.awaited.is_empty()
     }
 
+    pub fn is_full(&self) -> bool {
+        !self.left_out.is_empty()
+    }
+
     pub fn apply(&mut self, change: Change) {
         match change {
-            Change::Listing(scope) => self.within(scope).for_each(|known| known.is_listed = false),
+            Change::Listing(scope) => {
+                self.within(scope).for_each(|known| known.is_listed = false);
+                self.left_out.retain(|namespace| !scope.is_empty() && namespace != scope);
+            }
             Change::Listed(scope) => {
-                let gone = self.within(scope).filter(|known| !known.is_listed).map(|known| known.service.id.clone());
-                gone.collect::<Vec<_>>().iter().for_each(|id| self.remove(id));
+                self.remove_within(scope, |known| !known.is_listed);
                 self.unlisted.remove(scope);
                 self.has_listed = true;
-                self.is_full &= self.count >= self.most || !scope.is_empty();
             }
+            Change::Withdrawn(scope) => self.remove_within(scope, |_| true),
             Change::Forbidden(scope) => _ = self.unlisted.remove(scope),
             Change::Service(service) => self.insert(service),
             Change::ServiceGone(id) => self.remove(&id),
@@ -145,12 +151,18 @@ impl Inventory {
         let own = self.namespaces.get(&newcomer.namespace).map_or(0, BTreeMap::len);
         let largest = self.namespaces.values().max_by_key(|names| names.len()).filter(|names| names.len() > own + 1);
         let displaced = largest.and_then(BTreeMap::last_key_value).map(|(_, known)| known.service.id.clone());
-        self.is_full = true;
+        let cluster = displaced.as_ref().unwrap_or(newcomer);
+        self.left_out.insert(cluster.namespace.clone());
         if is_within_rate(Meter::PROCESS, "discovery_full") {
-            let cluster = displaced.as_ref().unwrap_or(newcomer);
             warn!(%cluster, "the vcluster is left out. Fix: raise --discovery-max-clusters, or split the gateway");
         }
         displaced.inspect(|id| self.remove(id)).is_some()
+    }
+
+    fn remove_within(&mut self, scope: Scope, is_gone: fn(&Known) -> bool) {
+        let gone: Vec<_> =
+            self.within(scope).filter(|known| is_gone(known)).map(|known| known.service.id.clone()).collect();
+        gone.iter().for_each(|id| self.remove(id));
     }
 
     fn remove(&mut self, id: &VclusterId) {
@@ -217,7 +229,26 @@ mod tests {
     fn a_namespace_that_fills_the_gateway_gives_way_to_others() {
         let mut inventory = inventory(3, &["a/1", "a/2", "a/3", "a/4", "b/1", "b/2", "c/1", "d/1"]);
         assert_eq!(due(&mut inventory), ["a/1", "b/1", "c/1"]);
-        assert!(inventory.is_full);
+        assert!(inventory.is_full());
+    }
+
+    #[test]
+    fn one_that_a_list_had_no_room_for_is_offered_again() {
+        let mut inventory = inventory(1, &["a/deleted"]);
+        for is_full in [true, false] {
+            [Change::Listing(""), service("a/new"), Change::Listed("")]
+                .into_iter()
+                .for_each(|next| inventory.apply(next));
+            assert_eq!(inventory.is_full(), is_full);
+        }
+        assert_eq!(due(&mut inventory), ["a/new"]);
+    }
+
+    #[test]
+    fn a_withdrawn_namespace_keeps_no_vcluster() {
+        let mut inventory = inventory(9, &["a/1", "b/1"]);
+        inventory.apply(Change::Withdrawn("a"));
+        assert_eq!(due(&mut inventory), ["b/1"]);
     }
 
     #[test]

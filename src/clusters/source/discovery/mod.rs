@@ -2,6 +2,7 @@
 
 mod host;
 mod inventory;
+mod object;
 mod secrets;
 mod service;
 mod watch;
@@ -116,7 +117,7 @@ impl Discovery {
             {
                 reading.push(self.read_at_a_pace(service));
             }
-            is_full.store(inventory.is_full, Relaxed);
+            is_full.store(inventory.is_full(), Relaxed);
             let has_news = inventory.has_changed || inventory.is_complete() != was_complete;
             tokio::select! {
                 Some(change) = changes.recv() => inventory.apply(change),

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use futures_util::future::try_join;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
 use x509_parser::extensions::GeneralName;
 
 use super::host::{Host, HostError};
-use super::service::is_synced;
+use super::object::Object;
 use crate::api::identity::is_dns_subdomain;
 use crate::config::vcluster::{Obstacle, VclusterId};
 use crate::config::{Inline, InlineAccess, VclusterKeys};
@@ -36,8 +35,11 @@ pub async fn keys(host: &Host, id: &VclusterId) -> Result<Result<VclusterKeys, O
     Ok(both.and_then(|(kubeconfig, certificates)| Ok(pick(&kubeconfig, &certificates)?)))
 }
 
-/// The credential and the CA of a vcluster's own kubeconfig.
+/// A vcluster's own credential, and its CA. Whoever may not read its certificates gets the CA of its kubeconfig.
 pub async fn access(host: &Host, id: &VclusterId) -> Result<InlineAccess, SetupError> {
+    if let Ok(Ok(keys)) = keys(host, id).await {
+        return Ok(keys.access);
+    }
     let name = id.kubeconfig_secret();
     Data::of(&name, host.secret(&id.namespace, &name).await?)?.access()
 }
@@ -70,9 +72,9 @@ fn cluster_domain(apiserver: &Inline) -> Option<String> {
 }
 
 impl Data {
-    fn of(name: &str, secret: Option<Secret>) -> Result<Self, Obstacle> {
+    fn of(name: &str, secret: Option<Object>) -> Result<Self, Obstacle> {
         match secret {
-            Some(secret) if is_synced(&secret.metadata) => Err(Obstacle::Broken(SetupError::new(
+            Some(secret) if secret.metadata.is_synced() => Err(Obstacle::Broken(SetupError::new(
                 format!("the Secret {name} was synced out of a vcluster"),
                 "delete it there, and restart this vcluster",
             ))),

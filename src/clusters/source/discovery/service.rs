@@ -2,10 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use k8s_openapi::api::core::v1::{Service, ServiceSpec};
-use kube::api::ObjectMeta;
+use k8s_openapi::api::core::v1::ServiceSpec;
 
-use crate::config::vcluster::{VclusterId, VclusterService};
+use super::object::Object;
+use crate::config::vcluster::VclusterService;
 use crate::config::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
 use crate::error::SetupError;
 
@@ -14,28 +14,18 @@ pub const SELECTOR: &str = "vcluster.loft.sh/service=true";
 /// More than there are to choose from.
 const MOST_ANNOTATIONS: usize = 12;
 
-pub fn id(metadata: &ObjectMeta) -> Option<VclusterId> {
-    format!("{}/{}", metadata.namespace.as_ref()?, metadata.name.as_ref()?).parse().ok()
-}
-
-/// Whether a syncer made the object, from one that anybody inside a vcluster may have written.
-pub fn is_synced(metadata: &ObjectMeta) -> bool {
-    metadata.labels.as_ref().is_some_and(|labels| labels.contains_key("vcluster.loft.sh/managed-by"))
-        || metadata.annotations.as_ref().is_some_and(|all| all.contains_key("vcluster.loft.sh/object-name"))
-}
-
 /// None if it is no vcluster's, or no longer.
-pub fn read(Service { metadata, spec, .. }: Service) -> Option<VclusterService> {
-    if is_synced(&metadata) || metadata.deletion_timestamp.is_some() {
+pub fn read(Object { metadata, spec, .. }: Object) -> Option<VclusterService> {
+    if metadata.is_synced() || metadata.deletion_timestamp.is_some() {
         return None;
     }
-    let id = id(&metadata)?;
-    let ours = metadata.annotations.into_iter().flatten().filter(|(key, _)| key.starts_with(ANNOTATION_PREFIX));
+    let id = metadata.id()?;
+    let ours = metadata.annotations.into_iter().filter(|(key, _)| key.starts_with(ANNOTATION_PREFIX));
     // Enough of a long value is kept for it to be refused.
     let clipped = ours.map(|(key, value)| (key, value.trim().chars().take(LONGEST_ANNOTATION + 1).collect()));
     Some(VclusterService {
         id,
-        uid: metadata.uid?,
+        uid: metadata.uid,
         address: address(&spec.unwrap_or_default()),
         annotations: clipped.take(MOST_ANNOTATIONS).collect(),
     })

@@ -3,7 +3,6 @@
 //! kube's `watcher` does not fit: it begins by listing every Secret of the host, while only their changes matter here.
 
 use std::convert::Infallible;
-use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,16 +10,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join;
 use futures_util::{Stream, StreamExt};
-use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{Secret, Service};
-use kube::Resource;
-use kube::api::{Api, ListParams, PartialObjectMeta, WatchEvent, WatchParams};
-use serde::de::DeserializeOwned;
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::core::Request;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::host::{Host, HostError, call};
+use super::host::{Host, HostError, core_request};
+use super::object::{List, Object};
 use super::service;
 use crate::authn::Backoff;
 use crate::config::vcluster::{VclusterId, VclusterService};
@@ -35,6 +32,8 @@ const WATCH_GRACE: Duration = Duration::from_secs(10);
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// So that a host which is back is followed again within the time that a new vcluster may take.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// A host that is starting, or whose roles are being replaced, forbids for a moment.
+const FORBIDDEN_GRACE: Duration = Duration::from_secs(300);
 
 /// A namespace, or empty for all.
 pub type Scope = &'static str;
@@ -45,6 +44,8 @@ pub enum Change {
     Listed(Scope),
     /// The proxy has no right to look there.
     Forbidden(Scope),
+    /// It has had none for so long that what it knows of the scope must go.
+    Withdrawn(Scope),
     Service(VclusterService),
     ServiceGone(VclusterId),
     /// One of this vcluster's Secrets, if there is such a vcluster.
@@ -53,8 +54,9 @@ pub enum Change {
 
 pub struct Watcher {
     scope: Scope,
-    services: Api<Service>,
-    secrets: Api<PartialObjectMeta<Secret>>,
+    host: Host,
+    services: Request,
+    secrets: Request,
     params: ListParams,
 }
 
@@ -66,12 +68,10 @@ struct Versions {
 
 impl Watcher {
     pub fn new(host: &Host, scope: Scope, selector: Option<&str>) -> Self {
-        fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(host: &Host, scope: Scope) -> Api<K> {
-            if scope.is_empty() { Api::all(host.client.clone()) } else { Api::namespaced(host.client.clone(), scope) }
-        }
         let labels = [service::SELECTOR].into_iter().chain(selector).collect::<Vec<_>>().join(",");
         let params = ListParams::default().labels(&labels).limit(PAGE_SIZE);
-        Self { scope, services: api(host, scope), secrets: api(host, scope), params }
+        let [services, secrets] = ["services", "secrets"].map(|resource| core_request(scope, resource));
+        Self { scope, host: host.clone(), services, secrets, params }
     }
 
     pub fn only(self, name: &str) -> Self {
@@ -81,8 +81,10 @@ impl Watcher {
     /// While `is_full`, vclusters are left out, so it lists again after each watch to offer them once more.
     pub async fn follow(self, changes: mpsc::Sender<Change>, is_full: Arc<AtomicBool>) {
         let (mut versions, mut backoff, mut last_error) = (None, Backoff::default(), None);
+        let mut forbidden_since = None;
         loop {
             let on_open = || {
+                forbidden_since = None;
                 backoff.reset();
                 Meter::discovery_up(self.scope, true);
                 if last_error.take().is_some() {
@@ -96,7 +98,9 @@ impl Watcher {
             // The version is older than the host remembers, or newer than a restored host has reached.
             versions.take_if(|_| matches!(code, Some(410 | 504)));
             if code == Some(403) {
-                let _ = changes.send(Change::Forbidden(self.scope)).await;
+                let is_over = forbidden_since.get_or_insert_with(Instant::now).elapsed() > FORBIDDEN_GRACE;
+                versions.take_if(|_| is_over);
+                let _ = changes.send(if is_over { Change::Withdrawn } else { Change::Forbidden }(self.scope)).await;
             }
             if code != Some(410) && last_error.as_ref() != Some(&error) {
                 Meter::discovery_up(self.scope, false);
@@ -111,14 +115,15 @@ impl Watcher {
     /// One page of vclusters' Services, and the list's metadata. Its `continue` token is `from` for the next.
     pub async fn page(&self, from: Option<String>) -> Result<(Vec<VclusterService>, kube::core::ListMeta), HostError> {
         let params = ListParams { continue_token: from, ..self.params.clone() };
-        let mut list = call("list services", self.services.list(&params)).await?;
+        let mut list: List = self.host.fetch("list services", self.services.list(&params)).await?;
         list.metadata.continue_.take_if(|token| token.is_empty());
-        Ok((list.items.into_iter().filter_map(service::read).collect(), list.metadata))
+        Ok((list.items.into_iter().flatten().filter_map(service::read).collect(), list.metadata))
     }
 
     async fn list(&self, changes: &mpsc::Sender<Change>) -> Result<Versions, HostError> {
         // First, so that no change is missed of a Secret that is read for a listed Service.
-        let secrets = call("list secrets", self.secrets.list(&ListParams::default().limit(1))).await?.metadata;
+        let secrets = self.secrets.list_metadata(&ListParams::default().limit(1));
+        let secrets = self.host.fetch::<List>("list secrets", secrets).await?.metadata;
         let _ = changes.send(Change::Listing(self.scope)).await;
         let mut from = None;
         loop {
@@ -150,18 +155,17 @@ impl Watcher {
         let all = WatchParams::default().timeout(WATCH_DURATION.as_secs() as u32);
         let selected = WatchParams { label_selector: self.params.label_selector.clone(), ..all.clone() };
         let (service_events, secret_events) = try_join(
-            call("watch services", self.services.watch(&selected, services)),
-            call("watch secrets", self.secrets.watch(&all, secrets)),
+            self.host.watch("watch services", self.services.watch(&selected, services)),
+            self.host.watch("watch secrets", self.secrets.watch_metadata(&all, secrets)),
         )
         .await?;
 
-        let of_service = |object: Service, exists: bool| {
-            let gone = service::id(&object.metadata).map(Change::ServiceGone);
+        let of_service = |object: Object, exists: bool| {
+            let gone = object.metadata.id().map(Change::ServiceGone);
             exists.then(|| service::read(object)).flatten().map(Change::Service).or(gone).into_iter().collect()
         };
-        let of_secret = |object: PartialObjectMeta<Secret>, _| {
-            let [namespace, name] = [object.metadata.namespace, object.metadata.name].map(Option::unwrap_or_default);
-            VclusterId::owners_of_secret(&namespace, &name).map(Change::Secret).collect()
+        let of_secret = |Object { metadata, .. }, _| {
+            VclusterId::owners_of_secret(&metadata.namespace, &metadata.name).map(Change::Secret).collect()
         };
         // kube reports a refused watch only as its first event.
         let lasting = async {
@@ -178,12 +182,12 @@ impl Watcher {
 }
 
 /// Passes a watch's events on, and keeps `version` at the last that has been passed.
-async fn relay<K: Resource + Clone + Debug + DeserializeOwned>(
+async fn relay(
     what: &str,
-    events: impl Stream<Item = kube::Result<WatchEvent<K>>>,
+    events: impl Stream<Item = kube::Result<WatchEvent<Object>>>,
     version: &mut String,
     changes: &mpsc::Sender<Change>,
-    changes_of: impl Fn(K, bool) -> Vec<Change>,
+    changes_of: impl Fn(Object, bool) -> Vec<Change>,
 ) -> Result<(), HostError> {
     let (mut events, opened) = (pin!(events), Instant::now());
     let unanswered = |cause: &str| HostError::new(what, CallError::Unanswered(cause.into()));
@@ -198,7 +202,7 @@ async fn relay<K: Resource + Clone + Debug + DeserializeOwned>(
             }
             WatchEvent::Error(status) => return Err(HostError::new(what, CallError::Status(status))),
         };
-        let next = object.meta().resource_version.clone().unwrap_or_default();
+        let next = object.metadata.resource_version.clone();
         for change in changes_of(object, exists) {
             let _ = changes.send(change).await;
         }

@@ -1,0 +1,51 @@
+//! The parts of the host's objects that discovery uses.
+//!
+//! k8s-openapi's types read `managedFields` too, where a tenant can store a time or a nesting that they refuse. One such
+//! object would end every list and watch.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ServiceSpec;
+use kube::core::ListMeta;
+use serde::Deserialize;
+
+use crate::config::vcluster::VclusterId;
+
+/// A Service, a Secret, or only the metadata of any object.
+#[derive(Clone, Deserialize)]
+pub struct Object {
+    pub metadata: Metadata,
+    pub spec: Option<ServiceSpec>,
+    pub data: Option<BTreeMap<String, ByteString>>,
+}
+
+#[derive(Deserialize)]
+pub struct List {
+    pub metadata: ListMeta,
+    pub items: Option<Vec<Object>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub deletion_timestamp: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Metadata {
+    pub fn id(&self) -> Option<VclusterId> {
+        format!("{}/{}", self.namespace, self.name).parse().ok()
+    }
+
+    /// Whether a syncer made the object, from one that anybody inside a vcluster may have written.
+    pub fn is_synced(&self) -> bool {
+        self.labels.contains_key("vcluster.loft.sh/managed-by")
+            || self.annotations.contains_key("vcluster.loft.sh/object-name")
+    }
+}
