@@ -15,6 +15,10 @@ impl Charged {
     pub fn new(transform: Box<dyn Transform>, charge: Charge) -> Self {
         Self { transform, held: 0, charge }
     }
+
+    pub fn is_holding(&self) -> bool {
+        self.held > 0
+    }
 }
 
 impl Transform for Charged {

@@ -66,6 +66,10 @@ impl Stream for BatchedBody {
         let mut unread = 0;
         let enough = if *flush == Flush::InBatches { BATCH } else { 1 };
         while let Some(source) = body.as_mut().filter(|_| out.len() < enough) {
+            // The budget counts on this memory being freed, so it must not grow by another window first.
+            if charge.holder().is_evicted() && out.is_empty() && transform.as_ref().is_some_and(Charged::is_holding) {
+                return Poll::Ready(Some(Err(BodyError::CutOff("the memory budget is full"))));
+            }
             let next =
                 if input.is_empty() { source.poll_chunk(cx) } else { Poll::Ready(Some(Ok(std::mem::take(input)))) };
             let Poll::Ready(chunk) = next else {

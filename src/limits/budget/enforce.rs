@@ -39,7 +39,9 @@ impl Budget {
         loop {
             let is_busy = self.used(Resource::Memory) > limit / 8 || self.process.used(Resource::Streams) > 0;
             sleep(Duration::from_millis(if is_busy { 100 } else { 1000 })).await;
-            let unaccounted = heap::allocated().saturating_sub(self.process.used(Resource::Memory));
+            // What is freed or allocated during the reading must not look as if it had no charge.
+            let (charged, allocated) = (self.process.used(Resource::Memory), heap::allocated());
+            let unaccounted = allocated.saturating_sub(charged.max(self.process.used(Resource::Memory)));
             // Capped, so that the overhead of very many clusters still leaves room for clients.
             self.unaccounted.store(unaccounted.min(limit / 4 * 3), Relaxed);
             self.evict_if_full();

@@ -131,7 +131,7 @@ impl Budget {
     pub fn grantable(&self, resource: Resource) -> usize {
         let limit = self.limit(resource);
         match self.free(resource) {
-            free if resource == Resource::Memory && self.used(resource) < limit + limit / 8 => free.max(limit / 64),
+            free if resource == Resource::Memory && self.used(resource) < limit + limit / 4 => free.max(limit / 64),
             free => free,
         }
     }

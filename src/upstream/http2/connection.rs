@@ -68,6 +68,7 @@ impl Connection {
         buffers: Buffers,
         ping_timeout: Duration,
         holder: Option<Arc<Holder>>,
+        on_close: impl FnOnce() + Send + 'static,
     ) -> Result<Option<Arc<Self>>, UpstreamError> {
         let (stream, Protocol::Http2) = dialer.dial_with(HANDSHAKE_TIMEOUT, Protocol::Http2, buffers.read).await?
         else {
@@ -138,6 +139,7 @@ impl Connection {
                 connection.retired.store(true, Relaxed);
             }
             drop(io);
+            on_close();
             tokio::select! {
                 _ = gone => {}
                 Some(()) = evicted() => weak.upgrade().iter().for_each(|connection| connection.evict_readers()),

@@ -63,9 +63,13 @@ impl Http2Pool {
     }
 
     fn free_slot(&self) -> Option<Slot> {
+        self.open_connections().iter().find(|connection| connection.has_room()).map(Slot::new)
+    }
+
+    fn open_connections(&self) -> MutexGuard<'_, Vec<Arc<Connection>>> {
         let mut connections = self.connections();
         connections.retain(|connection| !connection.retired.load(Relaxed));
-        connections.iter().find(|connection| connection.has_room()).map(Slot::new)
+        connections
     }
 
     /// When an apiserver restarts, all its watchers come back together, and one dial after another would be slow.
@@ -99,7 +103,10 @@ impl Http2Pool {
     }
 
     async fn dial(self: Arc<Self>, dialer: Arc<Dialer>, counted: Arc<()>, holder: Option<Arc<Holder>>) {
-        let mut opening = pin!(Connection::open(&dialer, self.buffers, self.ping_timeout, holder));
+        // A closed connection keeps its buffers for as long as the pool has it, and no request may come to drop it.
+        let pool = Arc::downgrade(&self);
+        let on_close = move || pool.upgrade().iter().for_each(|pool| drop(pool.open_connections()));
+        let mut opening = pin!(Connection::open(&dialer, self.buffers, self.ping_timeout, holder, on_close));
         let prompt = timeout(CONNECT_TIMEOUT, &mut opening).await;
         // A late dial may hang on a server that is gone, so it keeps no other from starting, and fails no request.
         drop(counted);

@@ -61,6 +61,7 @@ async fn handshake_time() {
     socket.write_all(&[0x16, 3, 1, 2, 0]).await.unwrap();
     let _ = soon("end of the connection", socket.read_to_end(&mut Vec::new())).await;
     assert_cut_by_the_flag(started, Duration::from_secs(1), Duration::from_secs(10));
+    proxy.log_line("a TLS handshake failed").await;
     assert_eq!(proxy.metric("vestibule_failures_total", &[("reason", "handshake")]).await, 1.0);
 }
 

@@ -103,7 +103,10 @@ async fn a_host_that_hangs_or_is_down_costs_only_its_uncached_tokens() {
     host.service_account("default", "guest").await;
     let guest = async || proxy.client().with_token(host.token("default", "guest").await);
     let (cached, while_frozen, while_down) = (guest().await, guest().await, guest().await);
-    cached.get("/api").await.expect(200);
+    // Once the upstream has reviewed a token, the host's keys are known to be apart from its own.
+    for client in callers(&proxy, api).await.iter().chain([&cached]) {
+        client.get("/api").await.expect(200);
+    }
 
     let assert_only_refused = async |uncached: &Client| {
         let mut others = callers(&proxy, api).await;
