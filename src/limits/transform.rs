@@ -3,7 +3,11 @@
 use bytes::BytesMut;
 
 use super::budget::Charge;
+use super::resource::Resource;
 use crate::codec::{CodecError, Transform};
+
+/// Up to this much is held whatever the caller's share, since most events are cut somewhere by a chunk.
+const ORDINARY: usize = 64 * 1024;
 
 pub struct Charged {
     transform: Box<dyn Transform>,
@@ -30,8 +34,16 @@ impl Transform for Charged {
             0 => self.held + chunk.len(),
             written => chunk.len().saturating_sub(written),
         };
-        // Buffers grow by doubling.
-        self.charge.set(2 * self.held);
+        // A buffer grows by doubling, and the smaller ones that it has left stay resident for a moment.
+        let needed = 4 * self.held;
+        if self.held <= ORDINARY {
+            self.charge.set(needed);
+        } else if self.charge.try_set(needed).is_err() {
+            // Many that grow together would overdraw the budget before any eviction had taken effect.
+            let holder = self.charge.holder();
+            holder.account().note(Resource::Memory.label(), "evicted");
+            holder.evict();
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
-use lab::{ApiServer, Client, Http, ISSUER, base64url, virtual_cluster};
+use lab::{ApiServer, Client, Http, ISSUER, base64url, virtual_cluster, wait_until};
 
 use super::MIB;
 use crate::support::{heavy, proxy, root_client};
@@ -35,7 +35,8 @@ async fn junk_tokens_leave_memory_flat_the_host_calm_and_good_entries_cached() {
     let (growth, reviews) = (proxy.process.rss().saturating_sub(warm), host.token_reviews().await);
     let seconds = started.elapsed().as_secs_f64();
     println!("{TOKENS} tokens in {seconds:.0} s: {reviews} host reviews, {} KiB of growth", growth / 1024);
-    assert!(growth < 2 * MIB, "{growth} bytes of growth");
+    // The allocator keeps freed pages for a moment, and more of them the faster the flood was. A leak would stay.
+    wait_until("growth below 2 MiB", || async { proxy.process.rss() < warm + 2 * MIB }).await;
     assert!(reviews > 1 && reviews as f64 <= RATE * (seconds + BURST_SECONDS), "{reviews} reviews in {seconds} s");
     assert!(proxy.log().lines().count() < TOKENS / 20, "the log is flooded too");
 
