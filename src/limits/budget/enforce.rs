@@ -21,6 +21,8 @@ const LEAST_FREE: usize = 32;
 const FREE_AFTER_EVICTION: usize = 8;
 /// After an eviction that found too little to evict.
 const EVICTION_PAUSE: Duration = Duration::from_millis(20);
+/// Evicting smaller ones makes no room for more until they are gone, or a flood of them could come faster than they go.
+const LARGE_HOLDER: usize = 64 * 1024;
 /// The unauthenticated are evicted as if they held this many times as much.
 const UNAUTHENTICATED_WEIGHT: usize = 4;
 
@@ -73,13 +75,16 @@ impl Budget {
         }
         // Upgraded outside the lock, since dropping a holder takes it.
         let listed = self.holders.iter().flat_map(|list| lock(list).iter().map(|(_, h)| h.clone()).collect::<Vec<_>>());
-        let (mut holders, mut candidates) = (Vec::new(), Vec::new());
+        let (mut holders, mut candidates, mut evicted) = (Vec::new(), Vec::new(), Vec::new());
         let mut excess = (self.used(resource) + wanted).saturating_sub(self.limit(resource));
         for holder in listed.filter_map(|holder| Weak::upgrade(&holder)) {
             let (account, used) = lock(&holder.state).clone();
             match used[resource as usize] {
                 0 => {}
-                amount if holder.is_evicted.load(Relaxed) => excess = excess.saturating_sub(amount),
+                amount if holder.is_evicted.load(Relaxed) => {
+                    excess = excess.saturating_sub(amount);
+                    evicted.push(amount);
+                }
                 amount => {
                     candidates.push(Candidate { sequence: holder.sequence, ..candidate(&account, amount) });
                     holders.push((holder, account));
@@ -89,6 +94,10 @@ impl Budget {
         candidates.extend(waiting.map(|account| Candidate { is_wanted: true, ..candidate(account, wanted) }));
         let chosen = choose(&candidates, excess);
         let freed: usize = chosen.iter().map(|&index| candidates[index].amount).sum();
+        if resource == Resource::Memory {
+            evicted.extend(chosen.iter().map(|&index| candidates[index].amount));
+            self.evicted.store(evicted.into_iter().filter(|amount| *amount > LARGE_HOLDER).sum(), Relaxed);
+        }
         *not_before = Instant::now() + if freed < wanted / 2 { EVICTION_PAUSE } else { Duration::ZERO };
         for (place, index) in chosen.into_iter().enumerate() {
             let (holder, account) = &holders[index];

@@ -29,6 +29,8 @@ pub struct Budget {
     sequence: AtomicUsize,
     /// What the allocator has handed out beyond all charges, which are estimates.
     unaccounted: AtomicUsize,
+    /// What the large holders that have been evicted had at the latest eviction, and are about to free.
+    evicted: AtomicUsize,
     /// Held during an eviction. It is the earliest time for the next.
     evicting: Mutex<Instant>,
     /// The address of the account whose request came last, and for how many more requests callers take turns.
@@ -72,6 +74,7 @@ impl Budget {
             holders: ThreadLocal::new(),
             sequence: 0.into(),
             unaccounted: 0.into(),
+            evicted: 0.into(),
             evicting: Mutex::new(Instant::now()),
             last_caller: 0.into(),
             contended_for: 0.into(),
@@ -130,8 +133,9 @@ impl Budget {
     /// Memory that is overdrawn by a little is about to be freed by an eviction, and a light caller need not wait for that.
     pub fn grantable(&self, resource: Resource) -> usize {
         let limit = self.limit(resource);
+        let staying = self.used(resource).saturating_sub(self.evicted.load(Relaxed));
         match self.free(resource) {
-            free if resource == Resource::Memory && self.used(resource) < limit + limit / 4 => free.max(limit / 64),
+            free if resource == Resource::Memory && staying < limit + limit / 4 => free.max(limit / 64),
             free => free,
         }
     }

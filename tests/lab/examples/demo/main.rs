@@ -112,8 +112,7 @@ async fn invite(stage: &Stage, screen: &Screen) {
 /// Cargo does not build a package's binary for an example. If the build fails, Cargo has said why.
 fn build_vestibule() -> Option<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    // Naming the demo too selects the same features, and so reuses the dependencies that it was built with.
-    cargo.args(["build", "--bin=vestibule", "--example=demo", "--message-format=json-render-diagnostics"]);
+    cargo.args(["build", "--package=vestibule", "--bin=vestibule", "--message-format=json-render-diagnostics"]);
     // What `cargo run` has set for this process would make build scripts that watch it run again.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
