@@ -111,14 +111,15 @@ impl Launcher {
         self.start_vestibule(builder.flags(flags.iter().copied()), clusters[0].1).await
     }
 
-    /// vestibule as the gateway for the vclusters on `host`.
-    pub async fn start_gateway(&self, host: &lab::ApiServer) -> Contender {
+    /// vestibule as the gateway for the vclusters on `host`, once it serves `count` of them.
+    pub async fn start_gateway(&self, host: &lab::ApiServer, count: usize) -> Contender {
         let builder = Proxy::gateway(&self.binary, host).flags(["--discovery-domain=k8s.example.test", "--workers=1"]);
         let proxy = self.cores.on_contenders(|| builder.spawn());
         lab::wait_within(std::time::Duration::from_secs(120), "a ready gateway", || async {
             proxy.is_ready().await.then_some(())
         })
         .await;
+        assert_eq!(proxy.metric("vestibule_cluster_state", &[("state", "Ready")]).await, count as f64);
         Contender { kind: Kind::Vestibule, ca: host.cluster.ca.cert.clone(), running: Running::Vestibule(proxy) }
     }
 

@@ -17,7 +17,6 @@ use crate::load::Load;
 use crate::machine::CpuClock;
 use crate::replay::Replay;
 use crate::report::{Figure, Row, Target, Unit};
-use crate::workload::SMALL;
 
 const CLUSTERS: usize = 1000;
 /// Two polls of the keys.
@@ -39,7 +38,7 @@ pub async fn many(bench: &Bench) -> Vec<Row> {
 pub async fn discovered(bench: &Bench) -> Vec<Row> {
     let host = ApiServer::start_host().await;
     let admin = host.admin.with_http(Http::V2).pinned().await;
-    let Upstream { cluster, port, token, .. } = &bench.upstream;
+    let Upstream { cluster, port, .. } = &bench.upstream;
     let install = async |index| {
         let vcluster = Vcluster::new(&format!("team-{index}"), "vc", cluster, *port);
         admin.create("/api/v1/namespaces", &json!({"metadata": {"name": vcluster.namespace}})).await;
@@ -48,11 +47,7 @@ pub async fn discovered(bench: &Bench) -> Vec<Row> {
     let _relays: Vec<_> = stream::iter(0..CLUSTERS).map(install).buffered(8).collect().await;
 
     let started = Instant::now();
-    let vestibule = bench.launcher.start_gateway(&host).await;
-    let client = vestibule.client().with_token(token).pinned().await;
-    for index in 0..CLUSTERS {
-        client.get(&format!("/clusters/team-{index}/vc{SMALL}")).await.expect(200);
-    }
+    let vestibule = bench.launcher.start_gateway(&host, CLUSTERS).await;
     idle("discovered vclusters", &vestibule, started.elapsed()).await
 }
 

@@ -60,7 +60,11 @@ async fn compare(bench: &Bench, case: Case) -> Figure {
     stream::iter(0..SAMPLE).for_each_concurrent(4, create).await;
     let sample = record(&admin, &paths[1], Format::Json.accept()).await;
     let body = Format::Json.multiply(&sample.body, LIST_BYTES / sample.body.len());
-    bench.replay.serve(&Recording { body, ..sample });
+    let mut list = Recording { body, ..sample };
+    bench.replay.serve(&list);
+    // As the proxy asks for a list that it reshapes.
+    list.path.push_str("?pretty=false");
+    bench.replay.serve(&list);
     for discovery in ["/apis".to_owned(), format!("/apis/{}", case.versions[1])] {
         bench.replay.serve(&record(&admin, &discovery, Format::Json.accept()).await);
     }
