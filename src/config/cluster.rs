@@ -30,6 +30,8 @@ pub struct ClusterConfig {
     /// The certificate for its names, where it is not the process's.
     pub serving: Option<ServingConfig>,
     pub upstream: UpstreamConfig,
+    /// Where plain reads go, if not to `upstream`. It has the same CA and credentials.
+    pub read_upstream: Option<UpstreamConfig>,
     pub identity: IdentityConfig,
     pub authentication: Authentication,
     pub links: LinkPolicy,
@@ -129,12 +131,14 @@ impl ClusterConfig {
         let upstream = UpstreamConfig {
             source: options.kubeconfig.clone().map_or(KubeSource::Default, KubeSource::File),
             context: options.context.clone(),
-            url: options.upstream_url.as_deref().map(upstream_url).transpose()?,
+            url: options.upstream_url.as_deref().map(|text| url("--upstream-url", text)).transpose()?,
             server_name: options.upstream_server_name.clone(),
             rewrite_host: options.rewrite_host,
             ping_timeout: above_zero("--upstream-ping-timeout", options.upstream_ping_timeout)?,
         };
+        let read_url = options.read_upstream_url.as_deref().map(|text| url("--read-upstream-url", text)).transpose()?;
         Ok(Self {
+            read_upstream: read_url.map(|url| UpstreamConfig { url: Some(url), ..upstream.clone() }),
             name: String::new(),
             server_names: Vec::new(),
             path_prefix: String::new(),
@@ -295,7 +299,7 @@ fn above_zero(flag: &str, GoDuration(duration): GoDuration) -> Result<Duration, 
     Ok(duration)
 }
 
-fn upstream_url(text: &str) -> Result<Uri, SetupError> {
+fn url(flag: &str, text: &str) -> Result<Uri, SetupError> {
     let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
-    url.ok_or_else(|| SetupError::new("--upstream-url is not an https URL", "write it as https://HOST:PORT"))
+    url.ok_or_else(|| SetupError::new(format!("{flag} is not an https URL"), "write it as https://HOST:PORT"))
 }

@@ -55,6 +55,10 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "URL", help_heading = "Upstream")]
     pub upstream_url: Option<String>,
 
+    /// Send plain gets, lists and watches to this server: vcluster's inner API server [default: the upstream]
+    #[arg(long, value_name = "URL", help_heading = "Upstream")]
+    pub read_upstream_url: Option<String>,
+
     /// The name to expect in the upstream's certificate
     #[arg(long, value_name = "NAME", help_heading = "Upstream")]
     pub upstream_server_name: Option<String>,

@@ -141,6 +141,7 @@ fn check_flags(discovery: &DiscoveryOptions, flags: &ClusterOptions) -> Result<(
         ("--kubeconfig", flags.kubeconfig.is_some()),
         ("--context", flags.context.is_some()),
         ("--upstream-url", flags.upstream_url.is_some()),
+        ("--read-upstream-url", flags.read_upstream_url.is_some()),
         ("--proxy-client-cert-file", flags.proxy_client_cert_file.is_some()),
         ("--proxy-client-key-file", flags.proxy_client_key_file.is_some()),
         ("--client-ca-file", flags.client_ca_file.is_some()),
