@@ -1,4 +1,4 @@
-//! Service account keys, and tokens over any claims.
+//! Keys of service accounts and providers, and tokens over any claims.
 
 use std::path::PathBuf;
 
@@ -38,6 +38,8 @@ pub struct SigningKey {
     pub private: PathBuf,
     pub public: PathBuf,
     pkcs8: Vec<u8>,
+    /// PKCS #1 for RSA, and an uncompressed point for ECDSA.
+    public_bytes: Vec<u8>,
 }
 
 impl SigningKey {
@@ -55,7 +57,26 @@ impl SigningKey {
             private: scratch_file("sa.key", key.serialize_pem()),
             public: scratch_file("sa.pub", key.public_key_pem()),
             pkcs8: key.serialize_der(),
+            public_bytes: key.der_bytes().to_vec(),
         }
+    }
+
+    /// The public key, as a member of a key set.
+    pub fn jwk(&self) -> Value {
+        let (kid, alg) = (&self.id, self.algorithm.name());
+        let curve = match self.algorithm {
+            Algorithm::Es256 => "P-256",
+            Algorithm::Es384 => "P-384",
+            Algorithm::Es512 => "P-521",
+            Algorithm::Rs256 => {
+                let (modulus, rest) = der_content(der_content(&self.public_bytes).0);
+                // DER's leading zero only says that the number is positive.
+                let (n, e) = (base64url(&modulus[1..]), base64url(der_content(rest).0));
+                return json!({"use": "sig", "kty": "RSA", "kid": kid, "alg": alg, "n": n, "e": e});
+            }
+        };
+        let (x, y) = self.public_bytes[1..].split_at(self.public_bytes.len() / 2);
+        json!({"use": "sig", "kty": "EC", "kid": kid, "alg": alg, "crv": curve, "x": base64url(x), "y": base64url(y)})
     }
 
     /// A token with the header that an apiserver would write.
@@ -89,6 +110,15 @@ impl SigningKey {
         };
         let key = EcdsaKeyPair::from_pkcs8(curve, &self.pkcs8).expect("an ECDSA key");
         key.sign(&random, message).expect("sign").as_ref().to_vec()
+    }
+}
+
+/// The content of the first DER value, and what follows that value.
+fn der_content(der: &[u8]) -> (&[u8], &[u8]) {
+    match der {
+        [_, 0x82, high, low, rest @ ..] => rest.split_at(u16::from_be_bytes([*high, *low]).into()),
+        [_, length @ ..0x80, rest @ ..] => rest.split_at((*length).into()),
+        _ => panic!("a length that no RSA key of 2,048 bits has"),
     }
 }
 
