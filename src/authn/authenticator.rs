@@ -28,6 +28,11 @@ pub trait Authenticator: Send + Sync {
         true
     }
 
+    /// Whether a request without a credential may have this path. None if this link has no say in that.
+    fn allows_anonymous(&self, _path: &str) -> Option<bool> {
+        None
+    }
+
     /// None if this link would not learn that the caller's credential is revoked.
     fn revocation(&self, _caller: &Caller) -> Option<Revocation> {
         None
@@ -66,6 +71,10 @@ impl<'a> Credentials<'a> {
         client: IpAddr,
     ) -> Self {
         Self { certificates, token: token.map(|token| token.map(BearerToken::new)), client }
+    }
+
+    pub fn into_token(self) -> Option<Token> {
+        Some(self.token.ok()??.token)
     }
 
     pub(super) fn token(&self) -> Option<&BearerToken> {

@@ -22,6 +22,7 @@ pub struct Caller {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CallerSource {
     Certificate,
+    Oidc,
     ServiceAccount,
     UpstreamReview,
     HostReview,
@@ -31,6 +32,7 @@ impl CallerSource {
     pub fn label(self) -> &'static str {
         match self {
             Self::Certificate => "certificate",
+            Self::Oidc => "oidc",
             Self::ServiceAccount => "service_account",
             Self::UpstreamReview => "upstream_review",
             Self::HostReview => "host_review",

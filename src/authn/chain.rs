@@ -7,6 +7,7 @@ use super::authenticator::{Admitted, Authenticator, Credentials, Outcome, Revoca
 use super::certificate::ClientCertificates;
 use super::impersonation::Impersonation;
 use super::memory::Memory;
+use super::oidc::Oidc;
 use super::passthrough::Passthrough;
 use super::refusal::{Reason, Refusal};
 use super::review::{Host, TokenReviewers, TokenReviews};
@@ -58,6 +59,8 @@ impl Authenticators {
         if let Some(authority) = &config.client_ca {
             chain.push(Box::new(ClientCertificates::start(authority.clone(), carrier, meter)?));
         }
+        // Before any link that could show a token to the upstream.
+        chain.push(Box::new(Oidc::start(config, carrier, &memory, meter)?));
         let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.as_ref().map(Host::keys))?);
         let reviewers = Arc::new(TokenReviewers::new(config, carrier, upstream.clone(), host));
         chain.push(Box::new(ServiceAccounts::start(config, upstream.clone(), router.clone(), reviewers.clone())));
@@ -82,9 +85,15 @@ impl Authenticators {
         self.chain.iter().all(|link| link.is_ready())
     }
 
+    /// `by_default` is what holds where neither the flag nor the authentication configuration speaks.
+    pub fn allows_anonymous(&self, path: &str, by_default: bool) -> bool {
+        let configured = self.chain.iter().find_map(|link| link.allows_anonymous(path));
+        configured.unwrap_or(self.anonymous_everywhere || by_default)
+    }
+
     /// `is_public` says that the request needs no credential.
-    pub async fn authenticate(&self, credentials: Credentials<'_>, is_public: bool) -> Result<Admitted, Refusal> {
-        let mut cached = self.chain.iter().map(|link| link.cached(&credentials));
+    pub async fn authenticate(&self, credentials: &Credentials<'_>, is_public: bool) -> Result<Admitted, Refusal> {
+        let mut cached = self.chain.iter().map(|link| link.cached(credentials));
         let admitted = match cached.find(|outcome| !matches!(outcome, Outcome::NotMine)) {
             Some(Outcome::Accepted(admitted)) => Ok(admitted),
             Some(Outcome::Refused(refusal)) => Err(refusal),
@@ -99,18 +108,18 @@ impl Authenticators {
         admitted
     }
 
-    async fn ask_each_link(&self, credentials: Credentials<'_>, is_public: bool) -> Result<Admitted, Refusal> {
+    async fn ask_each_link(&self, credentials: &Credentials<'_>, is_public: bool) -> Result<Admitted, Refusal> {
         for link in &self.chain {
-            match link.authenticate(&credentials).await {
+            match link.authenticate(credentials).await {
                 Outcome::Accepted(admitted) => return Ok(admitted),
                 Outcome::Refused(refusal) => return Err(refusal),
                 Outcome::NotMine => {}
             }
         }
-        match credentials.token? {
+        match credentials.token.as_ref().map_err(Refusal::clone)? {
             // A token never falls back to anonymous.
             Some(_) => Err(Reason::Denied.because("no authenticator takes the token")),
-            None if self.anonymous_everywhere || is_public => {
+            None if is_public => {
                 Ok(Admitted::Anonymous { _permit: self.anonymous_limit.acquire(credentials.client).await? })
             }
             None if credentials.certificates.is_some() => Err(Reason::NoCredential.because(
@@ -170,7 +179,7 @@ mod tests {
         let config = ClusterConfig::from_flags(&ClusterOptions::default()).unwrap().authentication;
         let chain = links.iter().map(|reason| Box::new(Link(*reason)) as _).collect();
         let credentials = Credentials::new(None, token, Ipv4Addr::LOCALHOST.into());
-        let admitted = Authenticators::new(chain, &config, Meter::PROCESS).authenticate(credentials, is_public).await;
+        let admitted = Authenticators::new(chain, &config, Meter::PROCESS).authenticate(&credentials, is_public).await;
         admitted.err().map(|refusal| refusal.reason)
     }
 

@@ -34,8 +34,14 @@ pub enum Step {
     Audience,
     Time,
     Existence,
+    Rules,
     Review,
     Verdict,
+}
+
+/// The issuer that a token claims, if an authentication configuration has it.
+pub fn oidc_issuer(token: &Token) -> Option<String> {
+    super::oidc::configured_issuer(&Jwt::parse(token)?)
 }
 
 impl Trust {

@@ -6,6 +6,7 @@
 //! | Folder | Takes |
 //! |---|---|
 //! | `certificate` | A client certificate |
+//! | `oidc` | A token of an OpenID provider in `--authentication-config`, validated without a call |
 //! | `service_account` | A token that the upstream's key signed, validated without a call |
 //! | `review` | Any other token, by a TokenReview at the upstream or the host |
 //! | `passthrough` | Any token, for the upstream to validate. It is then the only link |
@@ -26,10 +27,12 @@ mod fairness;
 mod forwarded_token;
 mod impersonation;
 mod memory;
+mod oidc;
 mod passthrough;
 mod peer_certificates;
 mod polling;
 mod refusal;
+mod registry;
 mod review;
 mod service_account;
 mod shared_host;
@@ -41,6 +44,7 @@ mod unauthenticated;
 pub use self::authenticator::{Admitted, Credentials, Revocation};
 pub use self::caller::{Caller, CallerSource};
 pub use self::chain::Authenticators;
+pub use self::oidc::{IssuerSettings, OidcPolicy, issuers_in};
 pub use self::peer_certificates::PeerCertificates;
 pub use self::polling::Backoff;
 pub use self::refusal::{Reason, Refusal};

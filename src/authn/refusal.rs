@@ -26,6 +26,10 @@ pub enum Reason {
     /// A TokenReview said no.
     Denied,
     HostNotAllowed,
+    /// A mapping or a rule of the authentication configuration failed.
+    Rule,
+    ReservedName,
+    ClusterNotAllowed,
     UncarriableName,
     ImpersonationForbidden,
     Throttled,
@@ -83,6 +87,11 @@ impl Reason {
             Self::PodGone => ("pod_gone", "the token's pod is gone"),
             Self::Denied => ("denied", "the token was reviewed and not accepted"),
             Self::HostNotAllowed => ("host_not_allowed", "this user of the host cluster is not allowed in"),
+            Self::Rule => {
+                ("rule", "the token's claims do not meet the rules for its issuer; the proxy's log says which")
+            }
+            Self::ReservedName => ("reserved_name", "the token yields a user or group name that is reserved"),
+            Self::ClusterNotAllowed => ("cluster_not_allowed", "this user is not allowed into this cluster"),
             Self::UncarriableName => ("uncarriable_name", "a user or group name can't be carried in a header exactly"),
             Self::ImpersonationForbidden => ("impersonation_forbidden", "the caller may not impersonate that identity"),
             Self::Throttled => ("throttled", "too many unknown callers are being checked; try again"),

@@ -29,6 +29,8 @@ pub use self::registration::Registration;
 use self::source::ClusterSources;
 pub use self::status::{Listing, State};
 use self::table::ClusterTable;
+use crate::authn::OidcPolicy;
+use crate::config::oidc::OidcConfig;
 use crate::config::{ClusterOptions, Origin, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
 use crate::limits::Budget;
@@ -43,6 +45,8 @@ pub struct Clusters {
     pub serving: Serving,
     table: Arc<ArcSwap<ClusterTable>>,
     _reconciler: AbortOnDropHandle<()>,
+    /// Keeps the process's file and its providers' keys while no cluster runs.
+    _oidc: Option<OidcPolicy>,
 }
 
 impl Clusters {
@@ -54,12 +58,14 @@ impl Clusters {
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
         let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
+        let oidc = OidcConfig::of(flags)?.as_ref().map(OidcPolicy::load).transpose()?;
         let sources = ClusterSources::open(process, flags)?;
         let mut reconciler = Reconciler::new(budget, sources.host(), draining);
         let (first, updates) = sources.follow();
         reconciler.reconcile(first)?;
         let table = reconciler.table.clone();
-        Ok(Self { serving, table, _reconciler: AbortOnDropHandle::new(tokio::spawn(reconciler.follow(updates))) })
+        let reconciler = AbortOnDropHandle::new(tokio::spawn(reconciler.follow(updates)));
+        Ok(Self { serving, table, _reconciler: reconciler, _oidc: oidc })
     }
 
     pub fn all(&self) -> Vec<Arc<Entry>> {

@@ -10,6 +10,7 @@ use rustls::pki_types::DnsName;
 
 use super::clients::{LinkPolicy, RemovedApisPolicy};
 use super::lists::first_set;
+use super::oidc::OidcConfig;
 use super::options::{ClusterOptions, IdentityMode};
 use super::pem::{Inline, PairSource, PemSource};
 use super::serving::ServingConfig;
@@ -99,6 +100,7 @@ pub struct Authentication {
     pub max_review_rate: NonZeroU32,
     pub max_client_failures: NonZeroU32,
     pub max_unidentified_requests: NonZeroU32,
+    pub oidc: Option<OidcConfig>,
     pub host: Option<HostConfig>,
 }
 
@@ -123,7 +125,14 @@ impl Origin {
 impl ClusterConfig {
     /// The only cluster of a process that has no clusters file.
     pub fn from_flags(flags: &ClusterOptions) -> Result<Self, SetupError> {
-        Ok(Self { name: "default".into(), ..Self::resolve(flags)? })
+        Ok(Self::resolve(flags)?.named("default".into()))
+    }
+
+    pub(super) fn named(mut self, name: String) -> Self {
+        if let Some(oidc) = &mut self.authentication.oidc {
+            oidc.cluster = name.clone();
+        }
+        Self { name, ..self }
     }
 
     /// All but how the cluster is named and chosen.
@@ -162,6 +171,7 @@ impl ClusterConfig {
                 max_review_rate: options.max_review_rate,
                 max_client_failures: options.max_client_failures,
                 max_unidentified_requests: options.max_unidentified_requests,
+                oidc: OidcConfig::of(options)?,
                 host: host(options, upstream.ping_timeout)?,
             },
             upstream,
@@ -228,6 +238,7 @@ fn authentication_flag(options: &ClusterOptions) -> Option<&'static str> {
         ("--service-account-issuer", !options.service_account_issuer.is_empty()),
         ("--api-audiences", !options.api_audiences.is_empty()),
         ("--cluster-domain", !options.cluster_domain.is_empty()),
+        ("--authentication-config", options.authentication_config.is_some()),
         ("--host-kubeconfig", options.host_kubeconfig.is_some()),
         ("--host-in-cluster", options.host_in_cluster),
     ])
@@ -273,7 +284,7 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
 }
 
 /// A blank value is refused: most likely a variable was not set.
-fn names(flag: &str, given: &[String]) -> Result<Vec<String>, SetupError> {
+pub(super) fn names(flag: &str, given: &[String]) -> Result<Vec<String>, SetupError> {
     let names: Vec<_> = given.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
     if names.is_empty() && !given.is_empty() {
         return Err(SetupError::new(format!("{flag} is empty"), "give it a value, or leave it out"));

@@ -6,6 +6,7 @@ mod cluster;
 mod discovery_options;
 pub mod file;
 mod lists;
+pub mod oidc;
 mod options;
 mod pem;
 mod process;
@@ -14,6 +15,7 @@ mod stale_tokens;
 mod template;
 pub mod units;
 pub mod vcluster;
+pub mod yaml;
 
 pub use annotations::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
 pub use clients::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};

@@ -139,6 +139,19 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "COUNT", default_value = "256", help_heading = "Authentication")]
     pub max_unidentified_requests: NonZeroU32,
 
+    /// Validate OpenID Connect tokens as this AuthenticationConfiguration file of kube-apiserver says
+    #[arg(long, value_name = "FILE", help_heading = "OpenID Connect")]
+    pub authentication_config: Option<PathBuf>,
+
+    /// Groups whose members may enter, in which {namespace} and {name} stand for the cluster's [default: everyone]
+    #[arg(long, value_name = "GROUP", value_delimiter = ',', help_heading = "OpenID Connect")]
+    #[serde(deserialize_with = "allow_list")]
+    pub oidc_allow_groups: Option<Vec<String>>,
+
+    /// Those for whom this CEL expression over claims, user and cluster is true may enter
+    #[arg(long, value_name = "EXPRESSION", help_heading = "OpenID Connect")]
+    pub oidc_allow_expression: Option<String>,
+
     /// Turn the host fallback on, with this kubeconfig
     #[arg(long, value_name = "FILE", help_heading = "Host fallback")]
     pub host_kubeconfig: Option<PathBuf>,
@@ -230,6 +243,7 @@ impl ClusterOptions {
             &mut self.proxy_client_cert_file,
             &mut self.proxy_client_key_file,
             &mut self.client_ca_file,
+            &mut self.authentication_config,
             &mut self.host_kubeconfig,
             &mut self.replace_stale_tokens,
         ];

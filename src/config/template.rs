@@ -7,14 +7,13 @@ use super::annotations;
 use super::cluster::{ClusterConfig, IdentityConfig, InlineAccess, KubeSource, Origin, UpstreamConfig};
 use super::discovery_options::DiscoveryOptions;
 use super::lists::first_set;
+use super::oidc::NAMESPACE;
 use super::options::{ClusterOptions, IdentityMode};
 use super::pem::{Inline, PairSource, PemSource};
 use super::serving::{Authority, ServingConfig};
 use super::vcluster::{Discovered, Obstacle, VclusterService};
 use crate::error::SetupError;
 
-/// In an entry of a host allow-list, it stands for the vcluster's own namespace.
-const NAMESPACE: &str = "{namespace}";
 /// Every vcluster's certificate has it, while not every one has its Service's address.
 const SERVER_NAME: &str = "localhost";
 
@@ -79,7 +78,7 @@ impl Template {
             ignored = Some(error.within("its annotations are ignored"));
             self.defaults.clone()
         });
-        config.name = id.to_string();
+        config = config.named(id.to_string());
         config.path_prefix = id.path_prefix();
         config.own_name = self.domain.as_ref().map(|domain| id.server_name(domain));
         config.own_name.take_if(|name| self.options.tls_san.iter().any(|own| own.trim().eq_ignore_ascii_case(name)));

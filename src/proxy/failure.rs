@@ -5,7 +5,7 @@ use tracing::{info, warn};
 
 use super::record::Record;
 use crate::api::status::Status;
-use crate::authn::{Reason, Refusal};
+use crate::authn::{Jwt, Reason, Refusal};
 use crate::compat::RepairError;
 use crate::limits::{BudgetError, Resource};
 use crate::telemetry::log::{clip, is_within_rate};
@@ -50,10 +50,14 @@ impl Failure {
         if is_within_rate(record.meter, reason) {
             let (cluster, client, code) = (record.meter.cluster(), record.client, status.code.as_u16());
             let (agent, detail) = (record.user_agent(), detail.as_deref().unwrap_or(&status.message));
+            let (user, detail) = (record.user(), clip(detail));
+            let jwt = record.refused_token.as_ref().and_then(Jwt::parse);
+            let claims = ["iss", "sub"].map(|claim| jwt.as_ref()?.text(claim));
+            let [unverified_issuer, unverified_subject] = claims.each_ref().map(|claim| claim.as_deref().map(clip));
             if status.code.is_server_error() {
-                warn!(cluster, %client, user = record.user(), agent, code, reason, detail = clip(detail), "request failed");
+                warn!(cluster, %client, user, agent, code, reason, detail, unverified_issuer, unverified_subject, "request failed");
             } else {
-                info!(cluster, %client, user = record.user(), agent, code, reason, detail = clip(detail), "request refused");
+                info!(cluster, %client, user, agent, code, reason, detail, unverified_issuer, unverified_subject, "request refused");
             }
         }
         status

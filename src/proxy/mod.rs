@@ -91,12 +91,17 @@ impl Proxy {
 
         let upgrade = Upgrade::asked_by(&mut head, &route);
         let token = self.take_token(&mut head.headers);
-        let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
-        let is_preflight = head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
-        let is_public = (route.is_public() || is_preflight) && upgrade.is_none() && body.is_end_stream();
-        let admitted = cluster.authenticators.authenticate(credentials, is_public).await?;
+        let is_bare = upgrade.is_none() && body.is_end_stream();
+        let is_open = matches!(token, Ok(None))
+            && cluster.authenticators.allows_anonymous(path.path(), is_bare && route.is_public());
+        let is_preflight = is_bare && head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
+        let admitted = {
+            let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
+            let verdict = cluster.authenticators.authenticate(&credentials, is_open || is_preflight).await;
+            verdict.inspect_err(|_| record.refused_token = credentials.into_token())?
+        };
         record.admitted(&admitted);
-        if is_preflight && matches!(admitted, Admitted::Anonymous { .. }) && !cluster.config.authentication.anonymous {
+        if matches!(admitted, Admitted::Anonymous { .. }) && !is_open {
             // The apiserver answers a CORS preflight alike at every path, but serves the path to an origin that it
             // does not allow. So a caller without a credential is kept to a public one.
             path = PathAndQuery::from_static("/version");

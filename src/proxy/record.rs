@@ -8,6 +8,7 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use tracing::info;
 
+use crate::api::credentials::Token;
 use crate::api::route::{Route, Verb};
 use crate::authn::{Admitted, Caller};
 use crate::telemetry::Meter;
@@ -22,6 +23,8 @@ pub struct Record {
     /// Whether the upstream may have got the request.
     pub is_sent: bool,
     pub user_agent: Option<HeaderValue>,
+    /// Its issuer and subject go into the log.
+    pub refused_token: Option<Token>,
     caller: Option<Arc<Caller>>,
     verb: Verb,
     started: Instant,
@@ -53,6 +56,7 @@ impl Record {
             method: request.method().clone(),
             user_agent: request.headers().get(USER_AGENT).cloned(),
             is_sent: false,
+            refused_token: None,
             caller: None,
             verb: Verb::Other,
             started: Instant::now(),

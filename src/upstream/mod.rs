@@ -6,6 +6,7 @@ mod client;
 mod client_body;
 mod dial;
 mod error;
+pub mod fetch;
 mod forward_proxy;
 mod http1;
 mod http2;

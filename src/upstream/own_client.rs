@@ -21,7 +21,7 @@ use crate::telemetry::log::describe;
 
 /// Keeps the proxy's own watches and polls from holding a vcluster awake.
 const SLEEP_MODE_IGNORE: HeaderName = HeaderName::from_static("x-sleep-mode-ignore");
-const AGENT: HeaderValue = HeaderValue::from_static(concat!("vestibule/", env!("CARGO_PKG_VERSION")));
+pub(super) const AGENT: HeaderValue = HeaderValue::from_static(concat!("vestibule/", env!("CARGO_PKG_VERSION")));
 /// For the subcommands, whose kube client holds a reply whole.
 const LARGEST_REPLY: usize = 64 << 20;
 /// Beyond the size of the request, which an error may quote.

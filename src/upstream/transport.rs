@@ -104,7 +104,7 @@ impl Transport {
     }
 }
 
-fn without_certificate(settings: &kube::Config) -> Result<ClientConfig, BoxError> {
+pub(super) fn without_certificate(settings: &kube::Config) -> Result<ClientConfig, BoxError> {
     // The verifier below takes over the CAs, of which kube would refuse all if rustls can't use one.
     let mut anonymous = kube::Config::new(settings.cluster_url.clone());
     anonymous.root_cert = settings.root_cert.as_ref().map(|_| Vec::new());

@@ -3,11 +3,12 @@
 use std::fs;
 
 use lab::{Ca, Client, DebianProgram, Kubelet, Port, Process, Proxy, command, scratch_dir, unique, virtual_cluster};
-use lab::{scratch_file, wait_until};
+use lab::{Provider, scratch_file, wait_until};
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
+use crate::oidc::{file_for, many_groups};
 use crate::support::{proxy, repository};
 
 #[tokio::test]
@@ -39,10 +40,15 @@ async fn a_reply_with_many_warnings_passes_a_terminating_ingress() {
 
 async fn through(program: Program) {
     let api = virtual_cluster().await;
-    let proxy = proxy(api).start().await;
+    let (provider, subject) = (Provider::start().await, unique("person"));
+    let proxy = proxy(api).file("--authentication-config", file_for(&provider)).start().await;
     let ingress = Ingress::start(program, &proxy).await;
+    api.bind("cluster-admin", &format!("oidc:{subject}")).await;
+    let large_token = provider.token(json!({"sub": subject, "groups": many_groups()}));
+    assert!(large_token.len() > 16 << 10, "it would fit HAProxy's default buffer");
+    ingress.passthrough.with_token(&large_token).get("/api").await.expect(200);
     get_watch_and_exec(&ingress.passthrough.with_certificate(&api.cluster.admin)).await;
-    get_watch_and_exec(&ingress.terminating.with_token(api.token_for_role("cluster-admin").await)).await;
+    get_watch_and_exec(&ingress.terminating.with_token(large_token)).await;
 
     assert_eq!(ingress.terminating.with_certificate(&api.cluster.admin).whoami().await, Err(401));
     proxy.log_line("terminates TLS").await;

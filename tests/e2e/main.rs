@@ -21,6 +21,7 @@ mod limits;
 mod monitoring;
 #[cfg(target_os = "linux")]
 mod node;
+mod oidc;
 mod outages;
 mod paths;
 mod pod_priority;

@@ -70,7 +70,9 @@ impl LocalPod {
             let dir = self.volume(text(&volume["name"]));
             fs::create_dir_all(&dir).unwrap();
             let mut files = Vec::new();
-            for source in items(&volume["projected"]["sources"]).chain(volume.get("secret").map(|_| volume)) {
+            for source in items(&volume["projected"]["sources"])
+                .chain(volume.get("secret").or(volume.get("configMap")).map(|_| volume))
+            {
                 files.extend(self.project(source).await);
             }
             if !files.is_empty() {

@@ -64,6 +64,15 @@ hostFallback:
   audiences: []
   prefix: "host:"
 
+# Let people log in at an OpenID provider. See docs/oidc.md.
+oidc:
+  # kube-apiserver's AuthenticationConfiguration, as YAML here or with --set-file. The pods take a change as they run.
+  authenticationConfig: null
+  # With both empty, everyone whom that file accepts may enter. For a gateway, {namespace} and {name} in a group, and
+  # cluster.namespace and cluster.name in the CEL expression, are the vcluster's.
+  allowGroups: []
+  allowExpression: ""
+
 # Serve the API versions that Kubernetes has removed, translated to their successors.
 removedAPIs:
   # always serves them to every client.
@@ -151,7 +160,7 @@ networkPolicy:
   metricsFrom: []
   # Peers that the proxy may ask for DNS, on ports 53 and 5353. Empty: everyone, which includes a node-local cache.
   dnsTo: []
-  # Egress rules besides DNS, the vclusters and, with the host fallback or discovery, ports 443 and 6443.
+  # Egress rules besides DNS, the vclusters and, with the host fallback, discovery or OpenID Connect, ports 443 and 6443.
   extraEgress: []
 
 serviceMonitor:

@@ -16,6 +16,7 @@ use crate::api::credentials::{BASE64_URL, Token};
 pub const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
 /// The longest list of audiences that is held while a call waits. Each costs far more as a `String` than in a token.
 pub const MOST_AUDIENCES: usize = 256;
+pub const RSA_ALGORITHMS: [&str; 6] = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"];
 
 /// It is held while requests wait, and anyone can send one, so it takes at most twice the token's size.
 pub struct Jwt {
@@ -149,6 +150,10 @@ fn read<T: DeserializeOwned>(value: Option<&RawValue>) -> Option<T> {
 }
 
 impl Signed {
+    pub fn has_id_token_algorithm(&self) -> bool {
+        RSA_ALGORITHMS.iter().chain(&["ES256", "ES384", "ES512"]).any(|known| self.algorithm == *known)
+    }
+
     fn parse(header: &[u8], payload: &[u8], signature: &[u8]) -> Option<Self> {
         let header = BASE64_URL.decode(header).ok()?;
         let fields = serde_json::from_slice::<Header>(&header).ok().filter(|h| h.crit.is_none() && h.b64.is_none())?;

@@ -1,4 +1,4 @@
-//! Public keys that sign service account tokens, from PEM files or a JWKS.
+//! Public keys that sign tokens, from PEM files or a JWKS.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED, UnparsedPublicKey};
@@ -12,7 +12,7 @@ use x509_parser::prelude::FromDer;
 use x509_parser::public_key::PublicKey;
 use x509_parser::x509::SubjectPublicKeyInfo;
 
-use super::jwt::{Jwt, Signed};
+use super::jwt::{Jwt, RSA_ALGORITHMS, Signed};
 use crate::api::credentials::BASE64_URL;
 use crate::authn::apiserver::{ApiError, Apiserver};
 use crate::error::SetupError;
@@ -77,20 +77,29 @@ struct KeySet {
     keys: Vec<Box<serde_json::value::RawValue>>,
 }
 
-/// Whether a key of this published set has signed the token.
-pub fn is_signed_by(key_set: &[u8], jwt: &Jwt) -> bool {
-    let published = serde_json::from_slice::<KeySet>(key_set).map(|set| set.keys).unwrap_or_default();
-    let keys: Vec<_> = published.iter().take(MOST_KEYS).filter_map(|key| Key::from_jwk(key.get())).collect();
-    check_signature(&keys, jwt).0 == Signature::Valid
+impl KeySet {
+    /// Keys of kinds or sizes that Kubernetes does not take are left out.
+    fn usable(&self) -> Result<Vec<Key>, String> {
+        if self.keys.len() > MOST_KEYS {
+            return Err(format!("publishes more than {MOST_KEYS} keys"));
+        }
+        Ok(self.keys.iter().filter_map(|key| Key::from_jwk(key.get())).collect())
+    }
 }
 
-/// The keys that an apiserver publishes. Keys of kinds or sizes that Kubernetes does not sign with are left out.
+pub fn in_key_set(json: &[u8]) -> Result<Vec<Key>, String> {
+    serde_json::from_slice::<KeySet>(json).map_err(|_| "is no key set")?.usable()
+}
+
+/// Whether a key of this published set has signed the token.
+pub fn is_signed_by(key_set: &[u8], jwt: &Jwt) -> bool {
+    check_signature(&in_key_set(key_set).unwrap_or_default(), jwt).0 == Signature::Valid
+}
+
+/// The keys that an apiserver publishes.
 pub async fn published(api: &Apiserver) -> Result<Vec<Key>, ApiError> {
     let set: KeySet = api.get(JWKS_PATH, "application/jwk-set+json", LARGEST_KEY_SET).await?;
-    if set.keys.len() > MOST_KEYS {
-        return Err(api.unusable(&format!("get {JWKS_PATH}"), &format!("it publishes more than {MOST_KEYS} keys")));
-    }
-    Ok(set.keys.iter().filter_map(|key| Key::from_jwk(key.get())).collect())
+    set.usable().map_err(|problem| api.unusable(&format!("get {JWKS_PATH}"), &format!("it {problem}")))
 }
 
 /// A restart shows as a moment of 403s, or of a gateway's 404s. That must not make us forget what was published.
@@ -170,12 +179,18 @@ impl Key {
         size_of::<Self>() + self.id.capacity() + bytes.capacity()
     }
 
-    /// The key decides the algorithm, and the token only has to agree.
+    /// For a service account token, the key decides the algorithm, and the token only has to agree.
     pub fn has_signed(&self, token: &Signed) -> bool {
+        (token.algorithm == "RS256" || token.algorithm.starts_with("ES")) && self.has_signed_id_token(token)
+    }
+
+    /// A provider's RSA key may sign with any digest and either padding.
+    pub fn has_signed_id_token(&self, token: &Signed) -> bool {
         let message = token.message.as_bytes();
         let (algorithm, key) = match (&self.material, token.algorithm.as_str()) {
-            (Material::Rsa { modulus, exponent }, "RS256") => {
-                (Algorithm::RS256, DecodingKey::from_rsa_raw_components(modulus, exponent))
+            (Material::Rsa { modulus, exponent }, name) if RSA_ALGORITHMS.contains(&name) => {
+                let Ok(algorithm) = name.parse() else { return false };
+                (algorithm, DecodingKey::from_rsa_raw_components(modulus, exponent))
             }
             (Material::Ecdsa { curve: Curve::P256, point }, "ES256") => {
                 (Algorithm::ES256, DecodingKey::from_ec_der(point))

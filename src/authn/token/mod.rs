@@ -6,6 +6,6 @@ pub mod host_keys;
 pub mod jwt;
 pub mod key;
 pub mod keyring;
-mod members;
+pub mod members;
 pub mod router;
 pub mod routing;

@@ -24,6 +24,8 @@ pub enum Check {
     Identity,
     Keys,
     Audience,
+    Provider,
+    OidcAllowList,
     Host,
     HostTls,
     HostCredential,

@@ -7,6 +7,7 @@ mod certificates;
 mod finding;
 mod identity;
 mod keys;
+mod oidc;
 mod priority;
 mod probe;
 mod rbac;
@@ -178,6 +179,7 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
         Some(chain) if !relays => examine_authentication(&cluster, &upstream, chain, &mut findings).await,
         _ => None,
     };
+    oidc::check(&cluster.config, &mut findings).await;
     match &cluster.config.authentication.host {
         Some(host) => examine_host(&cluster, host, &upstream, &mut findings).await,
         None if reached.is_some() => findings.add(priority::without_host(&cluster).await),

@@ -45,7 +45,7 @@ pub fn at_upstream(config: &ClusterConfig) -> Vec<Rule> {
         rules.push(Rule::on_urls(&["get"], &["/.well-known/openid-configuration", "/openid/v1/jwks"]).essential(false));
     }
     if config.identity == IdentityConfig::Impersonate {
-        let admits_users = settings.client_ca.is_some() || settings.host.is_some();
+        let admits_users = settings.client_ca.is_some() || settings.host.is_some() || settings.oidc.is_some();
         rules.extend([
             Rule::on("", &["impersonate"], &["serviceaccounts"]),
             Rule::on("", &["impersonate"], &["users", "groups"]).essential(admits_users),

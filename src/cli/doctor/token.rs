@@ -8,7 +8,7 @@ use super::identity::{self, Seen};
 use super::probe::{Probe, ProbeError, Sender};
 use crate::api::credentials::Token;
 use crate::api::identity::ANONYMOUS;
-use crate::authn::diagnosis::{Step, Trust};
+use crate::authn::diagnosis::{self, Step, Trust};
 use crate::authn::{Admitted, Caller, CallerSource, Credentials, Reason, Refusal};
 use crate::clusters::Cluster;
 use crate::upstream::OnBehalfOf;
@@ -26,23 +26,30 @@ pub async fn explain(
     findings: &mut Findings,
 ) {
     if token.expose().len() > largest {
-        return findings.add(refused(Reason::TokenTooLarge.because(format!("it has {} bytes", token.expose().len()))));
+        let refusal = Reason::TokenTooLarge.because(format!("it has {} bytes", token.expose().len()));
+        return findings.add(refused(refusal, false));
     }
-    let passed = trust.iter().flat_map(|trust| trust.steps_passed(token));
-    findings.extend(passed.map(|(step, found)| CHECK.ok(found).at_step(step)));
+    let issuer = diagnosis::oidc_issuer(token);
+    if let Some(issuer) = &issuer {
+        let found = format!("a token that claims to be from {issuer}, which the upstream is never shown");
+        findings.add(CHECK.ok(found).at_step(Step::Form));
+    } else {
+        let passed = trust.iter().flat_map(|trust| trust.steps_passed(token));
+        findings.extend(passed.map(|(step, found)| CHECK.ok(found).at_step(step)));
+    }
 
     let started = Instant::now();
     while !cluster.authenticators.is_ready() && started.elapsed() < START_TIMEOUT {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let credentials = Credentials::new(None, Ok(Some(token.clone())), Ipv4Addr::LOCALHOST.into());
-    let verdict = match cluster.authenticators.authenticate(credentials, false).await {
+    let verdict = match cluster.authenticators.authenticate(&credentials, false).await {
         Ok(Admitted::Identified(caller)) => {
             findings.add(last_test(&caller));
             forwarded(upstream, &caller).await
         }
         Ok(_) => passed_through(upstream, token).await,
-        Err(refusal) => return findings.add(refused(refusal)),
+        Err(refusal) => return findings.add(refused(refusal, issuer.is_some())),
     };
     findings.add(verdict.unwrap_or_else(|cause| CHECK.unanswered(cause)).at_step(Step::Verdict));
 }
@@ -51,6 +58,9 @@ fn last_test(caller: &Caller) -> Finding {
     match caller.source {
         CallerSource::ServiceAccount => {
             CHECK.ok("its account, and its pod if it has one, still exist").at_step(Step::Existence)
+        }
+        CallerSource::Oidc => {
+            CHECK.ok("its provider signed it, and its claims meet every rule for this cluster").at_step(Step::Rules)
         }
         CallerSource::HostReview => {
             CHECK.ok("the host's TokenReview accepts it, and its user is allowed in").at_step(Step::Review)
@@ -86,24 +96,28 @@ async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, Prob
     })
 }
 
-fn refused(Refusal { reason, detail }: Refusal) -> Finding {
-    const NEW_TOKEN: &str = "get a new token, for example with `kubectl create token`";
+fn refused(Refusal { reason, detail }: Refusal, is_oidc: bool) -> Finding {
+    let new_token = if is_oidc { "log in again" } else { "get a new token, for example with `kubectl create token`" };
     let (step, fix) = match reason {
         Reason::TokenTooLarge => (Step::Form, "raise --max-token-size"),
         Reason::Malformed => (Step::Form, "copy the whole token again"),
         Reason::Signature => (Step::Signature, "copy the whole token again, or get a new one"),
+        Reason::UnknownKey if is_oidc => (Step::Signature, new_token),
         Reason::UnknownKey => (
             Step::Signature,
             "get a token of this cluster; one of the host needs --host-kubeconfig or --host-in-cluster",
         ),
-        Reason::Issuer => (Step::Issuer, NEW_TOKEN),
+        Reason::Issuer => (Step::Issuer, new_token),
         Reason::Audience => (Step::Audience, "get a token for one of those audiences"),
-        Reason::Expired | Reason::NotYetValid => (Step::Time, NEW_TOKEN),
-        Reason::AccountGone | Reason::PodGone => (Step::Existence, NEW_TOKEN),
+        Reason::Expired | Reason::NotYetValid => (Step::Time, new_token),
+        Reason::AccountGone | Reason::PodGone => (Step::Existence, new_token),
         Reason::Denied => (Step::Review, "get a new token from where this one came"),
         Reason::HostNotAllowed => {
             (Step::Review, "add the user to --host-allow-users, or a group to --host-allow-groups")
         }
+        Reason::Rule => (Step::Rules, "have the provider send the claims that this asks for, or change it in the file"),
+        Reason::ReservedName => (Step::Rules, "give the mapping a prefix such as oidc:, or write that name in it"),
+        Reason::ClusterNotAllowed => (Step::Rules, "change --oidc-allow-groups or --oidc-allow-expression"),
         Reason::UncarriableName => (Step::Verdict, "rename the user or group"),
         _ => (Step::Verdict, "cure the failures above, and run this again"),
     };

@@ -34,7 +34,7 @@ pub struct IssuerArgs {
 
     /// The account's cluster in that file, or a discovered vcluster as NAMESPACE/NAME, whose Secret has the credential
     #[arg(long, value_name = "NAME", conflicts_with_all = ["upstream_url", "upstream_server_name"])]
-    cluster: Option<String>,
+    pub cluster: Option<String>,
 
     /// The host of that vcluster [default: --kubeconfig, $KUBECONFIG, ~/.kube/config, in-cluster]
     #[arg(long, value_name = "FILE", requires = "cluster", conflicts_with = "kubeconfig")]

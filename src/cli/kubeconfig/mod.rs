@@ -1,5 +1,6 @@
 //! `vestibule kubeconfig`
 
+mod exec;
 mod issuer;
 mod mint;
 mod repoint;
@@ -14,6 +15,7 @@ use clap::{ArgGroup, Args};
 use http::Uri;
 use serde_json::{Map, Value, json};
 
+use self::exec::ExecArgs;
 use self::issuer::IssuerArgs;
 use self::mint::Account;
 use super::console::{self, tell};
@@ -30,10 +32,12 @@ use crate::tls::pem::Pem;
 #[derive(Args)]
 #[command(
     override_usage = "vestibule kubeconfig [OPTIONS] --server <URL> <--service-account|--token-file|--from> <VALUE>\n       \
+                      vestibule kubeconfig [OPTIONS] --server <URL> <--oidc|--exec <COMMAND>>\n       \
                       vestibule kubeconfig [OPTIONS] --cluster <NAMESPACE/NAME> <--discovery-domain|--server> <VALUE>"
 )]
-#[command(group = ArgGroup::new("credential").args(["service_account", "token_file", "from"]))]
-#[command(group = ArgGroup::new("source").required(true).multiple(true).args(["service_account", "token_file", "from", "cluster"]))]
+#[command(group = ArgGroup::new("credential").args(["service_account", "token_file", "from", "oidc", "exec"]))]
+#[command(group = ArgGroup::new("plugin").args(["oidc", "exec"]).conflicts_with_all(["duration", "audience"]))]
+#[command(group = ArgGroup::new("source").required(true).multiple(true).args(["service_account", "token_file", "from", "oidc", "exec", "cluster"]))]
 pub struct KubeconfigArgs {
     /// The proxy's URL as clients reach it, with the cluster's path prefix if it has one
     #[arg(long, value_name = "URL", value_parser = server, required_unless_present = "cluster")]
@@ -87,6 +91,17 @@ pub struct KubeconfigArgs {
     #[arg(long, value_name = "KUBECONFIG", help_heading = "Credential, one of")]
     from: Option<PathBuf>,
 
+    /// Log in at an OpenID provider, through the plugin `kubectl oidc-login`
+    #[arg(long, help_heading = "Credential, one of")]
+    oidc: bool,
+
+    /// Get each credential from this plugin
+    #[arg(long, value_name = "COMMAND", help_heading = "Credential, one of")]
+    exec: Option<String>,
+
+    #[command(flatten)]
+    login: ExecArgs,
+
     #[command(flatten)]
     issuer: IssuerArgs,
 
@@ -118,6 +133,9 @@ async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<Stri
     let server =
         args.server.as_deref().ok_or_else(|| SetupError::new("--server is missing", "give the proxy's URL"))?;
     let cluster = cluster_settings(args, server)?;
+    if let Some(user) = plugin_user(args)? {
+        return new_kubeconfig(args, cluster, user);
+    }
     let token = match (&args.from, &args.token_file, &args.service_account) {
         (Some(from), ..) => return repoint::repoint(from, args.context.as_deref(), cluster, args.system_ca, output),
         (_, Some(file), _) => files::read_token(file)?,
@@ -125,7 +143,7 @@ async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<Stri
         (None, None, None) => {
             return Err(SetupError::new(
                 "there is no credential",
-                "add --service-account, or name a discovered vcluster as --cluster NAMESPACE/NAME",
+                "add --service-account or --oidc, or name a discovered vcluster as --cluster NAMESPACE/NAME",
             ));
         }
     };
@@ -133,19 +151,35 @@ async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<Stri
 }
 
 async fn for_vcluster(id: &VclusterId, args: &KubeconfigArgs) -> Result<String, SetupError> {
-    let route = vcluster::route(id, args.server.as_deref(), args.discovery_domain.as_deref())?;
-    let mut cluster = cluster_settings(args, &route.server)?;
+    let server = vcluster::server(id, args.server.as_deref(), args.discovery_domain.as_deref())?;
+    let mut cluster = cluster_settings(args, &server)?;
+    let needs_its_ca = vcluster::has_own_certificate(id, &server, args.tls_server_name.as_deref())
+        && args.certificate_authority.is_none()
+        && !args.system_ca;
+    let user = match plugin_user(args)? {
+        // Whoever writes this one may have no right to the vcluster's Secret.
+        Some(user) if !needs_its_ca => return new_kubeconfig(args, cluster, user),
+        user => user,
+    };
     let host = args.issuer.host(args.context.as_deref())?;
     let access = vcluster::secret(id, &host).await?;
-    let named = args.tls_server_name.as_ref().is_some_and(|name| name.starts_with(&id.server_name("")));
-    if (route.has_own_certificate || named) && args.certificate_authority.is_none() && !args.system_ca {
-        cluster.extend(access.authority.iter().map(|ca| vcluster::data("certificate-authority", ca)));
-    }
-    let user = match &args.service_account {
-        Some(account) => json!({"token": mint::token(account, &discovery::upstream(id, &host).await?, args).await?}),
-        None => vcluster::user(&access).into(),
+    let authority = access.authority.iter().filter(|_| needs_its_ca);
+    cluster.extend(authority.map(|ca| vcluster::data("certificate-authority", ca)));
+    let user = match (user, &args.service_account) {
+        (Some(user), _) => user,
+        (_, Some(account)) => {
+            json!({"token": mint::token(account, &discovery::upstream(id, &host).await?, args).await?})
+        }
+        (None, None) => vcluster::user(&access).into(),
     };
     new_kubeconfig(args, cluster, user)
+}
+
+fn plugin_user(args: &KubeconfigArgs) -> Result<Option<Value>, SetupError> {
+    match &args.exec {
+        Some(command) => args.login.plugin_user(command).map(Some),
+        None => args.oidc.then(|| args.login.oidc_user(args.issuer.cluster.as_deref())).transpose(),
+    }
 }
 
 /// The keys of the kubeconfig's `cluster` that the flags set.

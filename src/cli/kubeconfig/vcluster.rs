@@ -10,23 +10,20 @@ use crate::config::vcluster::VclusterId;
 use crate::config::{Inline, InlineAccess, UpstreamConfig};
 use crate::error::SetupError;
 
-/// Where a client reaches a vcluster.
-pub struct Route {
-    pub server: String,
-    /// Whether the gateway presents a certificate of the vcluster's own CA there.
-    pub has_own_certificate: bool,
-}
-
-/// `server` may be the vcluster's whole URL, or only the gateway's.
-pub fn route(id: &VclusterId, server: Option<&str>, domain: Option<&str>) -> Result<Route, SetupError> {
-    let server = server.map(String::from).or_else(|| Some(format!("https://{}", id.server_name(domain?))));
+/// Where a client reaches a vcluster. `given` may be the vcluster's whole URL, or only the gateway's.
+pub fn server(id: &VclusterId, given: Option<&str>, domain: Option<&str>) -> Result<String, SetupError> {
+    let server = given.map(String::from).or_else(|| Some(format!("https://{}", id.server_name(domain?))));
     let server = server.ok_or_else(|| {
         SetupError::new("the gateway's address is not known", "give its --discovery-domain, or its URL as --server")
     })?;
+    let needs_path = !has_own_certificate(id, &server, None) && server.parse::<Uri>().unwrap_or_default().path() == "/";
+    Ok(if needs_path { server + &id.path_prefix() } else { server })
+}
+
+/// Whether the gateway presents a certificate of the vcluster's own CA to this client.
+pub fn has_own_certificate(id: &VclusterId, server: &str, tls_server_name: Option<&str>) -> bool {
     let url = server.parse::<Uri>().unwrap_or_default();
-    let has_own_certificate = url.host().is_some_and(|host| host.to_lowercase().starts_with(&id.server_name("")));
-    let needs_path = !has_own_certificate && url.path() == "/";
-    Ok(Route { server: if needs_path { server + &id.path_prefix() } else { server }, has_own_certificate })
+    url.host().into_iter().chain(tls_server_name).any(|name| name.to_lowercase().starts_with(&id.server_name("")))
 }
 
 /// Only inline data is taken from it, so that a tenant's plugin can't run for whoever uses the result.

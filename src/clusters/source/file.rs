@@ -19,6 +19,6 @@ pub fn open(
     if !process.discovery.discover_vclusters {
         file::check_flags(flags)?;
     }
-    let serving = ServingConfig::of_process(process, flags)?;
-    reload::watch(move |sources| file::parse(&path, &sources.read("--config", &path)?, &serving))
+    let (serving, flags) = (ServingConfig::of_process(process, flags)?, flags.clone());
+    reload::watch(move |sources| file::parse(&path, &sources.read("--config", &path)?, &serving, &flags))
 }

@@ -34,7 +34,9 @@ impl Outline {
                     _ if !is_blank => continue,
                     "pathPrefix" => "write the cluster's path, or remove the key if it is to answer at every path",
                     "name" | "kubeconfig" => "give it a value",
-                    "identity" => "give it a value, or remove the key to get the default",
+                    "identity" | "authenticationConfig" | "oidcAllowExpression" => {
+                        "give it a value, or remove the key to get the default"
+                    }
                     _ => {
                         warn!("{place}: {key} is blank on line {} of the clusters file", referenced.line());
                         continue;

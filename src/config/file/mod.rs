@@ -7,15 +7,15 @@ use std::path::Path;
 
 use clap::{Args, Command};
 use serde::Deserialize;
-use serde_saphyr::UserMessageFormatter;
 
 use self::blank::{Outline, place};
 use super::cluster::{ClusterConfig, Origin, UpstreamConfig};
 use super::options::ClusterOptions;
 use super::process::ProcessOptions;
 use super::serving::{ServingConfig, certificate_name};
+use super::yaml;
 use crate::error::SetupError;
-use crate::files::text::{line_with_no_break_space, without_closing_separators};
+use crate::files::text::without_closing_separators;
 
 const API_VERSION: &str = "vestibule/v1";
 /// The keys of a cluster that are no flags.
@@ -40,7 +40,7 @@ struct ClustersFile {
 
 /// Refuses flags that a clusters file would silently leave without effect.
 pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
-    let serving_only = ClusterOptions {
+    let mut inherited = ClusterOptions {
         tls_cert_file: flags.tls_cert_file.clone(),
         tls_private_key_file: flags.tls_private_key_file.clone(),
         tls_ca_cert_file: flags.tls_ca_cert_file.clone(),
@@ -48,7 +48,8 @@ pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
         tls_san: flags.tls_san.clone(),
         ..ClusterOptions::default()
     };
-    if *flags != serving_only {
+    inherited.inherit_oidc(flags);
+    if *flags != inherited {
         return Err(SetupError::new(
             "--config is combined with a flag or variable that describes one cluster",
             "move the upstream, authentication, host and repair settings into the file's clusters",
@@ -58,13 +59,24 @@ pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
 }
 
 /// Relative file names count from the directory of `path`. `serving` is the process's own certificate.
-pub fn parse(path: &Path, text: &str, serving: &ServingConfig) -> Result<Vec<ClusterConfig>, SetupError> {
-    entries(path, text).and_then(|entries| clusters(&entries, serving)).map_err(|error| error.within(path.display()))
+pub fn parse(
+    path: &Path,
+    text: &str,
+    serving: &ServingConfig,
+    flags: &ClusterOptions,
+) -> Result<Vec<ClusterConfig>, SetupError> {
+    let clusters = entries(path, text).and_then(|mut entries| {
+        entries.iter_mut().for_each(|options| options.inherit_oidc(flags));
+        clusters(&entries, serving)
+    });
+    clusters.map_err(|error| error.within(path.display()))
 }
 
 /// Each cluster's name and upstream, for a command that does not know the flags of the proxy that reads the file.
 pub fn upstreams(path: &Path, text: &str) -> Result<Vec<(String, UpstreamConfig)>, SetupError> {
     let upstream = |(index, options): (usize, &ClusterOptions)| {
+        // These may depend on the proxy's --authentication-config.
+        let options = &ClusterOptions { oidc_allow_groups: None, oidc_allow_expression: None, ..options.clone() };
         let resolved = check_required(options).and_then(|()| ClusterConfig::resolve(options).map_err(with_keys));
         Ok((options.name.clone(), resolved.map_err(|error| error.within(place(index, &options.name)))?.upstream))
     };
@@ -161,12 +173,11 @@ fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<Cluste
         ));
     }
     Ok(ClusterConfig {
-        name: options.name.clone(),
         server_names,
         path_prefix: options.path_prefix.as_deref().map(path_prefix).transpose()?.unwrap_or_default(),
         serving,
         origin: Origin::File,
-        ..ClusterConfig::resolve(options).map_err(with_keys)?
+        ..ClusterConfig::resolve(options).map_err(with_keys)?.named(options.name.clone())
     })
 }
 
@@ -226,22 +237,13 @@ fn check_apart(earlier: &ClusterConfig, new: &ClusterConfig) -> Result<(), Setup
 }
 
 fn yaml_error(error: serde_saphyr::Error, text: &str) -> SetupError {
-    if let Some(line) = line_with_no_break_space(text) {
-        return SetupError::new(format!("line {line}: has a no-break space"), "replace it with a plain space");
+    let mut explained = yaml::explain(&error, text);
+    if let serde_saphyr::Error::SerdeUnknownField { field, .. } = error.without_snippet()
+        && let Some((_, flag)) = keys_and_flags::<ProcessOptions>().into_iter().find(|(key, _)| key == field)
+    {
+        explained.fix = format!("it holds for all clusters, so give it as the flag {flag}");
     }
-    // A snippet would copy the file's lines into the log.
-    match error.without_snippet() {
-        serde_saphyr::Error::SerdeUnknownField { field, expected, location } => {
-            let distance = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &field.to_lowercase());
-            let nearest = expected.iter().min_by_key(|known| distance(known)).unwrap_or(&"clusters");
-            let fix = match keys_and_flags::<ProcessOptions>().into_iter().find(|(key, _)| key == field) {
-                Some((_, flag)) => format!("it holds for all clusters, so give it as the flag {flag}"),
-                None => format!("the nearest known key is {nearest:?}"),
-            };
-            SetupError::new(format!("line {}: unknown key {field:?}", location.line()), fix)
-        }
-        other => SetupError::new(other.render_with_formatter(&UserMessageFormatter), "correct the YAML there"),
-    }
+    explained
 }
 
 #[cfg(test)]
@@ -252,7 +254,8 @@ mod tests {
     fn parsed(clusters: &str) -> Result<Vec<ClusterConfig>, SetupError> {
         let self_issued = ServingConfig::Issued { authority: Authority::SelfIssued(None), names: Vec::new() };
         let serving = ServingConfig::resolve(&ClusterOptions::default(), &self_issued)?;
-        parse(Path::new("/etc/v/clusters.yaml"), &format!("apiVersion: vestibule/v1\nclusters:\n{clusters}"), &serving)
+        let text = format!("apiVersion: vestibule/v1\nclusters:\n{clusters}");
+        parse(Path::new("/etc/v/clusters.yaml"), &text, &serving, &ClusterOptions::default())
     }
 
     #[test]
@@ -290,7 +293,7 @@ mod tests {
 
     #[test]
     fn a_blank_key_that_decides_routes_or_identity_is_named_with_its_line() {
-        for key in ["serverNames", "pathPrefix", "identity"] {
+        for key in ["serverNames", "pathPrefix", "identity", "authenticationConfig", "oidcAllowExpression"] {
             for blank in ["", " ~", " null", " ''", " ' '", " # to do"] {
                 let error = parsed(&format!("- name: a\n  {key}:{blank}\n  kubeconfig: a\n")).unwrap_err();
                 assert_eq!(error.problem, format!("/etc/v/clusters.yaml: cluster \"a\": {key} is blank on line 4"));

@@ -6,6 +6,7 @@ mod gateway;
 mod memory;
 mod network_policy;
 mod notes;
+mod oidc;
 mod removed_apis;
 mod rig;
 mod values;

@@ -81,6 +81,11 @@ impl Provider {
         self.state.lock().unwrap().issuer = issuer.to_owned();
     }
 
+    /// One more issuer, with the same keys.
+    pub fn realm(&self, name: &str) -> String {
+        format!("{}/{name}", self.url)
+    }
+
     pub fn discovery_url(&self) -> String {
         format!("{}{DISCOVERY}", self.url)
     }
@@ -100,15 +105,17 @@ impl State {
     fn answer(&self, path: &str) -> Response<Body> {
         match path {
             _ if self.is_down => json_response(503, &json!({"error": "temporarily_unavailable"})),
-            DISCOVERY => json_response(200, &self.discovery()),
             KEYS => json_response(200, &json!({"keys": self.keys})),
-            _ => json_response(404, &json!({"error": "not_found"})),
+            _ => match path.strip_suffix(DISCOVERY) {
+                Some(realm) => json_response(200, &self.discovery(realm)),
+                None => json_response(404, &json!({"error": "not_found"})),
+            },
         }
     }
 
-    fn discovery(&self) -> Value {
+    fn discovery(&self, realm: &str) -> Value {
         json!({
-            "issuer": self.issuer,
+            "issuer": format!("{}{realm}", self.issuer),
             "jwks_uri": self.keys_url,
             "response_types_supported": ["id_token"],
             "subject_types_supported": ["public"],

@@ -91,11 +91,16 @@ impl SigningKey {
 
     /// For parts that a `Value` can't express, such as repeated keys or broken JSON.
     pub fn sign_bytes(&self, header: impl AsRef<[u8]>, claims: impl AsRef<[u8]>) -> String {
-        let message = format!("{}.{}", base64url(header), base64url(claims));
-        format!("{message}.{}", base64url(self.signature(message.as_bytes())))
+        self.sign_as("RS256", header, claims)
     }
 
-    fn signature(&self, message: &[u8]) -> Vec<u8> {
+    /// An RSA key signs in the way that `algorithm` names, as an OpenID provider's may.
+    pub fn sign_as(&self, algorithm: &str, header: impl AsRef<[u8]>, claims: impl AsRef<[u8]>) -> String {
+        let message = format!("{}.{}", base64url(header), base64url(claims));
+        format!("{message}.{}", base64url(self.signature(algorithm, message.as_bytes())))
+    }
+
+    fn signature(&self, algorithm: &str, message: &[u8]) -> Vec<u8> {
         let random = SystemRandom::new();
         let curve = match self.algorithm {
             Algorithm::Es256 => &signature::ECDSA_P256_SHA256_FIXED_SIGNING,
@@ -104,7 +109,15 @@ impl SigningKey {
             Algorithm::Rs256 => {
                 let key = RsaKeyPair::from_pkcs8(&self.pkcs8).expect("an RSA key");
                 let mut signature = vec![0; key.public_modulus_len()];
-                key.sign(&signature::RSA_PKCS1_SHA256, &random, message, &mut signature).expect("sign");
+                let padding = match algorithm {
+                    "RS384" => &signature::RSA_PKCS1_SHA384,
+                    "RS512" => &signature::RSA_PKCS1_SHA512,
+                    "PS256" => &signature::RSA_PSS_SHA256,
+                    "PS384" => &signature::RSA_PSS_SHA384,
+                    "PS512" => &signature::RSA_PSS_SHA512,
+                    _ => &signature::RSA_PKCS1_SHA256,
+                };
+                key.sign(padding, &random, message, &mut signature).expect("sign");
                 return signature;
             }
         };

@@ -65,6 +65,20 @@ VESTIBULE_DISCARD_POD_SECURITY_POLICIES: "true"
 {{- end }}
 {{- end }}
 
+{{- with $v.oidc }}
+{{- if .authenticationConfig }}
+VESTIBULE_AUTHENTICATION_CONFIG: /var/run/vestibule/oidc/authentication.yaml
+{{- else if or .allowGroups .allowExpression }}
+{{- fail "oidc.allowGroups and oidc.allowExpression apply to nobody. Fix: add --set-file oidc.authenticationConfig=FILE" }}
+{{- end }}
+{{- with .allowGroups }}
+VESTIBULE_OIDC_ALLOW_GROUPS: {{ join "," . | replace "$" "$$" | quote }}
+{{- end }}
+{{- with .allowExpression }}
+VESTIBULE_OIDC_ALLOW_EXPRESSION: {{ replace "$" "$$" . | quote }}
+{{- end }}
+{{- end }}
+
 {{- with $v.hostFallback }}
 {{- if include "vestibule.hostFallback" $ }}
 {{- if not $discovers }}

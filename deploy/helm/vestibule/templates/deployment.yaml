@@ -85,6 +85,11 @@ spec:
               mountPath: /var/run/vestibule/serving
               readOnly: true
             {{- end }}
+            {{- if include "vestibule.authenticationConfig" . }}
+            - name: oidc
+              mountPath: /var/run/vestibule/oidc
+              readOnly: true
+            {{- end }}
       volumes:
         {{- if not $discovers }}
         - name: vcluster
@@ -115,6 +120,11 @@ spec:
           secret:
             secretName: {{ . | quote }}
             defaultMode: 288 # 0440
+        {{- end }}
+        {{- if include "vestibule.authenticationConfig" . }}
+        - name: oidc
+          configMap:
+            name: {{ include "vestibule.name" . }}-oidc
         {{- end }}
       topologySpreadConstraints:
         {{- if $v.topologySpreadConstraints }}

@@ -75,8 +75,8 @@ spec:
       to:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    {{- if or $discovers (include "vestibule.hostFallback" $) }}
-    {{- /* No selector can name the host's apiserver. */}}
+    {{- if or $discovers (include "vestibule.hostFallback" $) (include "vestibule.authenticationConfig" $) }}
+    {{- /* No selector can name the host's apiserver, or a provider. */}}
     - ports:
         - port: 443
         - port: 6443

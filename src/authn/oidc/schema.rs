@@ -1,0 +1,157 @@
+//! kube-apiserver's `AuthenticationConfiguration` as it is written. As in Go, a blank key is one that is not set.
+
+use serde::{Deserialize, Deserializer};
+
+use crate::config::yaml;
+use crate::error::SetupError;
+use crate::files::text::without_closing_separators;
+
+const KIND: &str = "AuthenticationConfiguration";
+const VERSIONS: [&str; 3] =
+    ["apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1", "apiserver.config.k8s.io/v1alpha1"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TypeMeta {
+    api_version: Option<String>,
+    kind: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    #[serde(rename = "apiVersion")]
+    _api_version: String,
+    #[serde(rename = "kind")]
+    _kind: String,
+    pub jwt: Option<Vec<JwtAuthenticator>>,
+    pub anonymous: Option<Anonymous>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct JwtAuthenticator {
+    pub issuer: Issuer,
+    pub claim_validation_rules: Vec<ClaimValidationRule>,
+    pub claim_mappings: ClaimMappings,
+    pub user_validation_rules: Vec<UserValidationRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Issuer {
+    #[serde(deserialize_with = "text")]
+    pub url: Option<String>,
+    #[serde(rename = "discoveryURL", deserialize_with = "text")]
+    pub discovery_url: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub certificate_authority: Option<String>,
+    pub audiences: Vec<String>,
+    #[serde(deserialize_with = "text")]
+    pub audience_match_policy: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub egress_selector_type: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ClaimValidationRule {
+    #[serde(deserialize_with = "text")]
+    pub claim: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub required_value: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub expression: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClaimMappings {
+    pub username: PrefixedClaimOrExpression,
+    pub groups: PrefixedClaimOrExpression,
+    pub uid: ClaimOrExpression,
+    pub extra: Vec<ExtraMapping>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PrefixedClaimOrExpression {
+    #[serde(deserialize_with = "text")]
+    pub claim: Option<String>,
+    /// An empty one is set.
+    pub prefix: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub expression: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClaimOrExpression {
+    #[serde(deserialize_with = "text")]
+    pub claim: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub expression: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ExtraMapping {
+    #[serde(deserialize_with = "text")]
+    pub key: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub value_expression: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UserValidationRule {
+    #[serde(deserialize_with = "text")]
+    pub expression: Option<String>,
+    #[serde(deserialize_with = "text")]
+    pub message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Anonymous {
+    pub enabled: bool,
+    pub conditions: Vec<AnonymousCondition>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AnonymousCondition {
+    pub path: String,
+}
+
+fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
+impl File {
+    pub fn parse(text: &str) -> Result<Self, SetupError> {
+        let text = without_closing_separators(text);
+        // First, so that another kind of file is not blamed for its keys.
+        let TypeMeta { api_version, kind } =
+            serde_saphyr::from_str(text).map_err(|error| yaml::explain(&error, text))?;
+        if kind.as_deref() != Some(KIND) || !VERSIONS.contains(&api_version.as_deref().unwrap_or_default()) {
+            return Err(SetupError::new(
+                format!("has apiVersion {:?} and kind {:?}", api_version.unwrap_or_default(), kind.unwrap_or_default()),
+                format!("begin the file with apiVersion: {} and kind: {KIND}", VERSIONS[0]),
+            ));
+        }
+        let mut path = None;
+        let file = serde_saphyr::with_deserializer_from_str(text, |deserializer| {
+            serde_path_to_error::deserialize(deserializer).map_err(|error| {
+                path = Some(error.path().to_string());
+                error.into_inner()
+            })
+        });
+        file.map_err(|error| match path {
+            Some(path) => yaml::explain(&error, text).within(path),
+            None => yaml::explain(&error, text),
+        })
+    }
+}

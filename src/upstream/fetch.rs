@@ -1,0 +1,75 @@
+//! A GET of a small public document from a server that is no apiserver, such as an OpenID provider.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, LOCATION, USER_AGENT};
+use http::{HeaderValue, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+
+use super::dial::Dialer;
+use super::error::AttemptError;
+use super::forward_proxy;
+use super::http1::Http1Pool;
+use super::outbound::{Outbound, Pool};
+use super::own_client::AGENT;
+use super::request_body::RequestBody;
+use super::transport::without_certificate;
+use crate::telemetry::log::describe;
+
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+const MOST_REDIRECTS: usize = 5;
+
+/// Trusts `authorities`, or else the system's. It follows redirects, and speaks only HTTPS.
+pub async fn get(url: Uri, authorities: Option<&[Vec<u8>]>, largest: usize) -> Result<Bytes, String> {
+    let fetching = async {
+        let mut url = url.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let (head, body) = send(&url, authorities).await?.into_parts();
+            match (head.status, head.headers.get(LOCATION)) {
+                (StatusCode::OK, _) => {
+                    let whole = Limited::new(body, largest).collect().await;
+                    return Ok(whole.map_err(|error| describe(&*error))?.to_bytes());
+                }
+                (status, Some(location)) if status.is_redirection() => {
+                    url = resolve(&url, location).ok_or("it redirects to something that is no URL or path")?;
+                }
+                (status, _) => return Err(format!("it answers {status}")),
+            }
+        }
+        Err(format!("it redirects more than {MOST_REDIRECTS} times"))
+    };
+    let outcome = tokio::time::timeout(TIMEOUT, fetching).await.unwrap_or_else(|_| Err("it does not answer".into()));
+    outcome.map_err(|cause| format!("get {url}: {cause}"))
+}
+
+async fn send(url: &Uri, authorities: Option<&[Vec<u8>]>) -> Result<Response<Incoming>, String> {
+    let host = url.authority().filter(|_| url.scheme_str() == Some("https")).ok_or("it is no https URL")?;
+    let mut settings = kube::Config::new(url.clone());
+    settings.root_cert = authorities.map(Vec::from);
+    settings.proxy_url = forward_proxy::from_environment(url).and_then(|(_, proxy)| proxy.ok());
+    let tls = without_certificate(&settings).map_err(|error| describe(&*error))?;
+    let dialer = Dialer::new(&settings, tls, TIMEOUT).map_err(|error| error.problem)?;
+
+    let mut request = Outbound { pool: Pool::Upgrade, ..Outbound::get("/") };
+    request.path = url.path_and_query().cloned().unwrap_or(request.path);
+    request.headers.extend([(USER_AGENT, AGENT), (ACCEPT, HeaderValue::from_static("application/json, */*"))]);
+    let sent = Http1Pool::default().send(&dialer, &request, host, RequestBody::whole(Bytes::new())).await;
+    sent.map_err(|error| match error {
+        AttemptError::Unprocessed(cause) => cause,
+        AttemptError::Final(error) => match error.to_string().split_once(". Fix: ") {
+            // The dialer's own advice is about kubeconfigs.
+            Some((cause, _)) => format!("{cause}. Fix: check the issuer's url and certificateAuthority"),
+            None => error.to_string(),
+        },
+    })
+}
+
+fn resolve(base: &Uri, location: &HeaderValue) -> Option<Uri> {
+    match location.to_str().ok()? {
+        other_host if other_host.starts_with("//") => format!("https:{other_host}").parse().ok(),
+        path if path.starts_with('/') => format!("https://{}{path}", base.authority()?).parse().ok(),
+        whole => whole.parse().ok(),
+    }
+}

@@ -1,0 +1,43 @@
+//! People who log in at an OpenID provider, which is a stand-in. The apiservers are real.
+
+mod clusters;
+mod differential;
+mod examples;
+mod file;
+mod keys;
+mod login;
+
+use std::path::{Path, PathBuf};
+
+use lab::{Provider, Proxy, authentication_config, virtual_cluster};
+use serde_json::{Value, json};
+
+use crate::support::proxy;
+
+/// An item of `jwt` that makes the subject `7` the user `oidc:7`.
+fn authenticator(provider: &Provider) -> Value {
+    let prefixed = |claim| json!({"claim": claim, "prefix": "oidc:"});
+    let mappings = json!({"username": prefixed("sub"), "groups": prefixed("groups")});
+    json!({"issuer": provider.issuer("kubernetes"), "claimMappings": mappings})
+}
+
+pub fn file_for(provider: &Provider) -> PathBuf {
+    authentication_config(json!([authenticator(provider)]))
+}
+
+async fn start(file: &Path) -> Proxy {
+    proxy(virtual_cluster().await).file("--authentication-config", file).start().await
+}
+
+async fn username(proxy: &Proxy, token: &str) -> Result<String, u16> {
+    proxy.client().with_token(token).whoami().await.map(|user| user["username"].as_str().unwrap().to_owned())
+}
+
+/// As Keycloak names them.
+pub fn many_groups() -> Vec<String> {
+    (0..200).map(|index| format!("/company/engineering/platform/teams/team-{index:03}/administrators")).collect()
+}
+
+fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs().try_into().unwrap()
+}
