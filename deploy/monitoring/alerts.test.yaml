@@ -298,3 +298,17 @@ tests:
       - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
         eval_time: 15m
         exp_samples: []
+
+  - name: an OpenID provider is down for a moment, and then for long
+    interval: 1m
+    input_series:
+      - series: vestibule_oidc_providers_down{namespace="a", job="vestibule", instance="1"}
+        values: 0 1 1 0 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="VestibuleProviderDown"}', value: 1}

@@ -118,6 +118,15 @@ groups:
           summary: The proxy in {{ $labels.namespace }} can't use its changed {{ $labels.what }}.
           description: It keeps the last good one, but would not survive a restart. The log names the file and the fix.
 
+      - alert: VestibuleProviderDown
+        expr: max by (namespace, job) (vestibule_oidc_providers_down) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't read an OpenID provider's keys.
+          description: Known keys still work, but not after a restart or a rotation. The log names the issuer and the cause.
+
       - alert: VestibuleCertificateExpiring
         expr: |
           min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 14 * 86400

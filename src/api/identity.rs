@@ -108,7 +108,7 @@ pub enum Carrier {
 
 /// An identity as headers. They always name a user, which is what makes it safe to send the proxy's credential.
 #[derive(Clone, Debug)]
-pub struct IdentityHeaders(Box<[(HeaderName, HeaderValue)]>);
+pub struct IdentityHeaders(HeaderMap);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Uncarriable {
@@ -149,21 +149,16 @@ impl IdentityHeaders {
                 headers.push((name.clone(), exact_value(value)?));
             }
         }
-        Ok(Self(headers.into()))
+        Ok(Self(headers.into_iter().collect()))
     }
 
-    /// Replaces whatever `headers` has under the same names.
-    pub fn write(&self, headers: &mut HeaderMap) {
-        headers.reserve(self.0.len());
-        let mut previous = None;
-        for (name, value) in &self.0 {
-            if previous == Some(name) {
-                headers.append(name, value.clone());
-            } else {
-                headers.insert(name, value.clone());
-            }
-            previous = Some(name);
+    /// These, and those of `headers` that have other names. Copying the map spares hashing its long names again.
+    pub fn beside(&self, headers: &HeaderMap) -> HeaderMap {
+        let mut all = self.0.clone();
+        for (name, value) in headers.iter().filter(|(name, _)| !self.0.contains_key(*name)) {
+            all.append(name, value.clone());
         }
+        all
     }
 }
 
@@ -206,8 +201,7 @@ mod tests {
     fn sent(identity: &Identity, carrier: Carrier) -> HeaderMap {
         let mut headers = HeaderMap::new();
         headers.insert("x-remote-user", HeaderValue::from_static("intruder"));
-        IdentityHeaders::new(identity, carrier).unwrap().write(&mut headers);
-        headers
+        IdentityHeaders::new(identity, carrier).unwrap().beside(&headers)
     }
 
     #[test]

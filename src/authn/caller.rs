@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::binding::Binding;
+use super::frequent::Uses;
 use super::refusal::{Reason, Refusal};
 use super::stale::WarnAfter;
+use super::token::clock::unix_now;
 use crate::api::identity::{Carrier, Identity, IdentityHeaders};
 use crate::telemetry::Meter;
 use crate::telemetry::log::clip;
@@ -16,6 +18,8 @@ pub struct Caller {
     /// The objects that a locally validated token dies with.
     pub(super) binding: Option<Arc<Binding>>,
     pub(super) warn_after: Option<WarnAfter>,
+    /// Only if the upstream has confirmed that it takes such a token for this identity.
+    pub(super) uses: Option<Uses>,
 }
 
 /// Who has confirmed a caller's identity.
@@ -46,7 +50,12 @@ impl Caller {
         let headers = IdentityHeaders::new(&identity, carrier).map_err(|error| {
             Reason::UncarriableName.because(format!("user {:?}: {error}", clip(&identity.username)))
         })?;
-        Ok(Self { identity, headers, source, binding: None, warn_after: None })
+        Ok(Self { identity, headers, source, binding: None, warn_after: None, uses: None })
+    }
+
+    /// Counts a read, and returns whether the upstream would rather have the caller's token than its headers.
+    pub fn prefers_token(&self) -> bool {
+        self.uses.as_ref().is_some_and(|uses| uses.add(unix_now()))
     }
 
     pub(super) fn note_use(&self, now: impl FnOnce() -> i64, meter: Meter) {

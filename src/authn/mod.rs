@@ -25,6 +25,7 @@ pub mod diagnosis;
 mod digest;
 mod fairness;
 mod forwarded_token;
+mod frequent;
 mod impersonation;
 mod memory;
 mod oidc;

@@ -95,10 +95,16 @@ impl Proxy {
         let is_open = matches!(token, Ok(None))
             && cluster.authenticators.allows_anonymous(path.path(), is_bare && route.is_public());
         let is_preflight = is_bare && head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
-        let admitted = {
+        let (admitted, token) = {
             let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
             let verdict = cluster.authenticators.authenticate(&credentials, is_open || is_preflight).await;
-            verdict.inspect_err(|_| record.refused_token = credentials.into_token())?
+            match verdict {
+                Ok(admitted) => (admitted, credentials.into_token()),
+                Err(refusal) => {
+                    record.refused_token = credentials.into_token();
+                    return Err(refusal.into());
+                }
+            }
         };
         record.admitted(&admitted);
         if matches!(admitted, Admitted::Anonymous { .. }) && !is_open {
@@ -126,7 +132,10 @@ impl Proxy {
         upgrade.iter().for_each(|upgrade| upgrade.ask(&mut headers));
 
         let (body, pool) = (RequestBody::streaming(body), pool(&route, &admitted, upgrade.is_some()));
-        let outbound = Outbound { method: head.method, host, path, headers, body, pool };
+        let is_plain_read = is_bare && head.method == Method::GET && pool == Pool::Short;
+        let token =
+            token.filter(|_| is_plain_read && matches!(&admitted, Admitted::Identified(it) if it.prefers_token()));
+        let outbound = Outbound { method: head.method, host, path, headers, body, pool, token };
         let (user_agent, client, holder) = (record.user_agent.clone(), record.client, holder.clone());
         record.is_sent = true;
         let exchange = Exchange {

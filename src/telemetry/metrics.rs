@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -15,7 +15,6 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::series_cache::SeriesCache;
-use std::sync::atomic::AtomicUsize;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const USUAL_CODES: [u16; 4] = [200, 201, 404, 409];
@@ -57,6 +56,7 @@ struct Metrics {
     budget_limit: Family<Labels<1>, Gauge>,
     dropped_log_lines: Counter,
     open_connections: Gauge,
+    providers_down: Gauge,
     registry: Registry,
 }
 
@@ -96,6 +96,7 @@ impl Metrics {
             budget_limit: add(r, "budget_limit", "How much of a resource may be used"),
             dropped_log_lines: add(r, "dropped_log_lines", "Lines that were dropped because the log was not read"),
             open_connections: add(r, "open_connections", "Open client connections"),
+            providers_down: add(r, "oidc_providers_down", "OpenID providers whose keys can't be read"),
             registry,
         }
     }
@@ -111,6 +112,10 @@ pub fn render(dropped_log_lines: usize) -> String {
 
 pub fn open_connection() -> Counted {
     Counted::new(METRICS.open_connections.clone())
+}
+
+pub fn provider_down() -> Counted {
+    Counted::new(METRICS.providers_down.clone())
 }
 
 /// Counts in a gauge for as long as it lives.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::uri::Authority;
-use http::{Response, Uri};
+use http::uri::{Authority, Scheme};
+use http::{HeaderMap, Request, Response, Uri};
 use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
@@ -18,6 +18,7 @@ use super::outbound::{Outbound, Pool};
 use super::redirect;
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
+use crate::api::identity::IdentityHeaders;
 use crate::config::UpstreamConfig;
 use crate::error::SetupError;
 use crate::limits::Holder;
@@ -74,18 +75,15 @@ impl Channel {
     /// Tries again only if the server provably did not process the request, so no write is ever applied twice.
     pub async fn send(
         &self,
-        mut request: Outbound,
+        request: &mut Outbound,
+        identity: Option<&IdentityHeaders>,
         holder: Option<&Arc<Holder>>,
     ) -> Result<Response<ResponseBody>, UpstreamError> {
-        if !self.base_path.is_empty() {
-            let path = format!("{}{}", self.base_path, request.path).try_into();
-            request.path = path.map_err(|_| self.dialer.unreachable("the request's path is too long"))?;
-        }
         let host = request.host.as_ref().filter(|_| !self.rewrite_host).unwrap_or(&self.authority);
         let mut cause = String::new();
         for _ in 0..ATTEMPTS {
             let Some(body) = request.body.restart() else { break };
-            let outcome = self.attempt(&request, host, body, holder).await;
+            let outcome = self.attempt(request, identity, host, body, holder).await;
             self.is_unreachable
                 .store(matches!(outcome, Err(AttemptError::Final(UpstreamError::Unreachable(_)))), Ordering::Relaxed);
             match outcome {
@@ -103,6 +101,7 @@ impl Channel {
     async fn attempt(
         &self,
         request: &Outbound,
+        identity: Option<&IdentityHeaders>,
         host: &Authority,
         body: RequestBody,
         holder: Option<&Arc<Holder>>,
@@ -122,14 +121,36 @@ impl Channel {
         if let Some(pool) = shared.filter(|_| !self.lacks_http2.load(Ordering::Relaxed)) {
             match pool.acquire(&self.dialer, holder).await? {
                 Some(slot) => {
-                    let response = slot.send(request, host, body).await.inspect_err(|_| pool.retire_closing())?;
+                    let reply = slot.send(self.head(request, identity, host)?, body);
+                    let response = reply.await.inspect_err(|_| pool.retire_closing())?;
                     return Ok(ResponseBody::http2(response, holder));
                 }
                 None => self.lacks_http2.store(true, Ordering::Relaxed),
             }
         }
         let connection = holder.map(|holder| holder.charge(HTTP1_CONNECTION));
-        let response = Box::pin(pools.dedicated.send(&self.dialer, request, host, body)).await?;
+        let (head, is_reusable) = (self.head(request, identity, host)?, request.pool != Pool::Upgrade);
+        let response = Box::pin(pools.dedicated.send(&self.dialer, head.map(|()| body), is_reusable)).await?;
         Ok(ResponseBody::http1(response, connection))
+    }
+
+    /// A copy for one attempt.
+    fn head(
+        &self,
+        request: &Outbound,
+        identity: Option<&IdentityHeaders>,
+        host: &Authority,
+    ) -> Result<Request<()>, UpstreamError> {
+        let uri = Uri::builder().scheme(Scheme::HTTPS).authority(host.clone());
+        let uri = match self.base_path.as_str() {
+            "" => uri.path_and_query(request.path.clone()),
+            base_path => uri.path_and_query(format!("{base_path}{}", request.path)),
+        };
+        let mut head = Request::new(());
+        *head.uri_mut() = uri.build().map_err(|_| self.dialer.unreachable("the request's path is too long"))?;
+        *head.method_mut() = request.method.clone();
+        *head.headers_mut() =
+            identity.map_or_else(|| HeaderMap::clone(&request.headers), |it| it.beside(&request.headers));
+        Ok(head)
     }
 }

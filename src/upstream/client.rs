@@ -1,15 +1,20 @@
 //! Sends requests to one apiserver, under the credential that fits the caller.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONNECTION, UPGRADE};
-use http::{Response, Uri};
+use http::{Response, StatusCode, Uri};
 use rustls::pki_types::CertificateDer;
 
 use super::error::UpstreamError;
 use super::kubeconfig;
 use super::outbound::{OnBehalfOf, Outbound};
 use super::reply_body::ReplyBody;
+use super::request_body::RequestBody;
+use super::response_body::ResponseBody;
 use super::transport::{Role, Transport};
 use crate::api::headers::drop_hop_by_hop;
 use crate::config::UpstreamConfig;
@@ -18,7 +23,12 @@ use crate::files::reload::Live;
 use crate::limits::Holder;
 use crate::telemetry::Meter;
 
+/// An apiserver closes the connection after each 401.
+const PAUSE_AFTER_REFUSED_TOKEN: Duration = Duration::from_secs(60);
+
 pub struct Upstream {
+    /// When it last refused an [`Outbound::token`].
+    token_refused: ArcSwapOption<Instant>,
     pub(super) transport: Live<Transport>,
 }
 
@@ -36,7 +46,7 @@ impl Upstream {
             }
             Transport::load(sources, &access, &config, &role, meter)
         })?;
-        Ok(Arc::new(Self { transport }))
+        Ok(Arc::new(Self { transport, token_refused: None.into() }))
     }
 
     pub fn url(&self) -> Uri {
@@ -60,35 +70,48 @@ impl Upstream {
         holder: Option<&Arc<Holder>>,
     ) -> Result<Response<ReplyBody>, UpstreamError> {
         let transport = self.transport.share();
-        let channel = match who {
-            OnBehalfOf::Nobody => &transport.bare,
-            OnBehalfOf::Bearer(token) => {
-                request.headers.insert(AUTHORIZATION, token.authorization());
-                &transport.bare
+        if let Some(token) = request.token.take().filter(|_| self.takes_tokens()) {
+            request.headers.insert(AUTHORIZATION, token.authorization());
+            let response = transport.bare.send(&mut request, None, holder).await?;
+            if response.status() != StatusCode::UNAUTHORIZED {
+                return Ok(relayed(response));
             }
-            OnBehalfOf::Identity(identity) => {
+            // The proxy's own verdict stands, as it would have without this attempt.
+            self.token_refused.store(Some(Instant::now().into()));
+            request.headers.remove(AUTHORIZATION);
+            request.body = RequestBody::whole(Bytes::new());
+        }
+        let (channel, identity) = match (who, &transport.front_proxy) {
+            (OnBehalfOf::Nobody, _) => (&transport.bare, None),
+            (OnBehalfOf::Bearer(token), _) => {
+                request.headers.insert(AUTHORIZATION, token.authorization());
+                (&transport.bare, None)
+            }
+            (OnBehalfOf::Identity(identity), Some(channel)) => (channel, Some(identity)),
+            (OnBehalfOf::Identity(identity), None) => {
                 // Under the proxy's own credential these would be authorized against the proxy's rights.
-                if transport.front_proxy.is_none() {
-                    request.headers.drop_impersonation();
-                }
-                identity.write(&mut request.headers);
-                match &transport.front_proxy {
-                    Some(channel) => channel,
-                    None => transport.authorize(&mut request.headers).await?,
-                }
+                request.headers.drop_impersonation();
+                (transport.authorize(&mut request.headers).await?, Some(identity))
             }
         };
-        let mut response = channel.send(request, holder).await?;
-        // A 101 needs its `Upgrade`, which means nothing without `Connection`.
-        let headers = response.headers_mut();
-        let upgrade = headers.contains_key(CONNECTION).then(|| headers.remove(UPGRADE)).flatten();
-        drop_hop_by_hop(headers, |_| false);
-        headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));
-        Ok(response.map(ReplyBody::Relayed))
+        channel.send(&mut request, identity, holder).await.map(relayed)
+    }
+
+    fn takes_tokens(&self) -> bool {
+        self.token_refused.load().as_ref().is_none_or(|when| when.elapsed() > PAUSE_AFTER_REFUSED_TOKEN)
     }
 
     /// The chain that the server presents in a new handshake. Empty if there is none, or it is not trusted.
     pub async fn server_certificates(&self) -> Vec<CertificateDer<'static>> {
         self.transport.share().bare.dialer.server_certificates().await
     }
+}
+
+fn relayed(mut response: Response<ResponseBody>) -> Response<ReplyBody> {
+    // A 101 needs its `Upgrade`, which means nothing without `Connection`.
+    let headers = response.headers_mut();
+    let upgrade = headers.contains_key(CONNECTION).then(|| headers.remove(UPGRADE)).flatten();
+    drop_hop_by_hop(headers, |_| false);
+    headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));
+    response.map(ReplyBody::Relayed)
 }

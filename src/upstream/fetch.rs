@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, LOCATION, USER_AGENT};
-use http::{HeaderValue, Response, StatusCode, Uri};
+use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
@@ -12,7 +12,6 @@ use super::dial::Dialer;
 use super::error::AttemptError;
 use super::forward_proxy;
 use super::http1::Http1Pool;
-use super::outbound::{Outbound, Pool};
 use super::own_client::AGENT;
 use super::request_body::RequestBody;
 use super::transport::without_certificate;
@@ -45,17 +44,19 @@ pub async fn get(url: Uri, authorities: Option<&[Vec<u8>]>, largest: usize) -> R
 }
 
 async fn send(url: &Uri, authorities: Option<&[Vec<u8>]>) -> Result<Response<Incoming>, String> {
-    let host = url.authority().filter(|_| url.scheme_str() == Some("https")).ok_or("it is no https URL")?;
+    if url.scheme_str() != Some("https") {
+        return Err("it is no https URL".into());
+    }
     let mut settings = kube::Config::new(url.clone());
     settings.root_cert = authorities.map(Vec::from);
     settings.proxy_url = forward_proxy::from_environment(url).and_then(|(_, proxy)| proxy.ok());
     let tls = without_certificate(&settings).map_err(|error| describe(&*error))?;
     let dialer = Dialer::new(&settings, tls, TIMEOUT).map_err(|error| error.problem)?;
 
-    let mut request = Outbound { pool: Pool::Upgrade, ..Outbound::get("/") };
-    request.path = url.path_and_query().cloned().unwrap_or(request.path);
-    request.headers.extend([(USER_AGENT, AGENT), (ACCEPT, HeaderValue::from_static("application/json, */*"))]);
-    let sent = Http1Pool::default().send(&dialer, &request, host, RequestBody::whole(Bytes::new())).await;
+    let mut request = Request::new(RequestBody::whole(Bytes::new()));
+    *request.uri_mut() = url.clone();
+    request.headers_mut().extend([(USER_AGENT, AGENT), (ACCEPT, HeaderValue::from_static("application/json, */*"))]);
+    let sent = Http1Pool::default().send(&dialer, request, false).await;
     sent.map_err(|error| match error {
         AttemptError::Unprocessed(cause) => cause,
         AttemptError::Final(error) => match error.to_string().split_once(". Fix: ") {

@@ -4,15 +4,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use http::header::HOST;
-use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 
 use super::dial::{Dialer, Protocol};
 use super::error::{AttemptError, UpstreamError};
-use super::outbound::{Outbound, Pool};
 use super::request_body::RequestBody;
 use crate::telemetry::log::describe;
 
@@ -35,21 +33,18 @@ pub struct Http1Pool {
 type Idle = (SendRequest<RequestBody>, Instant);
 
 impl Http1Pool {
+    /// The request's URI is absolute.
     pub async fn send(
         &self,
         dialer: &Dialer,
-        outbound: &Outbound,
-        host: &Authority,
-        body: RequestBody,
+        mut request: Request<RequestBody>,
+        reusable: bool,
     ) -> Result<Response<Incoming>, AttemptError> {
-        let mut request = Request::new(body);
-        *request.method_mut() = outbound.method.clone();
-        *request.uri_mut() = outbound.path.clone().into();
-        *request.headers_mut() = HeaderMap::clone(&outbound.headers);
-        let host = HeaderValue::from_str(host.as_str()).map_err(|_| dialer.unreachable("the Host is not valid"))?;
-        request.headers_mut().insert(HOST, host);
+        let uri = std::mem::take(request.uri_mut()).into_parts();
+        let host = uri.authority.and_then(|host| HeaderValue::from_str(host.as_str()).ok());
+        request.headers_mut().insert(HOST, host.ok_or_else(|| dialer.unreachable("the Host is not valid"))?);
+        *request.uri_mut() = uri.path_and_query.map(Uri::from).unwrap_or_default();
 
-        let reusable = outbound.pool != Pool::Upgrade;
         let mut sender = match reusable.then(|| self.take_idle()).flatten() {
             Some(sender) => sender,
             None => connect(dialer).await?,

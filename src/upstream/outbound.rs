@@ -39,12 +39,22 @@ pub struct Outbound {
     pub headers: ForwardedHeaders,
     pub body: RequestBody,
     pub pool: Pool,
+    /// The caller's own, if the upstream takes it for the same identity at less cost. Only for a GET without a body.
+    pub token: Option<Token>,
 }
 
 impl Outbound {
     pub fn get(path: &'static str) -> Self {
         let (path, body) = (PathAndQuery::from_static(path), RequestBody::whole(Default::default()));
-        Self { method: Method::GET, host: None, path, headers: Default::default(), body, pool: Pool::Dedicated }
+        Self {
+            method: Method::GET,
+            host: None,
+            path,
+            headers: Default::default(),
+            body,
+            pool: Pool::Dedicated,
+            token: None,
+        }
     }
 
     pub fn with_body(&self, body: RequestBody) -> Self {
@@ -56,6 +66,7 @@ impl Outbound {
             headers: headers.clone(),
             body,
             pool: *pool,
+            token: None,
         }
     }
 }

@@ -106,8 +106,8 @@ async fn send(upstream: Arc<Upstream>, request: Request<Body>) -> Result<Respons
     let mut headers = ForwardedHeaders::from(head.headers);
     let channel = transport.authorize(&mut headers).await?;
     let authorization = headers.get(AUTHORIZATION).cloned();
-    let outbound = Outbound { method: head.method, host: None, path, headers, body, pool: Pool::Own };
-    let response = channel.send(outbound, None).await?;
+    let mut outbound = Outbound { method: head.method, host: None, path, headers, body, pool: Pool::Own, token: None };
+    let response = channel.send(&mut outbound, None, None).await?;
     // Nothing is inflated here, so a small reply can't become a large one.
     if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err("its answer is compressed, which the proxy did not ask for".into());

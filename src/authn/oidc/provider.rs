@@ -17,7 +17,7 @@ use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
 use crate::authn::token::jwt::Signed;
 use crate::authn::token::key::{self, Key};
-use crate::telemetry::Meter;
+use crate::telemetry::metrics;
 use crate::telemetry::log::clip;
 use crate::upstream::fetch;
 
@@ -152,9 +152,10 @@ impl State {
     }
 
     async fn follow(self: Arc<Self>) {
-        let (mut backoff, mut location) = (Backoff::default(), None);
+        let (mut backoff, mut location, mut _counted) = (Backoff::default(), None, None);
         loop {
             let outcome = self.poller.poll(|| self.refresh(&mut location)).await;
+            _counted = outcome.is_err().then(metrics::provider_down);
             let pause = match outcome {
                 Ok(()) => {
                     backoff.reset();
@@ -169,7 +170,6 @@ impl State {
     /// `location` is that of the key set, which is looked up again only after a failure.
     async fn refresh(&self, location: &mut Option<Uri>) -> Result<(), ()> {
         let (issuer, fetched) = (self.source.issuer.as_str(), self.fetch_keys(location).await);
-        Meter::PROCESS.reload("provider keys", fetched.is_ok());
         let error = fetched.as_ref().err().map(|error| clip(error).to_owned());
         let mut last_error = self.last_error.lock().unwrap_or_else(PoisonError::into_inner);
         if error.is_some() && error != *last_error {

@@ -31,8 +31,10 @@ pub struct File {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct JwtAuthenticator {
+    #[serde(deserialize_with = "or_default")]
     pub issuer: Issuer,
     pub claim_validation_rules: Vec<ClaimValidationRule>,
+    #[serde(deserialize_with = "or_default")]
     pub claim_mappings: ClaimMappings,
     pub user_validation_rules: Vec<UserValidationRule>,
 }
@@ -69,8 +71,11 @@ pub struct ClaimValidationRule {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClaimMappings {
+    #[serde(deserialize_with = "or_default")]
     pub username: PrefixedClaimOrExpression,
+    #[serde(deserialize_with = "or_default")]
     pub groups: PrefixedClaimOrExpression,
+    #[serde(deserialize_with = "or_default")]
     pub uid: ClaimOrExpression,
     pub extra: Vec<ExtraMapping>,
 }
@@ -116,6 +121,7 @@ pub struct UserValidationRule {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Anonymous {
+    #[serde(deserialize_with = "or_default")]
     pub enabled: bool,
     pub conditions: Vec<AnonymousCondition>,
 }
@@ -124,6 +130,10 @@ pub struct Anonymous {
 #[serde(deny_unknown_fields)]
 pub struct AnonymousCondition {
     pub path: String,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

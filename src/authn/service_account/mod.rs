@@ -23,6 +23,7 @@ use super::authenticator::{Authenticator, Credentials, Outcome, Revocation};
 use super::cache::Cache;
 use super::caller::{Caller, CallerSource};
 use super::digest::Digest;
+use super::frequent::{FrequentTokens, Uses};
 use super::refusal::Refusal;
 use super::review::{Priority, ReviewRequest, TokenReviewers};
 use super::stale::WarnAfter;
@@ -45,6 +46,8 @@ pub struct ServiceAccounts {
     audiences: Arc<Audiences>,
     validated: Arc<Cache<Digest, Validated>>,
     carrier: Carrier,
+    /// None where the upstream may not take what the proxy takes, or would record another identity for it.
+    frequent: Option<Arc<FrequentTokens>>,
     meter: Meter,
     _background: JoinSet<()>,
 }
@@ -76,7 +79,9 @@ impl ServiceAccounts {
         };
         let meter = upstream.meter;
         let bound_objects = BoundObjects::start(upstream, config, on_restart, &mut background);
-        Self { router, bound_objects, audiences, validated, carrier, meter, _background: background }
+        let has_upstreams_keys = config.key_files.is_empty() && config.issuers.is_empty();
+        let frequent = (carrier == Carrier::FrontProxy && has_upstreams_keys).then(Arc::default);
+        Self { router, bound_objects, audiences, validated, carrier, frequent, meter, _background: background }
     }
 
     fn validated(&self, bearer: &BearerToken, now: i64) -> Option<Arc<Caller>> {
@@ -115,7 +120,7 @@ impl ServiceAccounts {
         self.meter.cache_lookup("service_account", false);
         let (binding, warn_after) = (Some(Arc::new(claims.binding()?)), jwt.warn_after().map(WarnAfter::new));
         let caller = Caller::new(claims.identity(), self.carrier, CallerSource::ServiceAccount)?;
-        let caller = Arc::new(Caller { binding, warn_after, ..caller });
+        let mut caller = Caller { binding, warn_after, ..caller };
         // First, so that the upstream is asked about audiences only with a token that is otherwise good.
         self.confirm_binding(&caller).await?;
 
@@ -139,7 +144,9 @@ impl ServiceAccounts {
                 return Err(claims.refuse_audiences(&named, "which the upstream accepts"));
             }
             until = until.min(verdict.until);
+            caller.uses = self.frequent.clone().filter(|_| verdict.presumed_because.is_none()).map(Uses::new);
         }
+        let caller = Arc::new(caller);
         let validated = Validated { generation: keyring.generation, until, caller: caller.clone() };
         self.validated.insert(bearer.digest, validated, caller.size());
         Ok(Some(caller))

@@ -110,8 +110,15 @@ impl Probe {
         match sender {
             Sender::Caller(who) => {
                 let (path, body) = (PathAndQuery::from_static(path), RequestBody::whole(body));
-                let request =
-                    Outbound { method, host: None, path, headers: headers.into(), body, pool: Pool::Dedicated };
+                let request = Outbound {
+                    method,
+                    host: None,
+                    path,
+                    headers: headers.into(),
+                    body,
+                    pool: Pool::Dedicated,
+                    token: None,
+                };
                 Answer::read(self.upstream.send(request, who).await?).await
             }
             Sender::Proxy => {

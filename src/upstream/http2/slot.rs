@@ -8,16 +8,15 @@ use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use h2::client::ResponseFuture;
 use h2::{Reason, RecvStream, SendStream};
-use http::uri::{Authority, Scheme};
-use http::{HeaderMap, Request, Response, Uri, Version};
+use http::{Request, Response, Version};
 use http_body::Body;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use crate::limits::{Budget, Holder};
 use crate::upstream::error::{AttemptError, UpstreamError};
-use crate::upstream::outbound::Outbound;
 use crate::upstream::request_body::RequestBody;
 
 /// A reader that takes half a window in this time is held up by the window, or soon will be.
@@ -73,14 +72,21 @@ impl Slot {
         }
     }
 
-    pub async fn send(
+    /// The request is on its way when this returns, so the future holds no copy of it.
+    pub fn send(
         mut self,
-        outbound: &Outbound,
-        host: &Authority,
+        head: Request<()>,
         body: RequestBody,
+    ) -> impl Future<Output = Result<Response<(RecvStream, Self)>, AttemptError>> {
+        let reply = self.open(head, body);
+        self.receive(reply)
+    }
+
+    async fn receive(
+        self,
+        reply: Result<ResponseFuture, AttemptError>,
     ) -> Result<Response<(RecvStream, Self)>, AttemptError> {
-        let reply = self.open(outbound, host, body)?;
-        match reply.await {
+        match reply?.await {
             Ok(response) => Ok(response.map(|stream| (stream, self))),
             Err(error) => {
                 // RFC 9113, 8.7: a stream that is refused, or is past a GOAWAY's last one, was not processed.
@@ -95,19 +101,8 @@ impl Slot {
         }
     }
 
-    fn open(
-        &mut self,
-        outbound: &Outbound,
-        host: &Authority,
-        body: RequestBody,
-    ) -> Result<h2::client::ResponseFuture, AttemptError> {
-        let uri = Uri::builder().scheme(Scheme::HTTPS).authority(host.clone()).path_and_query(outbound.path.clone());
-        let mut request = Request::new(());
-        *request.uri_mut() = uri.build().map_err(|error| UpstreamError::Unreachable(error.to_string()))?;
-        *request.method_mut() = outbound.method.clone();
+    fn open(&mut self, mut request: Request<()>, body: RequestBody) -> Result<ResponseFuture, AttemptError> {
         *request.version_mut() = Version::HTTP_2;
-        *request.headers_mut() = HeaderMap::clone(&outbound.headers);
-
         let bodiless = body.is_end_stream();
         let opened = self.connection.sender.clone().send_request(request, bodiless);
         let (reply, stream) = opened.map_err(|error| self.unprocessed(&error))?;

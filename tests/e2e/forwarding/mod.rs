@@ -1,6 +1,7 @@
 //! Ordinary requests and replies, and getting the proxy started.
 
 mod bodies;
+mod frequent_tokens;
 mod headers;
 mod identities;
 mod pool;

@@ -42,7 +42,8 @@ github-actions:
 #[tokio::test]
 async fn each_example_yields_the_user_that_the_apiserver_sees() {
     let examples: serde_json::Map<String, Value> = serde_saphyr::from_str(EXAMPLES).unwrap();
-    assert_eq!(examples.len(), std::fs::read_dir(repository("deploy/oidc")).unwrap().count());
+    let files = std::fs::read_dir(repository("deploy/oidc")).unwrap().map(|file| file.unwrap().path());
+    assert_eq!(examples.len(), files.filter(|file| file.extension().unwrap() == "yaml").count());
     let (mut providers, mut jwt) = (Vec::new(), Vec::new());
     for name in examples.keys() {
         let file: Value = serde_saphyr::from_str(&read(repository(&format!("deploy/oidc/{name}.yaml")))).unwrap();

@@ -60,6 +60,7 @@ async fn a_provider_that_is_down_matters_only_where_no_known_key_fits() {
     assert_eq!(username(&proxy, &provider.token(json!({"aud": "other"}))).await, Err(401));
     assert!(username(&proxy, &api.token_for_role("cluster-admin").await).await.is_ok());
     proxy.log_line("it answers 503").await;
+    assert_eq!(proxy.metric("vestibule_oidc_providers_down", &[]).await, 1.0);
     provider.set_down(false);
     wait_until("recovery", || async { username(&proxy, &token).await.is_ok() }).await;
 

@@ -4,11 +4,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use lab::{Kubectl, Provider, Proxy, Release, Tool, scratch_dir, virtual_cluster};
+use lab::standin::json_response;
+use lab::{Kubectl, Provider, Proxy, Release, StandIn, Tool, scratch_dir, virtual_cluster};
 use serde_json::json;
 
 use super::{file_for, start};
 use crate::cli::{fails, read, succeeds, text, vestibule};
+use crate::support::repository;
 
 /// A plugin that prints `token`, and notes its arguments and `$TEAM` in the file `arguments` beside it.
 fn plugin(name: &str, token: &str) -> PathBuf {
@@ -84,4 +86,27 @@ async fn what_is_missing_is_named() {
     ] {
         fails(vestibule(&[&["kubeconfig", "--server=https://a.test"], flags].concat()), &[cause]).await;
     }
+}
+
+#[tokio::test]
+async fn a_github_job_logs_in_with_no_stored_secret() {
+    let (api, provider) = (virtual_cluster().await, Provider::start().await);
+    let (proxy, token) = (start(&file_for(&provider)).await, provider.token(json!({})));
+    let issue = move |_| std::future::ready(json_response(200, &json!({"count": 1, "value": token})));
+    let github = StandIn::builder(&provider.ca.serving(&["127.0.0.1"])).serve(issue).await;
+
+    let (file, script) = (scratch_dir("login").join("config"), read(repository("deploy/oidc/github-actions-token.sh")));
+    let mut command = vestibule(&["kubeconfig", "--server", &proxy.client().url(), "-o", text(&file)]);
+    command.args(["--certificate-authority", text(&api.cluster.ca.cert), "--exec-env=AUDIENCE=vcluster:a:b"]);
+    command.args(["--exec", "sh", "--exec-arg=-c", "--exec-arg", &script]);
+    succeeds(command).await;
+    let job = Kubectl::new(file)
+        .env("ACTIONS_ID_TOKEN_REQUEST_URL", &format!("https://127.0.0.1:{}/token?api-version=2.0", github.port()))
+        .env("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "of-the-job")
+        .env("CURL_CA_BUNDLE", text(&provider.ca.cert))
+        .env("NO_PROXY", "127.0.0.1");
+    assert!(job.run(&["auth", "whoami"]).await.contains("oidc:7"));
+    let asked = &github.requests()[0];
+    assert_eq!(asked.uri.query().unwrap().to_lowercase(), "api-version=2.0&audience=vcluster%3aa%3ab");
+    assert_eq!(asked.headers["authorization"], "Bearer of-the-job");
 }

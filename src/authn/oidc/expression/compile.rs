@@ -1,12 +1,12 @@
 //! Checks a parsed expression, and rewrites it so that each step is charged and follows kube-apiserver.
 
 use cel::IdedExpr;
-use cel::common::ast::operators::{ADD, CONDITIONAL, IN, INDEX, OPT_INDEX, OPT_SELECT};
+use cel::common::ast::operators::{ADD, CONDITIONAL, INDEX, OPT_INDEX, OPT_SELECT};
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue, SelectExpr};
 use regex::Regex;
 
 use super::builtins::{self, CALL, CHARGE, EVALUATION, GET, GET_OPTIONAL, HAS, TO_OPTIONAL};
-use super::library::{self, Implementation, Yields};
+use super::library::{self, BARE_SPLIT, Implementation, Yields};
 use super::{DEEPEST, Variable, pattern};
 use crate::error::SetupError;
 
@@ -80,8 +80,8 @@ impl<'a> Compiler<'a> {
 
     fn identifier(&self, name: &str) -> Result<IdedExpr, SetupError> {
         if self.variable(&ident(name)).is_some() {
-            // The apiserver's own is no real map: it iterates over values, and equals only itself.
-            return Err(SetupError::new(format!("uses {name} as a whole"), format!("select a field, as {name}.NAME")));
+            // The apiserver's own is no real map: it iterates over values, fails at `in`, and equals only itself.
+            return Err(SetupError::new(format!("uses {name} as a whole"), format!("write {name}.NAME or has({name}.NAME)")));
         }
         if self.is_local(name) || TYPES.contains(&name) {
             return Ok(ident(name));
@@ -151,7 +151,6 @@ impl<'a> Compiler<'a> {
                 self.note_claim(operand, text(key).unwrap_or_default());
                 return self.index(GET_OPTIONAL, operand.clone(), key.clone());
             }
-            (IN, [key, map]) if self.variable(map).is_some() => return self.index(HAS, map.clone(), key.clone()),
             // The interpreter appends in place only if it finds the step of `map` and `filter` as the macro wrote it.
             (ADD, [result, item]) if is_generated(&result.expr) => {
                 return Ok(call(ADD, vec![result.clone(), self.rewrite(item.clone())?]));
@@ -196,6 +195,17 @@ impl<'a> Compiler<'a> {
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// The apiserver refuses a token whose mapping ends in `split` or `findAll`, since it does not know their type of list.
+pub fn fail_on_bare_split(node: &mut IdedExpr) {
+    let Expr::Call(parsed) = &mut node.expr else { return };
+    match parsed.func_name.as_str() {
+        "split" | "findAll" => *node = call(BARE_SPLIT, vec![std::mem::take(node)]),
+        CONDITIONAL => parsed.args.iter_mut().skip(1).for_each(fail_on_bare_split),
+        "dyn" | "orValue" => parsed.args.iter_mut().for_each(fail_on_bare_split),
+        _ => {}
     }
 }
 

@@ -8,6 +8,8 @@ use cel::common::ast::operators as op;
 
 use super::builtins::{BYTES_PER_UNIT, Evaluation, cost_of_string};
 
+pub const BARE_SPLIT: &str = "@bare_split";
+
 #[derive(Clone, Copy)]
 pub enum Implementation {
     Crate,
@@ -49,7 +51,7 @@ pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<(Implementa
         | (true, "matches", 1)
         | (true, "isSorted", 0) => (Own, Yields::Bool),
 
-        (false, "string" | "double", 1)
+        (false, "string" | "double" | BARE_SPLIT, 1)
         | (true, "distinct" | "reverse" | "min" | "max", 0)
         | (true, "join", 0 | 1)
         | (true, "indexOf" | "lastIndexOf" | "find" | "format", 1)
@@ -64,6 +66,9 @@ pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<(Implementa
 
 pub fn call(function: &str, operands: &[Value], evaluation: &Evaluation) -> Result<Value, String> {
     match operands {
+        _ if function == BARE_SPLIT => {
+            Err("kube-apiserver takes no list straight from split() or findAll(); append .map(item, item)".into())
+        }
         [Value::String(text), rest @ ..] => on_string(function, text, rest, evaluation),
         [List(items), rest @ ..] => on_list(function, items, rest, evaluation),
         [value] if function == "string" => to_string(value).map(Value::from),

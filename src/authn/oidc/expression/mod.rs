@@ -77,7 +77,9 @@ pub struct Variables(Context<'static, 'static>);
 impl Expression {
     /// One that yields a name, or a list of names.
     pub fn mapping(text: &str) -> Result<Self, SetupError> {
-        Self::compile(parse(text)?, &[Variable::Claims])
+        let mut parsed = parse(text)?;
+        compile::fail_on_bare_split(&mut parsed);
+        Self::compile(parsed, &[Variable::Claims])
     }
 
     /// One that yields true or false.

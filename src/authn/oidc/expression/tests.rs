@@ -20,6 +20,7 @@ fn what_can_not_be_evaluated_exactly_is_refused_with_its_cause() {
         ("claims.a.indexOf('b', 1) == 1", ".indexOf() with 2 arguments"),
         ("claims.a.all(i, v, true)", ".all() with 3 arguments"),
         ("claims.all(name, name != 'a')", "claims as a whole"),
+        ("'a' in claims", "claims as a whole"),
         ("claims.a.matches(claims.b)", "computes the pattern"),
         (r"claims.a.matches('\\pL')", "Unicode class"),
         ("claims.a.matches('[a&&b]')", "in a class"),

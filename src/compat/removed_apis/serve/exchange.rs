@@ -130,7 +130,7 @@ impl<'a> Exchange<'a> {
         let body = RequestBody::whole(body.map(|body| self.charged(body)).unwrap_or_default());
         let pool = if matches!(self.request.pool, Pool::Short | Pool::Watch) { Pool::Short } else { Pool::Dedicated };
         let (host, path) = (self.request.host.clone(), parse_path(path)?);
-        let request = Outbound { method, host, path, headers: headers.into(), body, pool };
+        let request = Outbound { method, host, path, headers: headers.into(), body, pool, token: None };
         self.gather(self.next.send(request).await?).await
     }
 
