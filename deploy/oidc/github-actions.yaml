@@ -9,8 +9,8 @@ jwt:
     claimValidationRules:
       # Every repository on GitHub can get a token for any audience. An owner's ID, unlike its name, is never reused.
       - {claim: repository_owner_id, requiredValue: "123456"}
-      - expression: "!(claims.event_name in ['pull_request', 'pull_request_target'])"
-        message: jobs for pull requests get no access
+      - expression: claims.event_name in ['push', 'release', 'schedule', 'workflow_dispatch']
+        message: no job that an outsider can trigger gets access
     claimMappings:
       # Such as github:repo:example/shop:ref:refs/heads/main.
       username: {claim: sub, prefix: "github:"}

@@ -53,8 +53,8 @@ impl Caller {
         Ok(Self { identity, headers, source, binding: None, warn_after: None, uses: None })
     }
 
-    /// Counts a read, and returns whether the upstream would rather have the caller's token than its headers.
-    pub fn prefers_token(&self) -> bool {
+    /// Counts a read, and returns whether the caller's token is frequent enough to go to the upstream itself.
+    pub fn count_read(&self) -> bool {
         self.uses.as_ref().is_some_and(|uses| uses.add(unix_now()))
     }
 

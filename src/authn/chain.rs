@@ -7,7 +7,7 @@ use super::authenticator::{Admitted, Authenticator, Credentials, Outcome, Revoca
 use super::certificate::ClientCertificates;
 use super::impersonation::Impersonation;
 use super::memory::Memory;
-use super::oidc::Oidc;
+use super::oidc::{Oidc, OtherIssuers};
 use super::passthrough::Passthrough;
 use super::refusal::{Reason, Refusal};
 use super::review::{Host, TokenReviewers, TokenReviews};
@@ -59,9 +59,12 @@ impl Authenticators {
         if let Some(authority) = &config.client_ca {
             chain.push(Box::new(ClientCertificates::start(authority.clone(), carrier, meter)?));
         }
-        // Before any link that could show a token to the upstream.
-        chain.push(Box::new(Oidc::start(config, carrier, &memory, meter)?));
         let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.as_ref().map(Host::keys))?);
+        // Before any link that could show a token to the upstream.
+        if let Some(oidc) = Oidc::start(config, carrier, &upstream, router.clone())? {
+            chain.push(Box::new(oidc));
+        }
+        chain.push(Box::new(OtherIssuers));
         let reviewers = Arc::new(TokenReviewers::new(config, carrier, upstream.clone(), host));
         chain.push(Box::new(ServiceAccounts::start(config, upstream.clone(), router.clone(), reviewers.clone())));
         chain.push(Box::new(TokenReviews::new(config, &upstream, router, reviewers)));
@@ -73,7 +76,7 @@ impl Authenticators {
     }
 
     pub fn passthrough(config: &Authentication, caches: Arc<Holder>, meter: Meter) -> Self {
-        Self::new(vec![Box::new(Passthrough::new(config, &Memory::new(caches)))], config, meter)
+        Self::new(vec![Box::new(OtherIssuers), Box::new(Passthrough::new(config, &Memory::new(caches)))], config, meter)
     }
 
     fn new(chain: Vec<Box<dyn Authenticator>>, config: &Authentication, meter: Meter) -> Self {

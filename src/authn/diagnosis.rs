@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::apiserver::Apiserver;
 use super::memory::Memory;
+pub use super::oidc::configured_issuer;
 use super::shared_host;
 use super::token::claims::Claims;
 use super::token::clock::unix_now;
@@ -37,11 +38,6 @@ pub enum Step {
     Rules,
     Review,
     Verdict,
-}
-
-/// The issuer that a token claims, if an authentication configuration has it.
-pub fn oidc_issuer(token: &Token) -> Option<String> {
-    super::oidc::configured_issuer(&Jwt::parse(token)?)
 }
 
 impl Trust {

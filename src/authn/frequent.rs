@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const WINDOW: u64 = 5;
 /// In one window. Then the requests that find the token remembered pay for the one that does not.
 const LEAST_USES: u64 = 16;
-/// vcluster's proxy remembers 512 tokens, for all replicas together.
+/// vcluster's proxy remembers 512 tokens. That is enough for two replicas, each with those of two windows.
 const MOST_TOKENS: u64 = 128;
 
 /// Of one cluster.

@@ -9,7 +9,7 @@
 //! | `oidc` | A token of an OpenID provider in `--authentication-config`, validated without a call |
 //! | `service_account` | A token that the upstream's key signed, validated without a call |
 //! | `review` | Any other token, by a TokenReview at the upstream or the host |
-//! | `passthrough` | Any token, for the upstream to validate. It is then the only link |
+//! | `passthrough` | Any token, for the upstream to validate. No other link then lets anyone in |
 //!
 //! `token` is no link. It has what the links for tokens share: JWTs, keys, and the rule for where a token goes.
 //! `fairness` has the limits that callers or clusters share, and `polling` the pace of the background tasks.

@@ -20,8 +20,7 @@ impl<K: PartialEq, V> Registry<K, V> {
         Ok(value)
     }
 
-    pub fn any(&self, wanted: impl Fn(&K) -> bool) -> bool {
-        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.iter().any(|(key, value)| value.strong_count() > 0 && wanted(key))
+    pub fn values(&self) -> Vec<Arc<V>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(|(_, value)| value.upgrade()).collect()
     }
 }

@@ -13,6 +13,7 @@ use tracing::warn;
 use super::cluster::Cluster;
 use super::registration::Registration;
 use super::status::{State, Status};
+use crate::authn::OidcPolicy;
 use crate::config::{ClusterConfig, Origin};
 use crate::error::SetupError;
 use crate::files::reload::POLL_INTERVAL;
@@ -42,6 +43,8 @@ pub struct Entry {
     is_wanted: Notify,
     /// Whether a request would cause an attempt.
     is_listening: AtomicBool,
+    /// Also while the cluster does not run, no other may be shown its providers' tokens.
+    _oidc: Option<OidcPolicy>,
 }
 
 impl Entry {
@@ -52,7 +55,9 @@ impl Entry {
         replaced: Option<&Self>,
     ) -> Arc<Self> {
         let (serving, running, failure, is_wanted, is_listening) = Default::default();
-        let entry = Self { config, registration, retired, serving, running, failure, is_wanted, is_listening };
+        // `start` reports the error.
+        let _oidc = OidcPolicy::preload(&config);
+        let entry = Self { config, registration, retired, serving, running, failure, is_wanted, is_listening, _oidc };
         match replaced.filter(|old| old.config.serving == entry.config.serving).and_then(|old| old.serving.get()) {
             Some(serving) => _ = entry.serving.set(serving.clone()),
             // A tenant chooses how long its CA takes to sign, so that waits for the vcluster's turn.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::lists::first_set;
-use super::options::ClusterOptions;
+use super::options::{ClusterOptions, IdentityMode};
 use crate::error::SetupError;
 
 pub const NAMESPACE: &str = "{namespace}";
@@ -51,6 +51,9 @@ impl OidcConfig {
 impl ClusterOptions {
     /// Takes from the process's flags what a cluster of the file does not set. The two rules count as one setting.
     pub(super) fn inherit_oidc(&mut self, flags: &Self) {
+        if self.identity == Some(IdentityMode::Passthrough) {
+            return;
+        }
         self.authentication_config = self.authentication_config.take().or_else(|| flags.authentication_config.clone());
         if self.oidc_allow_groups.is_none() && self.oidc_allow_expression.is_none() {
             self.oidc_allow_groups = flags.oidc_allow_groups.clone();
@@ -73,6 +76,12 @@ pub fn fill_template(template: &str, cluster: &str) -> Option<String> {
 
 /// Tenants choose their clusters' names, so no two names may fill a template alike.
 pub fn check_template(template: &str) -> Result<(), SetupError> {
+    let mut placeholders = template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    if let Some(word) =
+        placeholders.find(|it| it.chars().all(char::is_alphabetic) && !["namespace", "name"].contains(it))
+    {
+        return Err(SetupError::new(format!("{{{word}}} stands for nothing"), format!("write {NAMESPACE} or {NAME}")));
+    }
     let is_in_names = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let is_ambiguous = [(NAMESPACE, NAME), (NAME, NAMESPACE)].into_iter().any(|(first, second)| {
         let between = template.split_once(first).and_then(|(_, rest)| rest.split_once(second));
@@ -95,7 +104,8 @@ mod tests {
     fn a_template_names_one_cluster() {
         assert_eq!(fill_template("vc:{namespace}:{name}", "team/dev").as_deref(), Some("vc:team:dev"));
         assert_eq!([fill_template("{name}", "a"), fill_template("x{namespace}", "a")], [Some("a".into()), None]);
-        let templates = ["{namespace}-{name}", "{name}{namespace}", "{namespace}/{name}", "team-{namespace}"];
-        assert_eq!(templates.map(|template| check_template(template).is_ok()), [false, false, true, true]);
+        let templates =
+            ["{namespace}-{name}", "{name}{namespace}", "{cluster}", "{namespace}/{name}", "team-{namespace}"];
+        assert_eq!(templates.map(|template| check_template(template).is_ok()), [false, false, false, true, true]);
     }
 }

@@ -133,8 +133,7 @@ impl Proxy {
 
         let (body, pool) = (RequestBody::streaming(body), pool(&route, &admitted, upgrade.is_some()));
         let is_plain_read = is_bare && head.method == Method::GET && pool == Pool::Short;
-        let token =
-            token.filter(|_| is_plain_read && matches!(&admitted, Admitted::Identified(it) if it.prefers_token()));
+        let token = token.filter(|_| is_plain_read && matches!(&admitted, Admitted::Identified(it) if it.count_read()));
         let outbound = Outbound { method: head.method, host, path, headers, body, pool, token };
         let (user_agent, client, holder) = (record.user_agent.clone(), record.client, holder.clone());
         record.is_sent = true;

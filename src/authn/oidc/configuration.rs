@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use http::Uri;
 
 use super::mapping::Mapping;
-use super::provider::{Provider, Source};
+use super::provider::{Endpoint, Provider};
 use super::schema::{self, Anonymous, File, JwtAuthenticator};
 use crate::config::oidc::check_template;
 use crate::error::SetupError;
@@ -54,11 +54,30 @@ fn read<T>(sources: &mut Sources, path: &Path, parse: fn(&str) -> Result<T, Setu
     parse(&sources.read(FLAG, path)?).map_err(|error| error.within(format_args!("{FLAG} {}", path.display())))
 }
 
-impl Configuration {
-    pub fn read(sources: &mut Sources, path: &Path) -> Result<Self, SetupError> {
-        read(sources, path, Self::parse)
-    }
+/// Reads one file again and again.
+#[derive(Default)]
+pub struct Reader {
+    in_use: Vec<Arc<Provider>>,
+    /// Those of a reading that waits for their keys.
+    awaited: Vec<Arc<Provider>>,
+}
 
+impl Reader {
+    /// A wrong CA or discovery URL for an issuer that works is a bad edit like any other.
+    pub fn read(&mut self, sources: &mut Sources, path: &Path) -> Result<Configuration, SetupError> {
+        let configuration = read(sources, path, Configuration::parse)?;
+        self.awaited = configuration.issuers.iter().map(|issuer| issuer.provider.clone()).collect();
+        let has_worked = |url| self.in_use.iter().any(|old| old.issuer() == url && old.has_answered());
+        if let Some(index) = self.awaited.iter().position(|new| !new.has_answered() && has_worked(new.issuer())) {
+            let place = format!("{FLAG} {}: jwt[{index}].issuer", path.display());
+            return Err(invalid(place, "has changed, and gives no keys yet", "wait a moment, or undo the change"));
+        }
+        self.in_use = std::mem::take(&mut self.awaited);
+        Ok(configuration)
+    }
+}
+
+impl Configuration {
     /// No provider is called unless the whole file is good.
     pub fn parse(text: &str) -> Result<Self, SetupError> {
         static GENERATION: AtomicU64 = AtomicU64::new(0);
@@ -74,18 +93,20 @@ impl Configuration {
         if anonymous.as_ref().is_some_and(|anonymous| !anonymous.enabled && !anonymous.conditions.is_empty()) {
             return Err(invalid("anonymous.conditions", "needs enabled: true", "add that, or drop the conditions"));
         }
-        let mut checked = Vec::<(Source, Vec<String>, Mapping)>::new();
+        let mut checked = Vec::<(Endpoint, Vec<String>, Mapping)>::new();
         for (index, mut authenticator) in jwt.into_iter().enumerate() {
             let JwtAuthenticator { issuer, .. } = &mut authenticator;
             let path = format!("jwt[{index}].issuer");
-            let (source, audiences) = (source(&path, issuer)?, audiences(&path, std::mem::take(issuer))?);
-            let repeats = |earlier: &Source| earlier.issuer == source.issuer || earlier.discovery == source.discovery;
+            let (endpoint, audiences) = (endpoint(&path, issuer)?, audiences(&path, std::mem::take(issuer))?);
+            let repeats =
+                |earlier: &Endpoint| earlier.issuer == endpoint.issuer || earlier.discovery == endpoint.discovery;
             if checked.iter().any(|(earlier, ..)| repeats(earlier)) {
                 return Err(invalid(path, "repeats an earlier url or discoveryURL", "merge the two items"));
             }
-            checked.push((source, audiences, Mapping::new(&format!("jwt[{index}]"), authenticator)?));
+            checked.push((endpoint, audiences, Mapping::new(&format!("jwt[{index}]"), authenticator)?));
         }
-        let start = |(source, audiences, mapping)| Issuer { provider: Provider::shared(source), audiences, mapping };
+        let start =
+            |(endpoint, audiences, mapping)| Issuer { provider: Provider::shared(endpoint), audiences, mapping };
         let issuers = checked.into_iter().map(start).collect();
         Ok(Self { generation: GENERATION.fetch_add(1, Ordering::Relaxed), issuers, anonymous })
     }
@@ -95,7 +116,7 @@ fn invalid(path: impl std::fmt::Display, problem: impl Into<String>, fix: &str) 
     SetupError::new(problem, fix).within(path)
 }
 
-fn source(path: &str, issuer: &schema::Issuer) -> Result<Source, SetupError> {
+fn endpoint(path: &str, issuer: &schema::Issuer) -> Result<Endpoint, SetupError> {
     let url = issuer.url.as_deref().unwrap_or_default();
     check_url(url).map_err(|error| error.within(format!("{path}.url")))?;
     let discovery = match &issuer.discovery_url {
@@ -111,7 +132,7 @@ fn source(path: &str, issuer: &schema::Issuer) -> Result<Source, SetupError> {
     }
     let certificates = |text: &String| Pem::new(format!("{path}.certificateAuthority"), text).certificates();
     let authorities = issuer.certificate_authority.as_ref().map(certificates).transpose()?;
-    Ok(Source {
+    Ok(Endpoint {
         issuer: url.into(),
         discovery: discovery.map_err(|error| error.within(format!("{path}.discoveryURL")))?,
         authorities: authorities.map(|all| all.iter().map(|certificate| certificate.to_vec()).collect()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::expression::Variables;
-use super::rules::{Claims, Rule, Source};
+use super::rules::{Claims, Rule, ValueFrom};
 use super::schema::{ClaimMappings, JwtAuthenticator, PrefixedClaimOrExpression};
 use crate::api::identity::{AUTHENTICATED, CREDENTIAL_ID, Identity};
 use crate::authn::refusal::{Reason, Refusal};
@@ -12,10 +12,10 @@ use crate::error::SetupError;
 pub struct Mapping {
     /// Of the issuer in the file.
     path: String,
-    username: Source,
-    groups: Option<Source>,
-    uid: Option<Source>,
-    extra: Vec<(String, Source)>,
+    username: ValueFrom,
+    groups: Option<ValueFrom>,
+    uid: Option<ValueFrom>,
+    extra: Vec<(String, ValueFrom)>,
     claim_rules: Vec<Rule>,
     user_rules: Vec<Rule>,
 }
@@ -29,10 +29,10 @@ impl Mapping {
         let no_username = || SetupError::new("is missing", "give a claim and a prefix, or an expression");
         let mapping = Self {
             path: path.into(),
-            username: Source::new(&at("username"), username)?.ok_or_else(|| no_username().within(at("username")))?,
-            groups: Source::new(&at("groups"), groups)?,
-            uid: Source::new(&at("uid"), uid)?,
-            extra: each(&at("extra"), extra, Source::extra)?,
+            username: ValueFrom::new(&at("username"), username)?.ok_or_else(|| no_username().within(at("username")))?,
+            groups: ValueFrom::new(&at("groups"), groups)?,
+            uid: ValueFrom::new(&at("uid"), uid)?,
+            extra: each(&at("extra"), extra, ValueFrom::extra)?,
             claim_rules: each(
                 &format!("{path}.claimValidationRules"),
                 written.claim_validation_rules,
@@ -96,7 +96,7 @@ impl Mapping {
     }
 
     fn username(&self, claims: &Claims, variables: &Variables) -> Result<String, String> {
-        let is_email = matches!(&self.username, Source::Claim { name, .. } if name == "email");
+        let is_email = matches!(&self.username, ValueFrom::Claim { name, .. } if name == "email");
         if is_email && claims.get("email_verified").is_some_and(|verified| verified != true) {
             return Err("the claim email_verified is not true".into());
         }
@@ -105,7 +105,7 @@ impl Mapping {
 
     fn groups(&self, claims: &Claims, variables: &Variables) -> Result<Vec<String>, String> {
         // Without the groups that it would fetch, a rule that bars one of them would pass.
-        if let Some(Source::Claim { name, .. }) = &self.groups
+        if let Some(ValueFrom::Claim { name, .. }) = &self.groups
             && !claims.contains_key(name)
             && let Some(names) = claims.get("_claim_names")
         {
@@ -121,16 +121,21 @@ impl Mapping {
     }
 
     /// Refuses a name with a `reserved` prefix that came from the token and not from the file.
-    pub fn check_names(&self, user: &Identity, reserved: &[&str]) -> Result<(), Refusal> {
-        let groups = self.groups.iter().flat_map(|source| user.groups.iter().map(move |name| ("groups", source, name)));
-        let names =
-            groups.filter(|(.., name)| *name != AUTHENTICATED).chain([("username", &self.username, &user.username)]);
-        for (key, source, name) in names {
-            if let Some(prefix) = reserved.iter().find(|it| name.starts_with(**it) && !source.spells_out(name, it)) {
-                return Err(Reason::ReservedName.because(format!(
-                    "{}.claimMappings.{key} yields {name:?}, and does not itself write that name or the prefix {prefix:?}",
-                    self.path
-                )));
+    pub fn check_names(&self, user: &Identity, reserved: &[&str], variables: &Variables) -> Result<(), Refusal> {
+        let groups = self.groups.as_ref().map(|source| ("groups", source, user.groups.as_slice()));
+        for (key, source, names) in
+            groups.into_iter().chain([("username", &self.username, std::slice::from_ref(&user.username))])
+        {
+            for prefix in reserved {
+                let is_reserved =
+                    |name: &&String| name.starts_with(prefix) && (key, name.as_str()) != ("groups", AUTHENTICATED);
+                let names: Vec<_> = names.iter().filter(is_reserved).collect();
+                if !names.is_empty() && !source.writes(prefix, &names, variables) {
+                    return Err(Reason::ReservedName.because(format!(
+                        "{}.claimMappings.{key} yields {names:?}, and the prefix {prefix:?} comes from the token",
+                        self.path
+                    )));
+                }
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ mod configuration;
 mod expression;
 mod id_token;
 mod mapping;
+mod other_issuers;
 mod policy;
 mod provider;
 mod rules;
@@ -20,42 +21,51 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
+use tracing::warn;
 
 use self::configuration::Configuration;
 pub use self::configuration::{IssuerSettings, issuers_in};
 use self::id_token::IdToken;
+pub use self::other_issuers::{OtherIssuers, configured_issuer};
 pub use self::policy::OidcPolicy;
-use self::provider::Provider;
+use super::apiserver::Apiserver;
 use super::authenticator::{Authenticator, Credentials, Outcome};
 use super::cache::Cache;
 use super::caller::{Caller, CallerSource};
 use super::digest::Digest;
-use super::memory::Memory;
 use super::refusal::{Reason, Refusal};
 use super::single_flight::SingleFlight;
 use super::token::clock::unix_now;
 use super::token::jwt::Jwt;
+use super::token::router::TokenRouter;
 use crate::api::identity::Carrier;
 use crate::config::Authentication;
 use crate::config::oidc::fill_template;
 use crate::error::SetupError;
 use crate::telemetry::Meter;
-use crate::telemetry::log::clip;
+use crate::telemetry::log::{clip, is_within_rate};
 
 /// Only frees memory: the file, the keys and the expiry are checked on every request.
 const VERDICT_LIFETIME: Duration = Duration::from_secs(1800);
+const MOST_REFUSED: u64 = 1024;
+const MOST_WAITING: usize = 512;
 
 /// Expressions run off the workers, since one may take as long as its cost limit allows.
 static EVALUATIONS: Semaphore = Semaphore::const_new(2);
 
-pub struct Oidc(Option<Arc<Validator>>);
+pub struct Oidc(Arc<Validator>);
 
 struct Validator {
     policy: OidcPolicy,
     cluster: String,
-    /// Only of tokens that a provider has signed, so that junk evicts nothing.
-    verdicts: Cache<Digest, Verdict>,
+    router: Arc<TokenRouter>,
+    accepted: Cache<Digest, Verdict>,
+    /// Apart, since a provider such as GitHub signs a token for anyone.
+    refused: Cache<Digest, Verdict>,
     in_flight: SingleFlight<(Digest, Basis), Arc<Caller>>,
+    waiting: Semaphore,
+    /// A cluster has one evaluation at a time, so that it holds up no other.
+    turn: Semaphore,
     carrier: Carrier,
     meter: Meter,
 }
@@ -75,52 +85,56 @@ struct Basis {
     expiry: i64,
 }
 
-/// The issuer that a token claims, if any cluster of this process has it in its file.
-pub fn configured_issuer(jwt: &Jwt) -> Option<String> {
-    id_token::issuer(jwt).filter(|issuer| Provider::is_configured(Some(issuer)))
-}
-
 impl Oidc {
-    pub fn start(config: &Authentication, carrier: Carrier, memory: &Memory, meter: Meter) -> Result<Self, SetupError> {
-        let Some(oidc) = &config.oidc else { return Ok(Self(None)) };
-        let policy = OidcPolicy::load(oidc)?;
-        let file = policy.file.share();
-        if config.anonymous && file.anonymous.is_some() {
-            return Err(SetupError::new("--anonymous-auth and anonymous in the file are both set", "keep one of them"));
+    /// None if the cluster has no authentication configuration.
+    pub fn start(
+        config: &Authentication,
+        carrier: Carrier,
+        upstream: &Apiserver,
+        router: Arc<TokenRouter>,
+    ) -> Result<Option<Self>, SetupError> {
+        let Some(oidc) = &config.oidc else { return Ok(None) };
+        let (policy, meter) = (OidcPolicy::load(oidc)?, upstream.meter);
+        if config.anonymous && policy.file.get().anonymous.is_some() && is_within_rate(Meter::PROCESS, "anonymous") {
+            warn!(
+                cluster = meter.cluster(),
+                "--anonymous-auth has no effect, since the file has anonymous. Fix: keep one"
+            );
         }
-        if let Some(index) =
-            file.issuers.iter().position(|it| config.issuers.iter().any(|own| own == it.provider.issuer()))
-        {
-            let problem = format!("jwt[{index}].issuer.url of --authentication-config is a --service-account-issuer");
-            return Err(SetupError::new(problem, "remove it from the file, as that link validates such tokens"));
-        }
-        let verdicts = Cache::new(config.cache_size, VERDICT_LIFETIME, memory);
-        let (cluster, in_flight) = (oidc.cluster.clone(), SingleFlight::default());
-        Ok(Self(Some(Arc::new(Validator { policy, cluster, verdicts, in_flight, carrier, meter }))))
+        Ok(Some(Self(Arc::new(Validator {
+            policy,
+            cluster: oidc.cluster.clone(),
+            router,
+            accepted: Cache::new(config.cache_size, VERDICT_LIFETIME, &upstream.memory),
+            refused: Cache::new(MOST_REFUSED, VERDICT_LIFETIME, &upstream.memory),
+            in_flight: SingleFlight::default(),
+            waiting: Semaphore::new(MOST_WAITING),
+            turn: Semaphore::new(1),
+            carrier,
+            meter,
+        }))))
     }
 
     async fn verdict(&self, credentials: &Credentials<'_>) -> Result<Option<Arc<Caller>>, Refusal> {
-        let Some(bearer) = credentials.token().filter(|_| Provider::is_configured(None)) else { return Ok(None) };
-        let Some((url, jwt)) = Jwt::parse(&bearer.token).and_then(|jwt| Some((configured_issuer(&jwt)?, jwt))) else {
+        let Some(bearer) = credentials.token() else { return Ok(None) };
+        let Some((url, jwt)) = Jwt::parse(&bearer.token).and_then(|jwt| Some((id_token::issuer(&jwt)?, jwt))) else {
             return Ok(None);
         };
-        if let Some(validator) = &self.0 {
-            let file = validator.policy.file.share();
-            if let Some(issuer) = file.issuers.iter().position(|issuer| issuer.provider.issuer() == url) {
-                return validator.validate(bearer.digest, jwt, file, issuer).await.map(Some);
-            }
+        let file = self.0.policy.file.share();
+        let Some(index) = file.issuers.iter().position(|issuer| issuer.provider.issuer() == url) else {
+            return Ok(None);
+        };
+        // If the file lists the host's issuer, that is the name of every vcluster's too.
+        if jwt.is_service_account() && self.0.router.has_issuer(&url) && configured_issuer(&bearer.token).is_none() {
+            return Ok(None);
         }
-        // This tenant could replay it at that cluster. Service accounts are spared, as clusters share their issuer's name.
-        if !jwt.is_service_account() {
-            return Err(Reason::Issuer.because("only another cluster's authentication configuration has its issuer"));
-        }
-        Ok(None)
+        self.0.validate(bearer.digest, jwt, file, index).await.map(Some)
     }
 }
 
 impl Validator {
     fn cached(&self, digest: &Digest) -> Option<Result<Arc<Caller>, Refusal>> {
-        let Verdict { basis, caller } = self.verdicts.get(digest)?;
+        let Verdict { basis, caller } = self.accepted.get(digest).or_else(|| self.refused.get(digest))?;
         let file = self.policy.file.get();
         let is_current = basis.file_generation == file.generation
             && basis.key_generation == file.issuers.get(basis.issuer)?.provider.generation()
@@ -149,10 +163,17 @@ impl Validator {
         let key_generation = issuer.provider.verify(signed).await?;
         let basis = Basis { file_generation: file.generation, issuer: index, key_generation, expiry };
 
+        // One signature fits thousands of spellings of a token, which must not each take a place in the cache.
+        let digest = if jwt.is_canonical() { digest } else { Digest::of_value(&signed.message) };
+
         let (this, payload) = (self.clone(), jwt.payload);
-        let evaluate = move || this.cached(&digest).unwrap_or_else(|| this.evaluate(digest, &payload, &file, basis));
-        let evaluating = async {
-            let _permit = EVALUATIONS.acquire().await;
+        let evaluating = async move {
+            let crowded = |_| Reason::Throttled.because("too many new tokens wait for their claims to be evaluated");
+            let _permits =
+                (this.waiting.try_acquire().map_err(crowded)?, this.turn.acquire().await, EVALUATIONS.acquire().await);
+            let this = this.clone();
+            let evaluate =
+                move || this.cached(&digest).unwrap_or_else(|| this.evaluate(digest, &payload, &file, basis));
             let cancelled = |_| Err(Reason::Unavailable.because("the evaluation was cancelled"));
             tokio::task::spawn_blocking(evaluate).await.unwrap_or_else(cancelled)
         };
@@ -171,15 +192,17 @@ impl Validator {
         // An expression's error may quote a claim of any size.
         let caller = caller.map_err(|refusal| refusal.reason.because(clip(&refusal.detail)));
         let size = caller.as_ref().map_or_else(|refusal| refusal.detail.len(), |caller| caller.size());
-        self.verdicts.insert(digest, Verdict { basis, caller: caller.clone() }, size);
+        let (cache, other) =
+            if caller.is_ok() { (&self.accepted, &self.refused) } else { (&self.refused, &self.accepted) };
+        other.remove(&digest);
+        cache.insert(digest, Verdict { basis, caller: caller.clone() }, size);
         caller
     }
 }
 
 impl Authenticator for Oidc {
     fn cached(&self, credentials: &Credentials) -> Outcome {
-        let known = self.0.as_ref().zip(credentials.token());
-        known.and_then(|(validator, bearer)| validator.cached(&bearer.digest)).transpose().into()
+        credentials.token().and_then(|bearer| self.0.cached(&bearer.digest)).transpose().into()
     }
 
     fn authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Outcome> {
@@ -187,7 +210,7 @@ impl Authenticator for Oidc {
     }
 
     fn allows_anonymous(&self, path: &str) -> Option<bool> {
-        let file = self.0.as_ref()?.policy.file.get();
+        let file = self.0.policy.file.get();
         let schema::Anonymous { enabled, conditions } = file.anonymous.as_ref()?;
         Some(*enabled && (conditions.is_empty() || conditions.iter().any(|condition| condition.path == path)))
     }

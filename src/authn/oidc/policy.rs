@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::configuration::{Configuration, Issuer};
+use super::configuration::{Configuration, Issuer, Reader};
 use super::expression::{Expression, Variable, Variables};
 use crate::api::identity::Identity;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
+use crate::config::ClusterConfig;
 use crate::config::oidc::{OidcConfig, fill_template, split_name};
 use crate::error::SetupError;
 use crate::files::reload::{Live, Sources};
@@ -30,13 +31,19 @@ impl OidcPolicy {
         let allow_expression = config.allow_expression.clone().map(|text| EXPRESSIONS.get_or_try_insert(text, compile));
         let allow_expression = allow_expression.transpose().map_err(|error| error.within("--oidc-allow-expression"))?;
         let path = config.file.clone();
-        let read = move |sources: &mut Sources| Configuration::read(sources, &path);
+        let mut reader = Reader::default();
+        let read = move |sources: &mut Sources| reader.read(sources, &path);
         let start = |_: &_| Live::start("authentication configuration", Meter::PROCESS, read);
         Ok(Self {
             file: FILES.get_or_try_insert(config.file.clone(), start)?,
             config: config.clone(),
             allow_expression,
         })
+    }
+
+    /// Makes a cluster's issuers known to all the others, for as long as the result lives.
+    pub fn preload(cluster: &ClusterConfig) -> Option<Self> {
+        Self::load(cluster.authentication.oidc.as_ref()?).ok()
     }
 
     /// Each issuer, with the number of its keys or why they can't be read.
@@ -53,7 +60,7 @@ impl OidcPolicy {
         let mut variables = Variables::new(&claims);
         let user = issuer.mapping.identity(&claims, &mut variables)?;
         let host_prefix = Some(self.config.host_prefix.as_str()).filter(|prefix| !prefix.is_empty());
-        issuer.mapping.check_names(&user, &["system:", "host:", host_prefix.unwrap_or("host:")])?;
+        issuer.mapping.check_names(&user, &["system:", "host:", host_prefix.unwrap_or("host:")], &variables)?;
 
         let allowed = self.config.allow_groups.as_ref();
         let allowed: Option<Vec<_>> =

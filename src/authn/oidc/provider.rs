@@ -17,8 +17,8 @@ use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
 use crate::authn::token::jwt::Signed;
 use crate::authn::token::key::{self, Key};
-use crate::telemetry::metrics;
 use crate::telemetry::log::clip;
+use crate::telemetry::metrics;
 use crate::upstream::fetch;
 
 /// Bounds how long a withdrawn key still counts.
@@ -30,11 +30,11 @@ const DEMAND_TIMEOUT: Duration = Duration::from_secs(3);
 /// Keys with their certificate chains take about 2 KiB each.
 const LARGEST_DOCUMENT: usize = 1 << 20;
 
-static PROVIDERS: Registry<Source, Provider> = Registry::new();
+static PROVIDERS: Registry<Endpoint, Provider> = Registry::new();
 
 /// All that decides which keys a provider has.
 #[derive(Clone, PartialEq)]
-pub struct Source {
+pub struct Endpoint {
     pub issuer: String,
     pub discovery: Uri,
     /// None for the system's.
@@ -47,7 +47,7 @@ pub struct Provider {
 }
 
 struct State {
-    source: Source,
+    endpoint: Endpoint,
     keys: ArcSwap<Keys>,
     poller: Poller,
     started: Instant,
@@ -64,20 +64,20 @@ struct Keys {
 }
 
 impl Provider {
-    pub fn shared(source: Source) -> Arc<Self> {
+    pub fn shared(endpoint: Endpoint) -> Arc<Self> {
         let Ok(provider) =
-            PROVIDERS.get_or_try_insert(source, |source| Ok::<_, Infallible>(Self::start(source.clone())));
+            PROVIDERS.get_or_try_insert(endpoint, |endpoint| Ok::<_, Infallible>(Self::start(endpoint.clone())));
         provider
     }
 
-    /// Whether any cluster of this process has this issuer in its file.
-    pub fn is_configured(issuer: Option<&str>) -> bool {
-        PROVIDERS.any(|source| issuer.is_none_or(|issuer| issuer == source.issuer))
+    /// Those that any cluster of this process has in its file.
+    pub fn all() -> Vec<Arc<Self>> {
+        PROVIDERS.values()
     }
 
-    fn start(source: Source) -> Self {
+    fn start(endpoint: Endpoint) -> Self {
         let state = Arc::new(State {
-            source,
+            endpoint,
             keys: ArcSwap::default(),
             poller: Poller::default(),
             started: Instant::now(),
@@ -89,12 +89,21 @@ impl Provider {
     }
 
     pub fn issuer(&self) -> &str {
-        &self.state.source.issuer
+        &self.state.endpoint.issuer
     }
 
     /// Changes whenever the keys do.
     pub fn generation(&self) -> u64 {
         self.state.keys.load().generation
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.generation() > 0
+    }
+
+    /// By the keys at hand.
+    pub fn has_signed(&self, token: &Signed) -> bool {
+        self.state.keys.load().have_signed(token)
     }
 
     /// How many keys the provider publishes, or why that is not known.
@@ -108,7 +117,7 @@ impl Provider {
     /// Returns the generation of the key that signed the token.
     pub async fn verify(&self, token: &Signed) -> Result<u64, Refusal> {
         let (state, deadline) = (&self.state, Instant::now() + DEMAND_TIMEOUT);
-        if self.generation() == 0 {
+        if !self.has_answered() {
             state.poller.succeeded_since(state.started, DEMAND_TIMEOUT).await;
         }
         let known = state.keys.load_full();
@@ -169,7 +178,7 @@ impl State {
 
     /// `location` is that of the key set, which is looked up again only after a failure.
     async fn refresh(&self, location: &mut Option<Uri>) -> Result<(), ()> {
-        let (issuer, fetched) = (self.source.issuer.as_str(), self.fetch_keys(location).await);
+        let (issuer, fetched) = (self.endpoint.issuer.as_str(), self.fetch_keys(location).await);
         let error = fetched.as_ref().err().map(|error| clip(error).to_owned());
         let mut last_error = self.last_error.lock().unwrap_or_else(PoisonError::into_inner);
         if error.is_some() && error != *last_error {
@@ -189,7 +198,7 @@ impl State {
             Some(url) => url,
             None => self.discover().await?,
         };
-        let document = fetch::get(url.clone(), self.source.authorities.as_deref(), LARGEST_DOCUMENT).await?;
+        let document = fetch::get(url.clone(), self.endpoint.authorities.as_deref(), LARGEST_DOCUMENT).await?;
         let keys = key::in_key_set(&document).map_err(|problem| format!("{url} {problem}"))?;
         *location = Some(url);
         Ok(keys)
@@ -201,7 +210,7 @@ impl State {
             issuer: String,
             jwks_uri: String,
         }
-        let Source { issuer, discovery: url, authorities } = &self.source;
+        let Endpoint { issuer, discovery: url, authorities } = &self.endpoint;
         let document = fetch::get(url.clone(), authorities.as_deref(), LARGEST_DOCUMENT).await?;
         let metadata: Metadata =
             serde_json::from_slice(&document).map_err(|_| format!("{url} has no issuer and jwks_uri"))?;

@@ -1,8 +1,10 @@
 //! The parts of an issuer's mapping, each checked, and each with its path in the file.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value as Json};
 
-use super::expression::{Expression, Literal, Value, Variable, Variables};
+use super::expression::{Expression, MARK, Value, Variable, Variables};
 use super::schema::{ClaimValidationRule, ExtraMapping, PrefixedClaimOrExpression, UserValidationRule};
 use crate::api::identity::is_dns_subdomain;
 use crate::error::SetupError;
@@ -10,7 +12,7 @@ use crate::error::SetupError;
 pub type Claims = Map<String, Json>;
 
 /// How a user's name, groups, uid or extra come from the claims.
-pub enum Source {
+pub enum ValueFrom {
     Claim { name: String, prefix: String },
     Expression(Expression),
 }
@@ -20,7 +22,7 @@ pub enum Rule {
     Expression { expression: Expression, message: String },
 }
 
-impl Source {
+impl ValueFrom {
     /// None if the key is not set.
     pub fn new(path: &str, written: PrefixedClaimOrExpression) -> Result<Option<Self>, SetupError> {
         let invalid = |problem, fix| Err(SetupError::new(problem, fix).within(path));
@@ -57,22 +59,24 @@ impl Source {
         matches!(self, Self::Expression(expression) if expression.selects(claim))
     }
 
-    /// Whether the file itself writes `name`, or so much of its start that it has the prefix `reserved`.
-    pub fn spells_out(&self, name: &str, reserved: &str) -> bool {
-        let leads_to_name = |prefix: &String| prefix.starts_with(reserved) && name.starts_with(prefix);
+    /// Whether the file, and not the token, has given each of `names` its `prefix`.
+    pub fn writes(&self, prefix: &str, names: &[&String], variables: &Variables) -> bool {
         match self {
-            Self::Claim { prefix, .. } => leads_to_name(prefix),
-            Self::Expression(expression) => expression.literals.iter().any(|literal| match literal {
-                Literal::Whole(whole) => whole == name,
-                Literal::Prefix(prefix) => leads_to_name(prefix),
-            }),
+            Self::Claim { prefix: written, .. } => written.starts_with(prefix),
+            Self::Expression(expression) => {
+                // Once more, with the file's own text marked.
+                let marked = expression.evaluate(variables, Some(prefix)).ok().and_then(strings).unwrap_or_default();
+                let (own, others): (Vec<_>, Vec<_>) = marked.iter().partition(|name| name.starts_with(MARK));
+                let own: HashSet<_> = own.into_iter().map(|name| name.replace(MARK, "")).collect();
+                names.iter().all(|name| own.contains(*name) && !others.contains(name))
+            }
         }
     }
 
     pub fn string(&self, claims: &Claims, variables: &Variables) -> Result<String, String> {
         match self {
             Self::Claim { name, prefix } => Ok(format!("{prefix}{}", string_claim(claims, name)?)),
-            Self::Expression(expression) => match expression.evaluate(variables)? {
+            Self::Expression(expression) => match expression.evaluate(variables, None)? {
                 Value::String(text) => Ok(text.to_string()),
                 _ => Err("it yields no string".into()),
             },
@@ -80,7 +84,7 @@ impl Source {
     }
 
     pub fn strings(&self, claims: &Claims, variables: &Variables) -> Result<Vec<String>, String> {
-        let strings: Option<Vec<_>> = match self {
+        let found: Option<Vec<_>> = match self {
             Self::Claim { name, prefix } => {
                 let items = match claims.get(name) {
                     None | Some(Json::Null) => &[],
@@ -89,21 +93,9 @@ impl Source {
                 };
                 items.iter().map(|item| Some(format!("{prefix}{}", go_string(item)?))).collect()
             }
-            Self::Expression(expression) => {
-                let result = expression.evaluate(variables)?;
-                let items = match &result {
-                    Value::Null => &[],
-                    Value::List(items) => items.as_slice(),
-                    one => std::slice::from_ref(one),
-                };
-                let texts = items.iter().map(|item| if let Value::String(text) = item { Some(text) } else { None });
-                texts
-                    .filter(|text| text.is_none_or(|text| !text.is_empty()))
-                    .map(|text| Some(text?.to_string()))
-                    .collect()
-            }
+            Self::Expression(expression) => strings(expression.evaluate(variables, None)?),
         };
-        strings.ok_or_else(|| "it yields neither a string nor a list of strings".into())
+        found.ok_or_else(|| "it yields neither a string nor a list of strings".into())
     }
 }
 
@@ -147,8 +139,20 @@ impl Rule {
     }
 }
 
+/// What an expression yields, without empty strings. None unless that is null, a string or a list of strings.
+fn strings(result: Value) -> Option<Vec<String>> {
+    let text = |item: &Value| if let Value::String(text) = item { Some(text.to_string()) } else { None };
+    let mut all = match &result {
+        Value::Null => Vec::new(),
+        Value::List(items) => items.iter().map(text).collect::<Option<_>>()?,
+        one => vec![text(one)?],
+    };
+    all.retain(|text| !text.is_empty());
+    Some(all)
+}
+
 /// Go reads null into a string as the empty one.
-pub fn go_string(value: &Json) -> Option<&str> {
+fn go_string(value: &Json) -> Option<&str> {
     if value.is_null() { Some("") } else { value.as_str() }
 }
 

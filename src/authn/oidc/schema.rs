@@ -33,9 +33,11 @@ pub struct File {
 pub struct JwtAuthenticator {
     #[serde(deserialize_with = "or_default")]
     pub issuer: Issuer,
+    #[serde(deserialize_with = "or_default")]
     pub claim_validation_rules: Vec<ClaimValidationRule>,
     #[serde(deserialize_with = "or_default")]
     pub claim_mappings: ClaimMappings,
+    #[serde(deserialize_with = "or_default")]
     pub user_validation_rules: Vec<UserValidationRule>,
 }
 
@@ -48,6 +50,7 @@ pub struct Issuer {
     pub discovery_url: Option<String>,
     #[serde(deserialize_with = "text")]
     pub certificate_authority: Option<String>,
+    #[serde(deserialize_with = "or_default")]
     pub audiences: Vec<String>,
     #[serde(deserialize_with = "text")]
     pub audience_match_policy: Option<String>,
@@ -77,6 +80,7 @@ pub struct ClaimMappings {
     pub groups: PrefixedClaimOrExpression,
     #[serde(deserialize_with = "or_default")]
     pub uid: ClaimOrExpression,
+    #[serde(deserialize_with = "or_default")]
     pub extra: Vec<ExtraMapping>,
 }
 
@@ -123,6 +127,7 @@ pub struct UserValidationRule {
 pub struct Anonymous {
     #[serde(deserialize_with = "or_default")]
     pub enabled: bool,
+    #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<AnonymousCondition>,
 }
 

@@ -144,7 +144,11 @@ impl ServiceAccounts {
                 return Err(claims.refuse_audiences(&named, "which the upstream accepts"));
             }
             until = until.min(verdict.until);
-            caller.uses = self.frequent.clone().filter(|_| verdict.presumed_because.is_none()).map(Uses::new);
+            caller.uses = self
+                .frequent
+                .clone()
+                .filter(|_| verdict.presumed_because.is_none() && routed.may_reach_upstream())
+                .map(Uses::new);
         }
         let caller = Arc::new(caller);
         let validated = Validated { generation: keyring.generation, until, caller: caller.clone() };

@@ -80,6 +80,11 @@ impl Routed {
         self.facts.host == Some(HostSignature::Valid)
     }
 
+    /// Whether the host's keys, if there is a host to ask, leave no doubt that it is not the host's.
+    pub fn may_reach_upstream(&self) -> bool {
+        matches!(self.facts.host, None | Some(HostSignature::OtherKey))
+    }
+
     fn signer(&self) -> Option<(&Key, Instant)> {
         Some((self.keyring.keys.get(self.signer?)?, self.keyring.listed_since))
     }
@@ -116,6 +121,10 @@ impl TokenRouter {
 
     pub fn has_keys(&self) -> bool {
         self.keys.current().is_some()
+    }
+
+    pub fn has_issuer(&self, issuer: &str) -> bool {
+        self.keys.current().is_some_and(|keyring| keyring.issuers.iter().any(|own| own == issuer))
     }
 
     /// None until the upstream has answered once, and while the keys of an idle cluster may be out of date.

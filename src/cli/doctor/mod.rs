@@ -29,9 +29,11 @@ use self::probe::{Probe, Sender, Side};
 use self::report::{Format, Report};
 use super::{Settings, files, variables};
 use crate::api::credentials::Token;
+use crate::authn::OidcPolicy;
 use crate::authn::diagnosis::Trust;
 use crate::clusters::source::ClusterSources;
 use crate::clusters::{Cluster, Registration};
+use crate::config::oidc::OidcConfig;
 use crate::config::{
     ClusterConfig, HostConfig, IdentityConfig, KubeSource, Origin, ServingConfig, UpstreamConfig, certificate_name,
 };
@@ -73,7 +75,7 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
     let mut report = Report::default();
     let mut process = Findings::default();
     match prepare(&args, &mut process).await {
-        Ok((clusters, token)) => {
+        Ok(Prepared { clusters, token, _policies }) => {
             report.add(None, process);
             let examine = async |config: ClusterConfig| (config.name.clone(), examine(config, &args, &token).await);
             let mut examined = stream::iter(clusters).map(examine).buffered(CLUSTERS_AT_ONCE);
@@ -92,11 +94,16 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
     Ok(report.exit_code().into())
 }
 
-/// Checks what all clusters share, and returns those to examine.
-async fn prepare(
-    args: &DoctorArgs,
-    findings: &mut Findings,
-) -> Result<(Vec<ClusterConfig>, Option<Token>), SetupError> {
+struct Prepared {
+    /// Those to examine.
+    clusters: Vec<ClusterConfig>,
+    token: Option<Token>,
+    /// Of all clusters, so that a token is kept from an upstream as `serve` would keep it.
+    _policies: Vec<OidcPolicy>,
+}
+
+/// Checks what all clusters share.
+async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared, SetupError> {
     let Settings { cluster: flags, process } = &args.settings;
     for SetupError { problem, fix } in variables::misspelled() {
         findings.add(Check::Settings.warning(problem, fix));
@@ -107,6 +114,8 @@ async fn prepare(
         return Err(SetupError::new("--cluster needs --config or --discover-vclusters", "add one of them, or drop it"));
     }
     let mut clusters = ClusterSources::open(process, flags)?.snapshot(args.cluster.as_deref()).await?;
+    let of_process = OidcConfig::of(flags)?.as_ref().map(OidcPolicy::load).transpose()?;
+    let _policies = clusters.iter().filter_map(OidcPolicy::preload).chain(of_process).collect();
     let source = if discovers { "the gateway" } else { "--config" };
     let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
     let choose = match names.as_str() {
@@ -146,7 +155,7 @@ async fn prepare(
     let sharing = clusters.iter().filter(|cluster| cluster.serving.is_none());
     let wanted = sharing.flat_map(|cluster| names_in_use(cluster, args)).collect();
     certificates::serving(&ServingConfig::of_process(process, flags)?, wanted, findings);
-    Ok((clusters, token))
+    Ok(Prepared { clusters, token, _policies })
 }
 
 async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<Token>) -> Findings {

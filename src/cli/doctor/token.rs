@@ -29,7 +29,7 @@ pub async fn explain(
         let refusal = Reason::TokenTooLarge.because(format!("it has {} bytes", token.expose().len()));
         return findings.add(refused(refusal, false));
     }
-    let issuer = diagnosis::oidc_issuer(token);
+    let issuer = diagnosis::configured_issuer(token);
     if let Some(issuer) = &issuer {
         let found = format!("a token that claims to be from {issuer}, which the upstream is never shown");
         findings.add(CHECK.ok(found).at_step(Step::Form));

@@ -15,8 +15,7 @@ const PATH: &str = "/api/v1/namespaces/default";
 
 #[tokio::test]
 async fn the_audit_log_names_the_same_user_and_a_revoked_token_is_refused() {
-    let policy =
-        "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]";
+    let policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]";
     let (policy, log) = (scratch_file("policy.yaml", policy), scratch_dir("audit").join("log"));
     let api = Cluster::new("audited").apiserver().flag("--requestheader-uid-headers=X-Remote-Uid");
     let api = api.flag(format!("--audit-policy-file={}", policy.display()));

@@ -1,10 +1,13 @@
 //! One provider and many clusters: who may enter which.
 
-use lab::{Client, Provider, authentication_config, scratch_file, virtual_cluster, wait_for};
+use lab::standin::json_response;
+use lab::{Client, Provider, StandIn, authentication_config, scratch_file, virtual_cluster, wait_for};
 use serde_json::{Value, json};
 
 use super::{authenticator, file_for};
+use crate::cli::{text, vestibule};
 use crate::clusters::{clusters_file, entry, serve_file};
+use crate::support::output;
 
 /// Whether the token gets into each cluster. Waits for those that are still starting.
 async fn enters<const N: usize>(client: &Client, token: &str, prefixes: [&str; N]) -> [bool; N] {
@@ -77,4 +80,25 @@ async fn a_gateway_admits_by_group_expression_and_audience() {
     }
     gateway.log_line("cluster_not_allowed").await;
     assert_eq!((people.key_requests(), jobs.key_requests()), (1, 1));
+}
+
+#[tokio::test]
+async fn no_other_upstream_is_shown_the_token_of_a_cluster_that_can_not_start() {
+    let (api, provider) = (virtual_cluster().await, Provider::start().await);
+    let upstream = StandIn::builder(&api.cluster.serving).serve(|_| async { json_response(200, &json!({})) }).await;
+    let kubeconfig = api.cluster.client(upstream.port()).kubeconfig();
+    let clusters = clusters_file(&[
+        &json!({"name": "a", "pathPrefix": "/a", "kubeconfig": "/absent", "authenticationConfig": file_for(&provider)}),
+        &entry("b", api, json!({"pathPrefix": "/b"})),
+        &json!({"name": "c", "pathPrefix": "/c", "kubeconfig": kubeconfig, "identity": "passthrough"}),
+    ]);
+    let (file, token) = (scratch_file("clusters.yaml", clusters), provider.token(json!({})));
+    let proxy = serve_file(&api.cluster, &file).start().await;
+    assert_eq!(enters(&proxy.client(), &token, ["/b", "/c"]).await, [false, false]);
+    assert_eq!(proxy.metric("vestibule_reviews_total", &[]).await, 0.0);
+    assert!(upstream.requests().iter().all(|head| !head.headers.contains_key("authorization")));
+
+    let doctor = vestibule(&["doctor", "--token-file=-", "--cluster=b", "--config", text(&file)]);
+    let report = output(doctor, token.as_bytes()).await.stdout;
+    assert!(report.contains("only another cluster's authentication configuration"), "{report}");
 }

@@ -21,6 +21,12 @@ async fn an_edit_ends_cached_verdicts_and_a_bad_one_keeps_the_last_good_file() {
     assert!(line.contains("jwt[0].claimMappings.username") && line.contains("last good one"), "{line}");
     assert_eq!(username(&proxy, &provider.token(json!({"sub": "8"}))).await.as_deref(), Ok("oidc:8"));
 
+    let mut unreachable = authenticator(&provider);
+    unreachable["issuer"]["discoveryURL"] = json!(format!("{}/typo", provider.url));
+    fs::copy(authentication_config(json!([unreachable])), &file).unwrap();
+    proxy.log_line("gives no keys yet").await;
+    assert_eq!(username(&proxy, &provider.token(json!({"sub": "9"}))).await.as_deref(), Ok("oidc:9"));
+
     // The keys outlive the edit.
     provider.set_down(true);
     let utf_16 = format!("\u{feff}{}", first.replace("oidc:", "sso:"));
@@ -34,9 +40,11 @@ async fn a_reserved_name_must_be_written_in_the_file() {
     let as_sent = json!({"claim": "groups", "prefix": ""});
     let admins = json!({"expression": "dyn(claims.groups).map(g, g == 'admins' ? 'system:masters' : g)"});
     let stripped = json!({"expression": "dyn(claims.groups).map(g, g.replace('system:', ''))"});
+    let formatted = json!({"expression": "claims.groups + dyn(claims.groups).map(g, 'system:%s'.format([g]))"});
     for (groups, verdicts) in [
         (as_sent, &[("a", true), ("system:authenticated", true), ("system:masters", false), ("host:a", false)][..]),
-        (admins, &[("admins", true), ("system:nodes", false), ("outer/a", false)]),
+        (admins, &[("admins", true), ("system:masters", false), ("system:nodes", false), ("outer/a", false)]),
+        (formatted, &[("a", true), ("system:a", false)]),
         (stripped, &[("system:masters", true), ("syssystem:tem:masters", false)]),
         (json!({"claim": "groups", "prefix": "system:"}), &[("masters", true)]),
         (json!({"claim": "groups", "prefix": "sys"}), &[("tem:masters", false)]),
@@ -102,10 +110,8 @@ async fn the_anonymous_section_decides_which_paths_need_no_credential() {
 async fn settings_that_can_not_work_stop_the_start() {
     let (api, provider) = (virtual_cluster().await, Provider::start().await);
     let file = format!("--authentication-config={}", text(&file_for(&provider)));
-    let own_issuer = format!("--service-account-issuer={}", provider.url);
     for (flags, cause) in [
         (&[&file, "--identity=passthrough"][..], "can't work with --identity=passthrough"),
-        (&[&file, &own_issuer], "is a --service-account-issuer"),
         (&[&file, "--oidc-allow-expression=cluster.ns == 'a'"], "cluster has no field \"ns\""),
         (&[&file, "--oidc-allow-expression="], "--oidc-allow-expression: is not valid CEL"),
         (&[&file, "--oidc-allow-groups={namespace}-{name}"], "put a colon"),

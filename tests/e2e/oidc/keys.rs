@@ -147,3 +147,29 @@ async fn two_hundred_groups_arrive_in_both_identity_modes() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_issuer_with_the_upstreams_own_name_locks_out_no_service_account() {
+    let (api, provider) = (virtual_cluster().await, Provider::start().await);
+    provider.set_issuer(lab::ISSUER);
+    let mut item = authenticator(&provider);
+    (item["issuer"]["url"], item["issuer"]["discoveryURL"]) = (json!(lab::ISSUER), json!(provider.discovery_url()));
+    let proxy = start(&authentication_config(json!([item]))).await;
+    proxy.log_line("validating the provider's tokens").await;
+    let of_provider = provider.token(json!({"iss": lab::ISSUER, "kubernetes.io": {"namespace": "ci"}}));
+    assert_eq!(username(&proxy, &of_provider).await.as_deref(), Ok("oidc:7"));
+    let own = username(&proxy, &api.token_for_role("cluster-admin").await).await.unwrap();
+    assert!(own.starts_with("system:serviceaccount:"), "{own}");
+}
+
+#[tokio::test]
+async fn the_other_spellings_of_a_token_share_one_evaluation() {
+    let provider = Provider::start().await;
+    let (proxy, token) = (start(&file_for(&provider)).await, provider.token(json!({})));
+    // The last character of a 256-byte signature has four bits to spare.
+    let (start, last) = (&token[..token.len() - 1], token.as_bytes()[token.len() - 1]);
+    for spare in 1..4 {
+        assert!(username(&proxy, &format!("{start}{}", char::from(last + spare))).await.is_ok());
+    }
+    assert_eq!(proxy.metric("vestibule_cache_lookups_total", &[("cache", "oidc"), ("result", "hit")]).await, 2.0);
+}

@@ -20,7 +20,7 @@ pub const GET_OPTIONAL: &str = "@get_optional";
 pub const HAS: &str = "@has";
 pub const TO_OPTIONAL: &str = "@to_optional";
 
-/// kube-apiserver's own limit. A step costs one, and so does each item and each 32 bytes of its result.
+/// kube-apiserver's number, in similar units: a step costs one, and so does each item and each 32 bytes of its result.
 pub const COST_LIMIT: usize = 1_000_000;
 pub const BYTES_PER_UNIT: usize = 32;
 const LONGEST_STRING: usize = 1 << 20;
@@ -57,15 +57,21 @@ type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 pub struct Evaluation {
     cost: Arc<AtomicUsize>,
     pub patterns: Arc<[Regex]>,
+    /// The file's own text gets a mark if it begins with this.
+    pub marked: Option<String>,
 }
 
 impl Evaluation {
-    pub fn new(patterns: Arc<[Regex]>) -> Self {
-        Self { cost: Arc::default(), patterns }
+    pub fn new(patterns: Arc<[Regex]>, marked: Option<&str>) -> Self {
+        Self { cost: Arc::default(), patterns, marked: marked.map(String::from) }
+    }
+
+    pub fn cost(&self) -> usize {
+        self.cost.load(Ordering::Relaxed)
     }
 
     pub fn charge(&self, cost: usize) -> Result<(), String> {
-        let total = self.cost.load(Ordering::Relaxed).saturating_add(cost);
+        let total = self.cost().saturating_add(cost);
         self.cost.store(total, Ordering::Relaxed);
         if total > COST_LIMIT { Err(format!("it exceeds the cost limit of {COST_LIMIT}")) } else { Ok(()) }
     }
@@ -101,6 +107,7 @@ pub fn extension(env: &mut Env) -> Result<(), DeclarationError> {
     (3..=6).try_for_each(|count| env.add_overload(CALL, &count.to_string(), any(count), call))
 }
 
+/// A longer string ends the evaluation, since splitting it could take a hundred times its size.
 pub fn cost_of_string(length: usize) -> usize {
     if length > LONGEST_STRING { COST_LIMIT } else { length / BYTES_PER_UNIT }
 }

@@ -5,9 +5,10 @@ use cel::common::ast::operators::{ADD, CONDITIONAL, INDEX, OPT_INDEX, OPT_SELECT
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue, SelectExpr};
 use regex::Regex;
 
+use super::ast::{call, ident, node, string, text};
 use super::builtins::{self, CALL, CHARGE, EVALUATION, GET, GET_OPTIONAL, HAS, TO_OPTIONAL};
-use super::library::{self, BARE_SPLIT, Implementation, Yields};
-use super::{DEEPEST, Variable, pattern};
+use super::library::{self, Implementation};
+use super::{DEEPEST, Variable, kind, pattern, too_deep};
 use crate::error::SetupError;
 
 const TYPES: [&str; 8] = ["bool", "double", "int", "list", "map", "null_type", "string", "uint"];
@@ -28,33 +29,35 @@ impl<'a> Compiler<'a> {
         Self { variables, locals: Vec::new(), depth: 0, patterns: Vec::new(), claims: Vec::new() }
     }
 
-    pub fn compile(&mut self, node: IdedExpr) -> Result<IdedExpr, SetupError> {
+    /// Rewrites a node so that its result is charged.
+    pub fn charged(&mut self, node: IdedExpr) -> Result<IdedExpr, SetupError> {
         let is_free = matches!(node.expr, Expr::Literal(_)) || is_generated(&node.expr);
-        let rewritten = self.rewrite(node)?;
-        Ok(if is_free { rewritten } else { call(CHARGE, vec![ident(EVALUATION), rewritten]) })
+        let rewritten = self.uncharged(node)?;
+        Ok(if is_free { rewritten } else { charge(rewritten) })
     }
 
-    fn rewrite(&mut self, node: IdedExpr) -> Result<IdedExpr, SetupError> {
+    fn uncharged(&mut self, parsed: IdedExpr) -> Result<IdedExpr, SetupError> {
         self.depth += 1;
         if self.depth > DEEPEST {
-            return Err(SetupError::new(format!("nests more than {DEEPEST} operations"), "split it into several"));
+            return Err(too_deep());
         }
-        let rewritten = match node.expr {
-            literal @ Expr::Literal(_) => self::node(literal),
+        let rewritten = match parsed.expr {
+            Expr::Literal(LiteralValue::Bytes(_)) => return Err(SetupError::new("has a bytes literal", SUPPORTED)),
+            literal @ Expr::Literal(_) => node(literal),
             Expr::Ident(name) => self.identifier(&name)?,
             Expr::Select(SelectExpr { operand, field, test }) => {
                 self.note_claim(&operand, &field);
                 self.index(if test { HAS } else { GET }, *operand, string(&field))?
             }
             Expr::Call(call) => self.call(call)?,
-            Expr::List(list) => self::node(Expr::List(ListExpr { elements: self.all(list.elements)?, ..list })),
+            Expr::List(list) => node(Expr::List(ListExpr { elements: self.all(list.elements)?, ..list })),
             Expr::Map(mut map) => {
                 for entry in &mut map.entries {
                     if let EntryExpr::MapEntry(entry) = &mut entry.expr {
                         self.in_place([&mut entry.key, &mut entry.value])?;
                     }
                 }
-                self::node(Expr::Map(map))
+                node(Expr::Map(map))
             }
             Expr::Comprehension(mut each) => {
                 self.in_place([&mut each.iter_range, &mut each.accu_init])?;
@@ -62,7 +65,11 @@ impl<'a> Compiler<'a> {
                 self.locals.extend([each.iter_var.clone(), each.accu_var.clone()]);
                 self.in_place([&mut each.loop_cond, &mut each.loop_step, &mut each.result])?;
                 self.locals.truncate(outer);
-                self::node(Expr::Comprehension(each))
+                // `all` and `exists` go on after an error in their step, but not after one here.
+                if !matches!(each.loop_cond.expr, Expr::Literal(_)) {
+                    each.loop_cond = charge(each.loop_cond);
+                }
+                node(Expr::Comprehension(each))
             }
             Expr::Struct(_) | Expr::Unspecified => return Err(SetupError::new("builds a message", SUPPORTED)),
         };
@@ -71,17 +78,20 @@ impl<'a> Compiler<'a> {
     }
 
     fn all(&mut self, nodes: Vec<IdedExpr>) -> Result<Vec<IdedExpr>, SetupError> {
-        nodes.into_iter().map(|node| self.compile(node)).collect()
+        nodes.into_iter().map(|node| self.charged(node)).collect()
     }
 
     fn in_place<const N: usize>(&mut self, nodes: [&mut IdedExpr; N]) -> Result<(), SetupError> {
-        nodes.into_iter().try_for_each(|node| self.compile(std::mem::take(node)).map(|compiled| *node = compiled))
+        nodes.into_iter().try_for_each(|node| self.charged(std::mem::take(node)).map(|compiled| *node = compiled))
     }
 
     fn identifier(&self, name: &str) -> Result<IdedExpr, SetupError> {
         if self.variable(&ident(name)).is_some() {
             // The apiserver's own is no real map: it iterates over values, fails at `in`, and equals only itself.
-            return Err(SetupError::new(format!("uses {name} as a whole"), format!("write {name}.NAME or has({name}.NAME)")));
+            return Err(SetupError::new(
+                format!("uses {name} as a whole"),
+                format!("write {name}.NAME or has({name}.NAME)"),
+            ));
         }
         if self.is_local(name) || TYPES.contains(&name) {
             return Ok(ident(name));
@@ -106,18 +116,23 @@ impl<'a> Compiler<'a> {
     }
 
     fn index(&mut self, function: &str, operand: IdedExpr, key: IdedExpr) -> Result<IdedExpr, SetupError> {
-        let variable = self.variable(&operand);
         let key = match text(&key) {
             Some(key) => string(&self.constant_key(&operand, key)?),
-            None => self.compile(key)?,
+            None => self.charged(key)?,
         };
-        // Only the end of a chain is charged, or each field of a large object would cost all of it.
-        let operand = match variable {
+        // What is only borrowed is not charged, or each field of a large object would cost all of it.
+        let operand = match self.variable(&operand) {
             Some(_) => operand,
-            None if selected_from(&operand.expr).is_some() => self.rewrite(operand)?,
-            None => self.compile(operand)?,
+            None if self.is_borrowed(&operand) => self.uncharged(operand)?,
+            None => self.charged(operand)?,
         };
         Ok(call(function, vec![operand, key]))
+    }
+
+    fn is_borrowed(&self, node: &IdedExpr) -> bool {
+        let is_optional = matches!(&node.expr, Expr::Call(call) if call.func_name != INDEX);
+        self.variable(node).is_some()
+            || !is_optional && selected_from(&node.expr).is_some_and(|it| self.is_borrowed(it))
     }
 
     fn constant_key(&self, operand: &IdedExpr, key: &str) -> Result<String, SetupError> {
@@ -132,7 +147,10 @@ impl<'a> Compiler<'a> {
         let is_direct = root.is_some_and(|root| self.variable(root).is_some());
         let key = if is_direct { builtins::unescape(key) } else { key.into() };
         if builtins::is_escaped(&key) {
-            return Err(SetupError::new(format!("has the escaped name {key:?}"), "write the plain name in [brackets]"));
+            return Err(SetupError::new(
+                format!("has the name {key:?}, which Kubernetes may read as an escape"),
+                SUPPORTED,
+            ));
         }
         Ok(key)
     }
@@ -144,6 +162,7 @@ impl<'a> Compiler<'a> {
             (parsed.func_name, parsed.target) = (format!("{namespace}.{}", parsed.func_name), None);
         }
         let CallExpr { func_name: name, target, args } = parsed;
+        kind::check_comparison(&name, &args)?;
         match (name.as_str(), args.as_slice()) {
             (INDEX, [operand, key]) => return self.index(GET, operand.clone(), key.clone()),
             (OPT_INDEX, [operand, key]) => return self.index(GET_OPTIONAL, operand.clone(), key.clone()),
@@ -153,7 +172,7 @@ impl<'a> Compiler<'a> {
             }
             // The interpreter appends in place only if it finds the step of `map` and `filter` as the macro wrote it.
             (ADD, [result, item]) if is_generated(&result.expr) => {
-                return Ok(call(ADD, vec![result.clone(), self.rewrite(item.clone())?]));
+                return Ok(call(ADD, vec![result.clone(), self.uncharged(item.clone())?]));
             }
             _ => {}
         }
@@ -198,38 +217,8 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// The apiserver refuses a token whose mapping ends in `split` or `findAll`, since it does not know their type of list.
-pub fn fail_on_bare_split(node: &mut IdedExpr) {
-    let Expr::Call(parsed) = &mut node.expr else { return };
-    match parsed.func_name.as_str() {
-        "split" | "findAll" => *node = call(BARE_SPLIT, vec![std::mem::take(node)]),
-        CONDITIONAL => parsed.args.iter_mut().skip(1).for_each(fail_on_bare_split),
-        "dyn" | "orValue" => parsed.args.iter_mut().for_each(fail_on_bare_split),
-        _ => {}
-    }
-}
-
-/// False where the apiserver's type checker would find something else.
-pub fn can_be_bool(expr: &Expr) -> bool {
-    match expr {
-        Expr::Literal(literal) => matches!(literal, LiteralValue::Boolean(_)),
-        Expr::Select(select) if select.test => true,
-        Expr::Select(select) => can_hold_bool(&select.operand),
-        Expr::Call(call) => match (call.func_name.as_str(), call.args.as_slice()) {
-            (INDEX, [operand, _]) => can_hold_bool(operand),
-            (CONDITIONAL, [_, branches @ ..]) => branches.iter().all(|branch| can_be_bool(&branch.expr)),
-            (name, args) => {
-                library::find(name, call.target.is_some(), args.len()).is_none_or(|(_, yields)| yields != Yields::Other)
-            }
-        },
-        Expr::Comprehension(each) => !matches!(each.accu_init.expr, Expr::List(_)),
-        _ => false,
-    }
-}
-
-/// A claim has no type until a token arrives.
-fn can_hold_bool(container: &IdedExpr) -> bool {
-    selected_from(&container.expr).map_or(!matches!(container.expr, Expr::Ident(_)), can_hold_bool)
+fn charge(node: IdedExpr) -> IdedExpr {
+    call(CHARGE, vec![ident(EVALUATION), node])
 }
 
 fn selected_from(expr: &Expr) -> Option<&IdedExpr> {
@@ -268,24 +257,4 @@ fn lazy_default(function: &str, optional: IdedExpr, default: IdedExpr) -> IdedEx
         loop_step: ident(BOUND),
         result: call(CONDITIONAL, vec![method("hasValue"), present, default]),
     })))
-}
-
-pub fn text(node: &IdedExpr) -> Option<&str> {
-    if let Expr::Literal(LiteralValue::String(text)) = &node.expr { Some(text.inner()) } else { None }
-}
-
-fn node(expr: Expr) -> IdedExpr {
-    IdedExpr { id: 0, expr }
-}
-
-fn ident(name: &str) -> IdedExpr {
-    node(Expr::Ident(name.into()))
-}
-
-fn string(text: &str) -> IdedExpr {
-    node(Expr::Literal(LiteralValue::String(text.to_owned().into())))
-}
-
-fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    node(Expr::Call(CallExpr { func_name: function.into(), target: None, args }))
 }

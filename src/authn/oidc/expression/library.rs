@@ -2,13 +2,19 @@
 
 use std::cmp::Ordering;
 use std::mem::discriminant;
+use std::sync::Arc;
 
 use cel::Value::{self, Bool, Float, Int, List, UInt};
 use cel::common::ast::operators as op;
+use cel::objects::OptionalValue;
 
 use super::builtins::{BYTES_PER_UNIT, Evaluation, cost_of_string};
+use super::kind::Kind;
 
 pub const BARE_SPLIT: &str = "@bare_split";
+pub const LITERAL: &str = "@literal";
+/// No name that gets through has a control character.
+pub const MARK: char = '\u{1}';
 
 #[derive(Clone, Copy)]
 pub enum Implementation {
@@ -19,47 +25,45 @@ pub enum Implementation {
     Lazy,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Yields {
-    Bool,
-    Other,
-    Either,
-}
-
 /// `arguments` does not count a method's receiver.
-pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<(Implementation, Yields)> {
+pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<(Implementation, Kind)> {
     use Implementation::{Crate, Lazy, Own};
     Some(match (is_method, name, arguments) {
         (false, op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT | op::NOT_STRICTLY_FALSE | op::IN, _)
         | (false, op::EQUALS | op::NOT_EQUALS | op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, _)
         | (false, "bool", 1)
         | (true, "contains" | "startsWith" | "endsWith", 1)
-        | (true, "hasValue", 0) => (Crate, Yields::Bool),
-
-        (false, op::ADD | op::SUBSTRACT | op::MULTIPLY | op::DIVIDE | op::MODULO | op::NEGATE, _)
-        | (false, "size" | "int" | "uint" | "type" | "dyn" | "strings.quote", 1)
-        | (false, "optional.of" | "optional.ofNonZeroValue", 1)
-        | (false, "optional.none", 0)
-        | (true, "size" | "lowerAscii" | "upperAscii" | "trim" | "flatten" | "sort", 0)
-        | (true, "charAt" | "@sortByAssociatedKeys", 1)
-        | (true, "split" | "substring", 1 | 2)
-        | (true, "slice", 2) => (Crate, Yields::Other),
-
-        (false, op::CONDITIONAL, _) | (true, "value", 0) => (Crate, Yields::Either),
+        | (true, "hasValue", 0) => (Crate, Kind::Bool),
+        (false, op::SUBSTRACT | op::MULTIPLY | op::DIVIDE | op::MODULO | op::NEGATE, _)
+        | (false, "size" | "int" | "uint", 1)
+        | (true, "size", 0) => (Crate, Kind::Number),
+        (false, "strings.quote", 1)
+        | (true, "lowerAscii" | "upperAscii" | "trim", 0)
+        | (true, "charAt", 1)
+        | (true, "substring", 1 | 2) => (Crate, Kind::String),
+        (true, "flatten" | "sort", 0)
+        | (true, "@sortByAssociatedKeys", 1)
+        | (true, "split", 1 | 2)
+        | (true, "slice", 2) => (Crate, Kind::List),
+        (false, "optional.of" | "optional.ofNonZeroValue", 1) | (false, "optional.none", 0) => (Crate, Kind::Optional),
+        (false, "type", 1) => (Crate, Kind::Type),
+        (false, "dyn", 1) => (Crate, Kind::Claim),
+        (false, op::CONDITIONAL, _) | (true, "value", 0) => (Crate, Kind::Unknown),
 
         (false, "matches" | "sets.contains" | "sets.intersects" | "sets.equivalent", 2)
         | (true, "matches", 1)
-        | (true, "isSorted", 0) => (Own, Yields::Bool),
-
-        (false, "string" | "double" | BARE_SPLIT, 1)
-        | (true, "distinct" | "reverse" | "min" | "max", 0)
+        | (true, "isSorted", 0) => (Own, Kind::Bool),
+        (false, "double", 1) | (true, "indexOf" | "lastIndexOf", 1) => (Own, Kind::Number),
+        (false, "string" | LITERAL, 1)
         | (true, "join", 0 | 1)
-        | (true, "indexOf" | "lastIndexOf" | "find" | "format", 1)
-        | (true, "findAll", 1 | 2)
-        | (true, "replace", 2 | 3) => (Own, Yields::Other),
+        | (true, "find" | "format", 1)
+        | (true, "replace", 2 | 3) => (Own, Kind::String),
+        (false, BARE_SPLIT, 1) | (true, "distinct" | "reverse", 0) | (true, "findAll", 1 | 2) => (Own, Kind::List),
+        (true, "first" | "last", 0) => (Own, Kind::Optional),
+        (false, op::ADD, _) | (true, "min" | "max", 0) => (Own, Kind::Unknown),
 
-        (true, "or", 1) => (Lazy, Yields::Other),
-        (true, "orValue", 1) => (Lazy, Yields::Either),
+        (true, "or", 1) => (Lazy, Kind::Optional),
+        (true, "orValue", 1) => (Lazy, Kind::Unknown),
         _ => return None,
     })
 }
@@ -69,6 +73,7 @@ pub fn call(function: &str, operands: &[Value], evaluation: &Evaluation) -> Resu
         _ if function == BARE_SPLIT => {
             Err("kube-apiserver takes no list straight from split() or findAll(); append .map(item, item)".into())
         }
+        [left, right] if function == op::ADD => (left.clone() + right.clone()).map_err(|error| error.to_string()),
         [Value::String(text), rest @ ..] => on_string(function, text, rest, evaluation),
         [List(items), rest @ ..] => on_list(function, items, rest, evaluation),
         [value] if function == "string" => to_string(value).map(Value::from),
@@ -87,7 +92,10 @@ fn on_string(function: &str, text: &str, rest: &[Value], evaluation: &Evaluation
         evaluation.charge(text.len() * pattern.as_str().len() / BYTES_PER_UNIT).map(|()| pattern)
     };
     Ok(match (function, rest) {
-        ("string", []) => text.into(),
+        (LITERAL, []) if evaluation.marked.as_deref().is_some_and(|prefix| text.starts_with(prefix)) => {
+            format!("{MARK}{text}").into()
+        }
+        ("string" | LITERAL, []) => text.into(),
         ("double", []) => Float(text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it is no number")?),
         ("indexOf", [Value::String(part)]) => position(text.find(part.as_str())),
         ("lastIndexOf", [Value::String(part)]) => position(text.rfind(part.as_str())),
@@ -118,6 +126,10 @@ fn on_list(function: &str, items: &[Value], rest: &[Value], evaluation: &Evaluat
     Ok(match (function, rest) {
         ("indexOf", [wanted]) => position(items.iter().position(|item| item == wanted)),
         ("lastIndexOf", [wanted]) => position(items.iter().rposition(|item| item == wanted)),
+        ("first" | "last", []) => {
+            let item = if function == "first" { items.first() } else { items.last() };
+            Value::Opaque(Arc::new(item.cloned().map_or_else(OptionalValue::none, OptionalValue::of)))
+        }
         ("reverse", []) => List(items.iter().rev().cloned().collect::<Vec<_>>().into()),
         ("join", []) => join(items, "")?.into(),
         ("join", [Value::String(separator)]) => {

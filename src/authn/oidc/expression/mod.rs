@@ -3,11 +3,13 @@
 //! The `cel` crate parses and interprets. `compile` refuses what it would evaluate differently, and routes the rest
 //! through `builtins` and `library`, which bound the cost and follow Go where the crate does not.
 
+mod ast;
 mod builtins;
 mod compile;
+mod kind;
 mod library;
-mod literals;
 mod pattern;
+mod result;
 #[cfg(test)]
 mod tests;
 
@@ -20,17 +22,19 @@ use serde_json::Value as Json;
 
 use self::builtins::{EVALUATION, Evaluation};
 use self::compile::Compiler;
-pub use self::literals::Literal;
+use self::kind::Kind;
+pub use self::library::MARK;
 use crate::api::identity::Identity;
 use crate::error::SetupError;
 
 /// With [`DEEPEST`], it keeps the parser and the interpreter within a thread's stack.
 const LONGEST: usize = 8 << 10;
-const DEEPEST: u16 = 32;
+const DEEPEST: u16 = 64;
 
 #[expect(clippy::expect_used, reason = "the declarations are constant, and no input is involved")]
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
+    env.set_error_on_duplicate_map_keys(false);
     let extensions = [cel::extensions::strings, cel::extensions::lists, builtins::extension];
     extensions.into_iter().try_for_each(|extension| env.add_extension(extension)).expect("no function comes twice");
     Arc::new(env)
@@ -67,8 +71,6 @@ pub struct Expression {
     patterns: Arc<[Regex]>,
     /// Those that it selects as `claims.NAME`.
     claims: Vec<String>,
-    /// The text that it puts into its result.
-    pub literals: Vec<Literal>,
 }
 
 /// The values of the variables, for one token.
@@ -78,14 +80,15 @@ impl Expression {
     /// One that yields a name, or a list of names.
     pub fn mapping(text: &str) -> Result<Self, SetupError> {
         let mut parsed = parse(text)?;
-        compile::fail_on_bare_split(&mut parsed);
+        result::wrap_literals(&mut parsed);
+        result::fail_on_bare_split(&mut parsed);
         Self::compile(parsed, &[Variable::Claims])
     }
 
     /// One that yields true or false.
     pub fn rule(text: &str, variables: &[Variable]) -> Result<Self, SetupError> {
         let parsed = parse(text)?;
-        let can_be_bool = compile::can_be_bool(&parsed.expr);
+        let can_be_bool = matches!(Kind::of(&parsed), Kind::Bool | Kind::Unknown);
         let rule = Self::compile(parsed, variables)?;
         if !can_be_bool {
             return Err(SetupError::new("must evaluate to bool", "compare the value, as in claims.admin == true"));
@@ -95,17 +98,17 @@ impl Expression {
 
     fn compile(parsed: IdedExpr, variables: &[Variable]) -> Result<Self, SetupError> {
         let mut compiler = Compiler::new(variables);
-        let program = compiler.compile(parsed.clone())?;
-        let literals = literals::in_result(&parsed.expr);
-        Ok(Self { program, patterns: compiler.patterns.into(), claims: compiler.claims, literals })
+        let program = compiler.charged(parsed)?;
+        Ok(Self { program, patterns: compiler.patterns.into(), claims: compiler.claims })
     }
 
     pub fn selects(&self, claim: &str) -> bool {
         self.claims.iter().any(|selected| selected == claim)
     }
 
-    pub fn evaluate(&self, variables: &Variables) -> Result<Value, String> {
-        let (mut scope, evaluation) = (variables.0.new_inner_scope(), Evaluation::new(self.patterns.clone()));
+    /// Text that the expression itself puts into its result gets a [`MARK`] before it, if it begins with `marked`.
+    pub fn evaluate(&self, variables: &Variables, marked: Option<&str>) -> Result<Value, String> {
+        let (mut scope, evaluation) = (variables.0.new_inner_scope(), Evaluation::new(self.patterns.clone(), marked));
         scope.add_variable_as_val(EVALUATION, Box::new(evaluation.clone()));
         let result = scope.resolve(&self.program);
         // `||` and `&&` can swallow the error.
@@ -114,11 +117,16 @@ impl Expression {
     }
 
     pub fn holds(&self, variables: &Variables) -> Result<bool, String> {
-        match self.evaluate(variables)? {
+        match self.evaluate(variables, None)? {
             Value::Bool(holds) => Ok(holds),
             _ => Err("it yields neither true nor false".into()),
         }
     }
+}
+
+fn too_deep() -> SetupError {
+    let fix = "shorten the chain; a map literal can replace a long ?: or +";
+    SetupError::new(format!("nests more than {DEEPEST} operations"), fix)
 }
 
 fn parse(text: &str) -> Result<IdedExpr, SetupError> {
@@ -126,6 +134,9 @@ fn parse(text: &str) -> Result<IdedExpr, SetupError> {
         return Err(SetupError::new(format!("is longer than {LONGEST} bytes"), "split it into several rules"));
     }
     ENV.parser().max_recursion_depth(DEEPEST).error_recovery_limit(1).parse(text).map_err(|errors| {
+        if errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
+            return too_deep();
+        }
         let first = errors.errors.first().map(|error| format!("{}:{}: {}", error.pos.0, error.pos.1, error.msg));
         SetupError::new(format!("is not valid CEL: {}", first.unwrap_or_default()), "correct the expression there")
     })

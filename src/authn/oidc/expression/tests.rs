@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 
 fn evaluate(text: &str, claims: Json) -> Result<Value, String> {
-    Expression::mapping(text).unwrap().evaluate(&Variables::new(claims.as_object().unwrap()))
+    Expression::mapping(text).unwrap().evaluate(&Variables::new(claims.as_object().unwrap()), None)
 }
 
 #[test]
@@ -16,6 +16,12 @@ fn what_can_not_be_evaluated_exactly_is_refused_with_its_cause() {
         ("user.name == 'a'", "user has no field \"name\""),
         ("claims.sub", "must evaluate to bool"),
         ("claims.a + 'b'", "must evaluate to bool"),
+        ("claims.?banned != true", "compares optional with bool"),
+        ("!(claims.?hd in ['a'])", "compares optional with string"),
+        ("user.groups != 'system:masters'", "compares list with string"),
+        ("user.extra['a/b'] != 'v'", "compares list with string"),
+        ("claims.sub.size() != '0'", "compares number with string"),
+        ("size(b'a') == 1", "bytes literal"),
         ("url(claims.sub) == 'a'", "url()"),
         ("claims.a.indexOf('b', 1) == 1", ".indexOf() with 2 arguments"),
         ("claims.a.all(i, v, true)", ".all() with 3 arguments"),
@@ -27,7 +33,7 @@ fn what_can_not_be_evaluated_exactly_is_refused_with_its_cause() {
         ("claims.a.matches('a{1, 2}')", "a count"),
         ("claims.a.matches('(a{999}){999}')", "too large"),
         ("'%d'.format([1]) == '1'", "other than %s"),
-        ("claims.a.all(m, m.b__dot__c == 1)", "escaped name"),
+        ("claims.a.all(m, m.b__dot__c == 1)", "as an escape"),
         ("Message{a: 1} == 1", "builds a message"),
     ] {
         let error = Expression::rule(text, &[Variable::Claims, Variable::User]).err().expect(text);
@@ -41,7 +47,9 @@ fn no_expression_overflows_the_stack() {
     let chains = [("(", ")"), ("[", "]"), ("", "+1"), ("", ".a"), ("-", ""), ("", "[0]"), ("a?1:", ""), ("", ".f()")];
     for (open, close) in chains {
         let times = (LONGEST - 1) / (open.len() + close.len());
-        assert!(Expression::rule(&nested(open, close, times), &[]).is_err(), "{open}{close}");
+        // The parser cancels signs in pairs.
+        let error = Expression::mapping(&nested(open, close, times)).err().map(|error| error.problem);
+        assert!(error.as_ref().map_or(open == "-", |it| it.contains("nests")), "{error:?}");
     }
     let deepest =
         (1..).map(|times| nested("", ".orValue(1)", times)).take_while(|text| Expression::mapping(text).is_ok());
@@ -51,7 +59,7 @@ fn no_expression_overflows_the_stack() {
 #[test]
 fn the_cost_is_bounded_and_the_error_can_not_be_swallowed() {
     let groups: Vec<_> = (0..200).map(|index| format!("{index:036}")).collect();
-    let claims = json!({"g": groups, "s": "x".repeat(40_000), "n": vec![0; 2000]});
+    let claims = json!({"g": groups, "s": "x".repeat(40_000), "n": vec![0; 2000], "o": {"n": vec![0; 2000]}});
     assert_eq!(evaluate("claims.g.all(a, a in claims.g)", claims.clone()), Ok(Value::Bool(true)));
     for text in [
         "claims.n.all(a, claims.n.all(b, claims.n.all(c, true))) || true",
@@ -59,6 +67,7 @@ fn the_cost_is_bounded_and_the_error_can_not_be_swallowed() {
         "claims.s.split('').join(claims.s)",
         "sets.intersects(claims.n, claims.n)",
         "claims.n.distinct()",
+        "claims.n.exists(a, claims.?o.?absent.hasValue())",
         "claims.n.map(a, claims.s)",
     ] {
         assert!(evaluate(text, claims.clone()).unwrap_err().contains("cost limit"), "{text}");
@@ -66,13 +75,11 @@ fn the_cost_is_bounded_and_the_error_can_not_be_swallowed() {
 }
 
 #[test]
-fn only_text_that_ends_up_in_the_result_counts_as_written_in_the_file() {
-    let literals = |text| Expression::mapping(text).unwrap().literals;
-    assert_eq!(literals("claims.g.filter(g, !g.startsWith('system:') && g != 'system:masters')"), []);
-    assert_eq!(literals("claims.sub.replace('system:', '') + 'system:'"), []);
-    assert_eq!(literals("claims.g.map(g, 'system:' + g + '-team')"), [Literal::Prefix("system:".into())]);
-    assert_eq!(
-        literals("claims.g + (claims.a == 'b' ? ['system:masters'] : [])"),
-        [Literal::Whole("system:masters".into())]
-    );
+fn a_loop_ends_at_the_cost_limit() {
+    let expression = Expression::mapping("claims.n.all(a, a in claims.n)").unwrap();
+    let variables = Variables::new(json!({"n": vec![0; 20_000]}).as_object().unwrap());
+    let (mut scope, evaluation) = (variables.0.new_inner_scope(), Evaluation::new(Arc::default(), None));
+    scope.add_variable_as_val(EVALUATION, Box::new(evaluation.clone()));
+    assert!(scope.resolve(&expression.program).is_err());
+    assert!(evaluation.cost() < 2 * builtins::COST_LIMIT, "{}", evaluation.cost());
 }
