@@ -21,6 +21,8 @@ pub fn raise_descriptor_limit() -> Result<(), String> {
 pub struct Cores {
     contender: usize,
     load: usize,
+    /// For a second worker, where the machine has a third core.
+    spare: Option<usize>,
 }
 
 impl Cores {
@@ -29,22 +31,35 @@ impl Cores {
         let allowed = sched_getaffinity(None).map_err(|error| format!("cannot list the cores: {error}"))?;
         let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
         let (contender, load) = cores.next().zip(cores.next()).ok_or("the benchmark needs two cores")?;
-        pin(load);
-        Ok(Self { contender, load })
+        pin(&[load]);
+        Ok(Self { contender, load, spare: cores.next() })
     }
 
     /// A process that `spawn` starts inherits the contender's core.
     pub fn on_contenders<T>(self, spawn: impl FnOnce() -> T) -> T {
-        pin(self.contender);
+        self.on(&[self.contender], spawn)
+    }
+
+    /// The same with a second core, which is the load's unless there is a spare one.
+    pub fn on_two<T>(self, spawn: impl FnOnce() -> T) -> T {
+        self.on(&[self.contender, self.spare.unwrap_or(self.load)], spawn)
+    }
+
+    pub fn has_spare(self) -> bool {
+        self.spare.is_some()
+    }
+
+    fn on<T>(self, cores: &[usize], spawn: impl FnOnce() -> T) -> T {
+        pin(cores);
         let spawned = spawn();
-        pin(self.load);
+        pin(&[self.load]);
         spawned
     }
 }
 
-fn pin(core: usize) {
+fn pin(cores: &[usize]) {
     let mut set = CpuSet::new();
-    set.set(core);
+    cores.iter().for_each(|&core| set.set(core));
     sched_setaffinity(None, &set).expect("move to an allowed core");
 }
 

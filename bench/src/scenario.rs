@@ -5,6 +5,7 @@ use clap::ValueEnum;
 /// In the order of the report.
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Scenario {
+    WholePath,
     GetReplayH2,
     GetReplayH1,
     GetH2load,
@@ -20,7 +21,9 @@ pub enum Scenario {
     IdleWatchesH1,
     IdleProcess,
     Handshakes,
+    TwoWorkers,
     Tokens,
+    Oidc,
     Rewriter,
     ScaleLists,
     ScaleWatches,
@@ -39,14 +42,21 @@ impl Scenario {
 
     pub fn needs_apiserver(self) -> bool {
         use Scenario::*;
-        matches!(self, GetRealH2 | GetRealH1 | ListRealJson | ListRealProtobuf | QuietTenant | Reconnect | Translation)
+        matches!(
+            self,
+            WholePath | GetRealH2 | GetRealH1 | ListRealJson | ListRealProtobuf | QuietTenant | Reconnect | Translation
+        )
     }
 
     pub fn has_peers(self) -> bool {
         use Scenario::*;
         !matches!(
             self,
-            Gzip | Tokens
+            WholePath
+                | Gzip
+                | TwoWorkers
+                | Tokens
+                | Oidc
                 | Rewriter
                 | ScaleLists
                 | ScaleWatches

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use clap::ValueEnum;
-use lab::{Cluster, DebianProgram, Http, Port, Process, Proxy, ProxyBuilder, Release, Tool, command, wait_until};
+use lab::{
+    Cluster, DebianProgram, Http, Identity, Port, Process, Proxy, ProxyBuilder, Release, Tool, command, wait_until,
+};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
@@ -69,11 +71,7 @@ pub struct Launcher {
 impl Launcher {
     pub async fn start(&self, kind: Kind, upstream: &Upstream, tuning: Tuning) -> Contender {
         let running = match kind {
-            Kind::Vestibule | Kind::Baseline => {
-                let binary = self.baseline.as_ref().filter(|_| kind == Kind::Baseline).unwrap_or(&self.binary);
-                let builder = Proxy::builder_at(binary, &upstream.cluster, upstream.port);
-                return Contender { kind, ..self.start_vestibule(builder, upstream).await };
-            }
+            Kind::Vestibule | Kind::Baseline => return self.start_in_mode(kind, upstream, Identity::FrontProxy).await,
             Kind::Nginx => self.start_peer(kind, |port| config::nginx(port, upstream, tuning)).await,
             Kind::HaproxyH1 => self.start_peer(kind, |port| config::haproxy(port, upstream, tuning, Http::V1)).await,
             Kind::HaproxyH2 => self.start_peer(kind, |port| config::haproxy(port, upstream, tuning, Http::V2)).await,
@@ -82,9 +80,21 @@ impl Launcher {
         Contender { kind, ca: upstream.cluster.ca.cert.clone(), running }
     }
 
+    /// vestibule or the baseline, with this `--identity`.
+    pub async fn start_in_mode(&self, kind: Kind, upstream: &Upstream, identity: Identity) -> Contender {
+        Contender { kind, ..self.start_vestibule(self.builder(kind, upstream).identity(identity), upstream).await }
+    }
+
+    /// vestibule or the baseline, on two cores.
+    pub async fn start_with_two_workers(&self, kind: Kind, upstream: &Upstream) -> Contender {
+        let proxy = self.cores.on_two(|| self.builder(kind, upstream).flag("--workers=2").spawn());
+        proxy.ready().await;
+        Contender { kind, ca: upstream.cluster.ca.cert.clone(), running: Running::Vestibule(proxy) }
+    }
+
     /// vestibule with more flags.
     pub async fn start_with(&self, upstream: &Upstream, flags: &[&str]) -> Contender {
-        let builder = Proxy::builder_at(&self.binary, &upstream.cluster, upstream.port).flags(flags.iter().copied());
+        let builder = self.builder(Kind::Vestibule, upstream).flags(flags.iter().copied());
         self.start_vestibule(builder, upstream).await
     }
 
@@ -121,6 +131,11 @@ impl Launcher {
         .await;
         assert_eq!(proxy.metric("vestibule_cluster_state", &[("state", "Ready")]).await, count as f64);
         Contender { kind: Kind::Vestibule, ca: host.cluster.ca.cert.clone(), running: Running::Vestibule(proxy) }
+    }
+
+    fn builder(&self, kind: Kind, upstream: &Upstream) -> ProxyBuilder {
+        let binary = self.baseline.as_ref().filter(|_| kind == Kind::Baseline).unwrap_or(&self.binary);
+        Proxy::builder_at(binary, &upstream.cluster, upstream.port)
     }
 
     async fn start_vestibule(&self, builder: ProxyBuilder, upstream: &Upstream) -> Contender {

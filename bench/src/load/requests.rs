@@ -61,6 +61,15 @@ impl Load {
         Self { clients }
     }
 
+    /// How far the load has come in the call's tokens.
+    pub fn position(&self) -> usize {
+        self.clients[0].shared.sent.load(Relaxed)
+    }
+
+    pub fn set_position(&mut self, position: usize) {
+        self.clients[0].shared.sent.store(position, Relaxed);
+    }
+
     /// Keeps every connection full, then waits for the last reply. Returns the number of replies.
     pub async fn saturate(&mut self, until: Until) -> usize {
         let shared = self.clients[0].shared.clone();

@@ -1,6 +1,7 @@
 //! An upstream that answers with captured bytes, far faster than an apiserver.
 
 mod cork;
+mod review;
 mod server;
 
 use std::collections::HashMap;

@@ -6,9 +6,10 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use h2::SendStream;
+use h2::server::SendResponse;
+use h2::{RecvStream, SendStream};
 use http::Response;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use httparse::Status;
 use lab::{Error, Pair};
 use rustls::ServerConfig;
@@ -18,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::cork::Cork;
+use super::review::{self, REVIEWS};
 use super::{Body, Reply, State, Subscription};
 use crate::load::aes_128_only;
 
@@ -64,6 +66,11 @@ async fn serve_http2(stream: Stream, state: &State) -> Result<(), Error> {
     let mut builder = h2::server::Builder::new();
     let mut connection = builder.max_concurrent_streams(STREAMS_PER_CONNECTION).handshake(stream).await?;
     while let Some((request, mut respond)) = connection.accept().await.transpose()? {
+        if request.uri().path() == REVIEWS {
+            state.routes().calls.other += 1;
+            tokio::spawn(send_review(request.into_body(), respond));
+            continue;
+        }
         let Reply { status, headers, body } = state.answer(request.uri().path_and_query().ok_or("no path")?.as_str());
         let mut head = Response::new(());
         (*head.status_mut(), *head.headers_mut()) = (status, headers);
@@ -78,6 +85,17 @@ async fn serve_http2(stream: Stream, state: &State) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+async fn send_review(mut request: RecvStream, mut respond: SendResponse<Bytes>) -> Result<(), Error> {
+    let mut body = Vec::new();
+    while let Some(data) = request.data().await.transpose()? {
+        request.flow_control().release_capacity(data.len())?;
+        body.extend_from_slice(&data);
+    }
+    let answer = review::answer(serde_json::from_slice(&body)?).to_string();
+    let head = Response::builder().status(201).header(CONTENT_TYPE, "application/json").body(())?;
+    Ok(respond.send_response(head, false)?.send_data(answer.into(), true)?)
 }
 
 fn send_frames(stream: &mut SendStream<Bytes>, frames: &[Bytes], ends: bool) -> Result<(), h2::Error> {

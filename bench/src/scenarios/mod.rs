@@ -3,6 +3,7 @@
 mod floods;
 mod h2load;
 mod memory;
+mod oidc;
 mod reconnect;
 mod requests;
 mod rewriter;
@@ -11,6 +12,8 @@ mod tenants;
 mod tokens;
 mod translation;
 mod watches;
+mod whole_path;
+mod workers;
 
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
@@ -31,6 +34,7 @@ use crate::workload::{SMALL, Workload};
 impl Scenario {
     pub async fn run(self, bench: &Bench) -> Vec<Row> {
         match self {
+            Self::WholePath => whole_path::run(bench).await,
             Self::GetReplayH2 | Self::GetRealH2 => requests::small(bench, Http::V2).await,
             Self::GetReplayH1 | Self::GetRealH1 => requests::small(bench, Http::V1).await,
             Self::ListReplayJson | Self::ListRealJson => requests::list(bench, Format::Json).await,
@@ -42,7 +46,9 @@ impl Scenario {
             Self::IdleWatchesH1 => memory::idle_watches(bench, Http::V1).await,
             Self::IdleProcess => memory::idle_process(bench).await,
             Self::Handshakes => requests::handshakes(bench).await,
+            Self::TwoWorkers => workers::run(bench).await,
             Self::Tokens => tokens::run(bench).await,
+            Self::Oidc => oidc::run(bench).await,
             Self::Rewriter => rewriter::run(bench),
             Self::ScaleLists => scaling::lists(bench).await,
             Self::ScaleWatches => scaling::watches(bench).await,
@@ -140,16 +146,20 @@ impl Bench {
     }
 
     async fn saturate(&self, contender: &Contender, load: &mut Load) -> Usage {
-        let window = self.options.window();
-        soon("end of the warm-up", load.saturate(Until::Elapsed(window.min(Duration::from_secs(1)) / 10))).await;
-        self.measure(contender, load.saturate(Until::Elapsed(window))).await
+        self.warm_up(load).await;
+        self.measure(contender, load.saturate(Until::Elapsed(self.options.window()))).await
+    }
+
+    async fn warm_up(&self, load: &mut Load) {
+        let time = self.options.window().min(Duration::from_secs(1)) / 10;
+        soon("end of the warm-up", load.saturate(Until::Elapsed(time))).await;
     }
 
     /// `work` returns how many requests or events it saw through.
     async fn measure(&self, contender: &Contender, work: impl Future<Output = usize>) -> Usage {
         self.announce(contender);
         let (clock, started) = (CpuClock::start(contender.process().pid()), Instant::now());
-        let count = tokio::time::timeout(self.options.window() + lab::PATIENCE, work).await.expect("no reply hangs");
+        let count = in_time(self.options.window(), work).await;
         let usage = Usage { count, elapsed: started.elapsed(), cpu: clock.elapsed() };
         eprintln!(
             "  {:<11}{:>10.1} µs each{:>9.0} a second{:>5.0}% of its core",
@@ -166,6 +176,10 @@ impl Bench {
             println!("pid {} is {}, under load for {seconds} s", contender.process().pid(), contender.kind.name());
         }
     }
+}
+
+async fn in_time(expected: Duration, work: impl Future<Output = usize>) -> usize {
+    tokio::time::timeout(expected + lab::PATIENCE, work).await.expect("no reply hangs")
 }
 
 /// vestibule must add the links and change nothing else. A peer must change nothing.

@@ -26,12 +26,12 @@ pub async fn run(bench: &Bench) -> Vec<Row> {
     bench.replay.set_pods(TOKENS);
     for _ in bench.turns(1) {
         let vestibule = bench.vestibule().await;
-        bench.replay.take_own_calls();
         let mut one = bench.load(&vestibule, Http::V2, &single, SMALL_OVER_HTTP2).await;
         let one_token = bench.saturate(&vestibule, &mut one).await.cpu_each();
         known.reference.push(one_token);
         first.reference.push(one_token);
 
+        bench.replay.take_own_calls();
         let mut many = bench.load(&vestibule, Http::V2, &distinct, SMALL_OVER_HTTP2).await;
         first.measured.push(bench.measure(&vestibule, many.saturate(Until::Sent(TOKENS))).await.cpu_each());
         known.measured.push(bench.saturate(&vestibule, &mut many).await.cpu_each());
