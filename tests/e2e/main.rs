@@ -24,6 +24,7 @@ mod node;
 mod outages;
 mod paths;
 mod pod_priority;
+mod released;
 mod removed_apis;
 mod report;
 mod revocation;

@@ -1,0 +1,70 @@
+//! The first release's chart values, against what its chart made of them.
+
+use std::collections::BTreeMap;
+
+use lab::{Tool, command};
+use serde_json::Value;
+
+use super::stored::fixture;
+use crate::cli::{read, succeeds};
+use crate::support::repository;
+
+/// The variables that the chart has come to set by itself.
+const NEWER_VARIABLES: [&str; 2] = ["POD_IP", "VESTIBULE_MEMORY_BUDGET"];
+
+#[tokio::test]
+async fn values_pass_the_schema_and_give_the_same_settings_and_objects() {
+    for files in [&["defaults"][..], &["every-key"], &["every-key", "other-choices"]] {
+        let case = files[files.len() - 1];
+        let (mut then, mut now) =
+            (objects(&read(fixture(&format!("chart/{case}.rendered.yaml")))), render(files).await);
+        assert_eq!(then.keys().collect::<Vec<_>>(), now.keys().collect::<Vec<_>>(), "{case}");
+
+        let mut settings = take_variables(&mut now);
+        settings.retain(|name, _| !NEWER_VARIABLES.contains(&name.as_str()));
+        // The certificate has gained the pod's address.
+        settings.entry("VESTIBULE_TLS_SAN".into()).and_modify(|names| *names = names.replace(",$(POD_IP)", ""));
+        assert_eq!(settings, take_variables(&mut then), "{case}");
+        for (name, old) in &then {
+            assert!(keeps(&now[name], old), "{case}: {name} was {old:#}\nand is {:#}", now[name]);
+        }
+    }
+}
+
+async fn render(files: &[&str]) -> BTreeMap<String, Value> {
+    let mut helm = command(Tool::Helm.path());
+    helm.args(["template", "vestibule"]).arg(repository("deploy/helm/vestibule"));
+    helm.args(["--namespace=tenants", "--api-versions=gateway.networking.k8s.io/v1alpha2/TLSRoute"]);
+    for file in files {
+        helm.arg("--values").arg(fixture(&format!("chart/{file}.yaml")));
+    }
+    objects(&succeeds(helm).await.stdout)
+}
+
+/// By `Kind/name`.
+fn objects(yaml: &str) -> BTreeMap<String, Value> {
+    let named = |object: Value| (format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"])), object);
+    serde_saphyr::from_multiple(yaml).unwrap().into_iter().map(named).collect()
+}
+
+fn take_variables(objects: &mut BTreeMap<String, Value>) -> BTreeMap<String, String> {
+    let deployment = objects.get_mut("Deployment/vestibule").unwrap();
+    let variables = deployment["spec"]["template"]["spec"]["containers"][0]["env"].take();
+    let pair = |variable: &Value| (text(&variable["name"]), text(&variable["value"]));
+    variables.as_array().unwrap().iter().map(pair).collect()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+/// Whether `new` has all that `old` has. It may have more members and items.
+fn keeps(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => old.iter().all(|old| new.iter().any(|new| keeps(new, old))),
+        _ => new == old,
+    }
+}
