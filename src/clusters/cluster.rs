@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
+use super::read_upstream::ReadUpstream;
 use super::registration::Registration;
 use crate::api::identity::Carrier;
 use crate::authn::Authenticators;
@@ -69,8 +70,12 @@ impl Cluster {
         info!(cluster = meter.cluster(), upstream = %upstream.url(), identity, "forwarding");
         let first_contact =
             carrier.is_none().then(|| AbortOnDropHandle::new(tokio::spawn(reach(upstream.clone(), meter))));
+        let mut repairs = compat::repairs(&config, meter)?;
+        if let Some(read_upstream) = &config.read_upstream {
+            repairs.push(Box::new(ReadUpstream::start(read_upstream, Role::from(&config.identity), meter)?));
+        }
         Ok(Self {
-            repairs: compat::repairs(&config, meter)?,
+            repairs,
             config,
             upstream,
             authenticators,

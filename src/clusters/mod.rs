@@ -5,6 +5,7 @@
 mod cluster;
 mod entry;
 pub mod probe;
+mod read_upstream;
 mod reconciler;
 mod registration;
 pub mod source;

@@ -25,6 +25,7 @@ mod oidc;
 mod outages;
 mod paths;
 mod pod_priority;
+mod read_upstream;
 mod released;
 mod removed_apis;
 mod report;
