@@ -59,7 +59,7 @@ def options() -> Options:
     add("kubeconfig", type=existing, help="the cluster; its current context is the only one used")
     add("image", type=Image.parse, help="vestibule's image, as REPOSITORY:TAG")
     add("-k", dest="cases", action="append", default=[], metavar="TEXT", help="only the cases with this in their name")
-    add("--slow", action="store_true", help="also wait nine minutes for the kubelet to renew a token")
+    add("--slow", action="store_true", help="also wait for a token's renewal, and measure what reads cost")
     add("--busybox-image", default="busybox:1", metavar="IMAGE", help="default: %(default)s")
     add("--kubectl-image", default="registry.k8s.io/kubectl:v1.34.3", metavar="IMAGE", help="default: %(default)s")
     add("--traefik-image", metavar="IMAGE", help="Traefik 3.7, for the ingress and gateway cases")

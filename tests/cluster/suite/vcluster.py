@@ -21,11 +21,11 @@ class VCluster:
     def __init__(self, host: Kubectl) -> None:
         self._host = host
 
-    def create(self, values: Object) -> None:
-        self._helm("install", *self._inputs(), values_flag(values))
+    def create(self, values: Object, *flags: Word) -> None:
+        self._helm("install", *self._inputs(), values_flag(values), *flags)
 
-    def install(self, values: Object) -> None:
-        self.create(values)
+    def install(self, values: Object, *flags: Word) -> None:
+        self.create(values, *flags)
         self.await_ready()
 
     def upgrade(self, *flags: Word) -> None:
@@ -64,10 +64,10 @@ class VCluster:
         self._host.wait("create", f"secret/vc-{VCLUSTER}")
 
     @contextlib.contextmanager
-    def connect(self) -> Iterator[Kubectl]:
-        """Its administrator, past any proxy."""
+    def connect(self, pod_port: int = 8443) -> Iterator[Kubectl]:
+        """Its administrator, by default past any proxy."""
         kubeconfig = scratch_file(self.secret(f"vc-{VCLUSTER}", "config"))
-        with self._host.port_forward(f"pod/{self.pod()['metadata']['name']}", 8443) as port:
+        with self._host.port_forward(f"pod/{self.pod()['metadata']['name']}", pod_port) as port:
             kubectl = Kubectl(kubeconfig, flags=(f"--server=https://localhost:{port}",))
             wait_for("default service account", lambda: kubectl.get("serviceaccount/default"))
             yield kubectl
