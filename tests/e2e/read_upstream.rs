@@ -46,8 +46,13 @@ impl Audited {
     }
 
     /// The log is written before the reply.
+    fn event(&self, audit_id: &str) -> Option<Value> {
+        let (log, quoted) = (fs::read_to_string(&self.log).unwrap(), format!("\"{audit_id}\""));
+        log.lines().find(|line| line.contains(&quoted)).map(|line| serde_json::from_str(line).unwrap())
+    }
+
     fn got(&self, audit_id: &str) -> bool {
-        fs::read_to_string(&self.log).unwrap().contains(&format!("\"{audit_id}\""))
+        self.event(audit_id).is_some()
     }
 }
 
@@ -230,6 +235,22 @@ async fn reads_work_where_only_the_upstream_accepts_the_proxys_credential() {
     let proxy = servers.proxy(Identity::Impersonate).file("--kubeconfig", kubeconfig).start().await;
     servers.root_client(&proxy).await.get(NAMESPACES).await.expect(200);
     assert!(proxy.log_line(FAILS).await.contains("does not accept the proxy's credential"));
+}
+
+#[tokio::test]
+async fn a_frequent_token_goes_on_to_the_read_upstream() {
+    let servers = Servers::shared().await;
+    let proxy = servers.proxy(Identity::FrontProxy).start().await;
+    let client = servers.root_client(&proxy).await.pinned().await;
+    // This apiserver learns an account's UID only from its token.
+    wait_until("read with the token", || async {
+        let id = unique("read");
+        for _ in 0..20 {
+            client.get("/api/v1/namespaces/default").header("audit-id", &id).await.expect(200);
+        }
+        servers.inner.event(&id).unwrap()["user"]["uid"].is_string()
+    })
+    .await;
 }
 
 #[tokio::test]

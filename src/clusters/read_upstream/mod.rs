@@ -95,7 +95,11 @@ impl ReadUpstream {
         if !self.breaker.allows(Instant::now()) {
             return None;
         }
-        let copy = Outbound { pool, ..request.with_body(RequestBody::whole(Default::default())) };
+        let copy = Outbound {
+            pool,
+            token: request.token.clone(),
+            ..request.with_body(RequestBody::whole(Default::default()))
+        };
         match self.upstream.forward(copy, next.who, Some(next.call.holder)).await {
             Ok(response) => return Some(response),
             Err(UpstreamError::Unreachable(cause)) => self.note_failure(&cause),

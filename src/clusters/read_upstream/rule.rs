@@ -17,7 +17,7 @@ const KUBELET_DOMAIN: &str = "nodes.vcluster.com";
 const KUBELET_PORT: u16 = 10250;
 
 pub fn is_plain_read(request: &Outbound) -> bool {
-    let Outbound { method, host, path, headers, body, pool } = request;
+    let Outbound { method, host, path, headers, body, pool, .. } = request;
     let Ok(route) = Route::parse(method, path) else { return false };
     let Some(resource) = route.resource() else { return false };
     method == Method::GET
