@@ -20,6 +20,7 @@
 //! | `config` | Flags and the clusters file, and their checked form |
 //! | `files` | Reading, reloading and writing files |
 //! | `telemetry` | Logs and metrics |
+//! | `sync` | Taking a lock |
 //! | `error` | The error of a setting or file that can't be used |
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
@@ -38,6 +39,7 @@ mod files;
 mod limits;
 mod proxy;
 mod server;
+mod sync;
 mod telemetry;
 mod tls;
 mod upstream;

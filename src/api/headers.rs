@@ -1,6 +1,7 @@
-//! The headers that a proxy does not pass on.
+//! Headers: those that a proxy does not pass on, and the sizes that they state or take.
 
 use std::ops::{Deref, DerefMut};
+use std::str::FromStr;
 
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName};
@@ -75,4 +76,8 @@ impl DerefMut for ForwardedHeaders {
 pub fn footprint(headers: &HeaderMap) -> usize {
     headers.values().map(|value| 128 + value.len()).sum::<usize>()
         + headers.keys().map(|name| name.as_str().len()).sum::<usize>()
+}
+
+pub fn content_length<T: FromStr>(headers: &HeaderMap) -> Option<T> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[derive(Debug)]
 pub struct Status {
@@ -14,15 +14,7 @@ pub struct Status {
 impl Status {
     /// 429 and 503 carry `Retry-After`, on which client-go repeats any request. Use them only where that is safe.
     pub fn into_response(self) -> Response<Bytes> {
-        let mut body = json!({
-            "kind": "Status",
-            "apiVersion": "v1",
-            "metadata": {},
-            "status": "Failure",
-            "message": self.message,
-            "reason": self.reason(),
-            "code": self.code.as_u16(),
-        });
+        let mut body = failure(self.code, &self.message);
         let mut response = Response::new(Bytes::new());
         *response.status_mut() = self.code;
         let headers = response.headers_mut();
@@ -34,18 +26,30 @@ impl Status {
         }
         response.map(|_| format!("{body}\n").into())
     }
+}
 
-    fn reason(&self) -> &'static str {
-        match self.code.as_u16() {
-            400 => "BadRequest",
-            401 => "Unauthorized",
-            403 => "Forbidden",
-            404 => "NotFound",
-            405 => "MethodNotAllowed",
-            431 => "RequestEntityTooLarge",
-            429 => "TooManyRequests",
-            503 => "ServiceUnavailable",
-            _ => "InternalError",
-        }
-    }
+pub fn failure(code: StatusCode, message: &str) -> Value {
+    let reason = match code.as_u16() {
+        400 => "BadRequest",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        405 => "MethodNotAllowed",
+        406 => "NotAcceptable",
+        413 | 431 => "RequestEntityTooLarge",
+        415 => "UnsupportedMediaType",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        503 => "ServiceUnavailable",
+        _ => "InternalError",
+    };
+    json!({
+        "kind": "Status",
+        "apiVersion": "v1",
+        "metadata": {},
+        "status": "Failure",
+        "message": message,
+        "reason": reason,
+        "code": code.as_u16(),
+    })
 }

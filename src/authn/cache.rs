@@ -3,13 +3,14 @@
 //! An empty moka cache takes tens of KiB, and most clusters of a gateway are idle.
 
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use moka::policy::EvictionPolicy;
 
 use super::memory::{Charge, Memory};
+use crate::sync::lock;
 
 /// moka frees expired entries only when it is used or told to.
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(5);
@@ -78,7 +79,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Cac
             .eviction_policy(EvictionPolicy::lru())
             .time_to_live(self.lifetime)
             .eviction_listener(move |_, (_, bytes): (V, usize), _| {
-                let held = &mut *evicted.lock().unwrap_or_else(PoisonError::into_inner);
+                let held = &mut *lock(&evicted);
                 held.bytes = held.bytes.saturating_sub(bytes);
                 held.charge.resize(held.bytes);
             });
@@ -93,7 +94,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Cac
 
 impl<K, V> Entries<K, V> {
     fn grow(&self, bytes: usize) -> bool {
-        let held = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let held = &mut *lock(&self.held);
         let fits = held.charge.resize(held.bytes + bytes);
         held.bytes += if fits { bytes } else { 0 };
         fits
@@ -103,7 +104,7 @@ impl<K, V> Entries<K, V> {
 impl<K, V> Drop for Entries<K, V> {
     /// moka may drop its listener, and with it the charge, only some time later.
     fn drop(&mut self) {
-        let held = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let held = &mut *lock(&self.held);
         held.bytes = 0;
         held.charge.resize(0);
     }

@@ -11,6 +11,8 @@
 //! | `review` | Any other token, by a TokenReview at the upstream or the host |
 //! | `passthrough` | Any token, for the upstream to validate. No other link then lets anyone in |
 //!
+//! `oidc::OtherIssuers` is in every chain, and refuses the tokens of providers that only other clusters trust.
+//!
 //! `token` is no link. It has what the links for tokens share: JWTs, keys, and the rule for where a token goes.
 //! `fairness` has the limits that callers or clusters share, and `polling` the pace of the background tasks.
 
@@ -27,6 +29,7 @@ mod fairness;
 mod forwarded_token;
 mod frequent;
 mod impersonation;
+mod last_token;
 mod memory;
 mod oidc;
 mod passthrough;
@@ -45,6 +48,7 @@ mod unauthenticated;
 pub use self::authenticator::{Admitted, Credentials, Revocation};
 pub use self::caller::{Caller, CallerSource};
 pub use self::chain::Authenticators;
+pub use self::last_token::LastToken;
 pub use self::oidc::{IssuerSettings, OidcPolicy, issuers_in};
 pub use self::peer_certificates::PeerCertificates;
 pub use self::polling::Backoff;

@@ -33,7 +33,7 @@ pub enum Reason {
     UncarriableName,
     ImpersonationForbidden,
     Throttled,
-    /// An apiserver that has to be asked could not be.
+    /// An apiserver or an OpenID provider could not be asked.
     Unavailable,
 }
 

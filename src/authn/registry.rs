@@ -1,6 +1,8 @@
 //! Values that all clusters with the same setting share, for as long as one of them lives.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::sync::lock;
 
 pub struct Registry<K, V>(Mutex<Vec<(K, Weak<V>)>>);
 
@@ -10,7 +12,7 @@ impl<K: PartialEq, V> Registry<K, V> {
     }
 
     pub fn get_or_try_insert<E>(&self, key: K, make: impl FnOnce(&K) -> Result<V, E>) -> Result<Arc<V>, E> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.0);
         entries.retain(|(_, value)| value.strong_count() > 0);
         if let Some(value) = entries.iter().filter(|(known, _)| *known == key).find_map(|(_, value)| value.upgrade()) {
             return Ok(value);
@@ -21,6 +23,6 @@ impl<K: PartialEq, V> Registry<K, V> {
     }
 
     pub fn values(&self) -> Vec<Arc<V>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(|(_, value)| value.upgrade()).collect()
+        lock(&self.0).iter().filter_map(|(_, value)| value.upgrade()).collect()
     }
 }

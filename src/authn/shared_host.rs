@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use tokio_util::task::AbortOnDropHandle;
@@ -13,6 +13,7 @@ use super::apiserver::Apiserver;
 use super::fairness::{FairRate, FairSemaphore, Permit, RetryAfter};
 use super::token::host_keys::HostKeys;
 use crate::config::{Authentication, UpstreamConfig};
+use crate::sync::lock;
 
 /// By the server that they reach, since each cluster may have its own kubeconfig for it.
 static HOSTS: Mutex<BTreeMap<String, Weak<SharedHost>>> = Mutex::new(BTreeMap::new());
@@ -126,8 +127,4 @@ impl SharedHost {
         let members = lock(&self.members);
         *lock(&self.limits) = members.values().fold((1, 1), highest);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

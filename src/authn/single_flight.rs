@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
 use super::refusal::{Reason, Refusal};
+use crate::sync::lock;
 
 type Call<T> = Shared<BoxFuture<'static, Result<T, Refusal>>>;
 
@@ -32,7 +33,7 @@ impl<K: Copy + Eq + Hash + Send + 'static, T: Clone + Send + Sync + 'static> Sin
             // A task of its own, so that the first caller's hanging up does not cancel it for the others.
             let task = tokio::spawn(async move {
                 let answer = call.await;
-                let mut calls = calls.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut calls = lock(&calls);
                 calls.remove(&key);
                 if calls.is_empty() {
                     calls.shrink_to_fit();
@@ -42,7 +43,7 @@ impl<K: Copy + Eq + Hash + Send + 'static, T: Clone + Send + Sync + 'static> Sin
             let cancelled = |_| Err(Reason::Unavailable.because("the call was cancelled"));
             task.map(move |ended| ended.unwrap_or_else(cancelled)).boxed().shared()
         };
-        let shared = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(start).clone();
+        let shared = lock(&self.0).entry(key).or_insert_with(start).clone();
         shared.await
     }
 }

@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::fairness::{self, FairSemaphore, network_of};
+use super::fairness::{self, FairSemaphore};
 use super::refusal::{Reason, Refusal};
 use crate::config::Authentication;
+use crate::limits::network_of;
 
 pub struct UnauthenticatedLimit {
     permits: FairSemaphore<IpAddr>,

@@ -60,7 +60,7 @@ impl Cluster {
         let upstream = Upstream::start(&config.upstream, Role::from(&config.identity), meter)?;
         let settings = &config.authentication;
         let connect =
-            |host: &HostConfig| shared_host.map_or_else(|| Upstream::start(&host.api, Role::Reviewer, meter), Ok);
+            |host: &HostConfig| shared_host.map_or_else(|| Upstream::start(&host.api, Role::Client, meter), Ok);
         let host = settings.host.as_ref().map(connect).transpose()?;
         let caches = registration.caches.clone();
         let authenticators = match carrier {

@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::Response;
 
@@ -13,6 +15,10 @@ use crate::api::route::Route;
 use crate::limits::{BudgetError, Holder};
 use crate::telemetry::Meter;
 use crate::upstream::{BodyError, OnBehalfOf, Outbound, ReplyBody, Upstream, UpstreamError};
+
+/// The apiserver's own limits.
+pub const LARGEST_REQUEST: usize = 3 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub trait Repair: Send + Sync {
     /// Asked for every request, so it must be cheap.
@@ -67,6 +73,12 @@ impl Next<'_> {
         }
         Ok(self.upstream.forward(request, self.who, Some(self.call.holder)).await?)
     }
+}
+
+/// None if it is larger than an apiserver takes. It also stays in the request.
+pub async fn read_body(request: &mut Outbound) -> Result<Option<Bytes>, RepairError> {
+    let body = tokio::time::timeout(READ_TIMEOUT, request.body.gather(LARGEST_REQUEST)).await;
+    body.ok().and_then(Result::ok).ok_or(RepairError::RequestBody)
 }
 
 #[derive(Debug, thiserror::Error)]

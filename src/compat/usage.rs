@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{Charge, Holder, Resource};
+use crate::sync::lock;
 use crate::telemetry::log::clip;
 
 /// A client chooses its agent freely, so each user gets only a part of the rows, and for each repair its own part.
@@ -93,7 +94,7 @@ impl Usage {
     pub fn note(&self, user: &str, agent: &str, used: Use) {
         let (user, agent, now) = (clip(user), clip(agent), Timestamp::now());
         let key = self.hasher.hash_one((user, agent, used.need, used.api));
-        let table = &mut *self.table.lock().unwrap_or_else(PoisonError::into_inner);
+        let table = &mut *lock(&self.table);
         if let Some(row) = table.rows.get_mut(&key) {
             (row.count, row.last_seen) = (row.count + 1, now);
             return;
@@ -126,7 +127,7 @@ impl Usage {
     }
 
     pub fn add_to(&self, report: &mut Report, cluster: &str) {
-        let table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
+        let table = lock(&self.table);
         report.clients.extend(table.rows.values().map(|row| Row { cluster: cluster.into(), ..row.clone() }));
         report.omitted += table.omitted;
     }

@@ -73,7 +73,7 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|name| is_name(name)).ok_or("write namespaces' names, with commas between")
 }
 
-/// The host judges the syntax. A blank one is refused here, since it would select every vcluster.
+/// The host validates the syntax. A blank one is refused here, since it would select every vcluster.
 fn selector(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("write it as for kubectl, such as tier=gold")
 }

@@ -17,18 +17,18 @@ pub mod units;
 pub mod vcluster;
 pub mod yaml;
 
-pub use annotations::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
-pub use clients::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
-pub use cluster::{
+pub use self::annotations::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
+pub use self::clients::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
+pub use self::cluster::{
     Authentication, ClusterConfig, HostConfig, IdentityConfig, InlineAccess, KubeSource, Origin, UpstreamConfig,
 };
-pub use discovery_options::{DiscoveryOptions, domain};
-pub use options::ClusterOptions;
-pub use pem::{Inline, PairSource, PemSource};
-pub use process::{DEFAULT_ADMIN_ADDRESS, Limits, ProcessOptions, address};
-pub use serving::{Authority, LOOPBACK_NAMES, ServingConfig, certificate_name};
-pub use stale_tokens::StaleTokens;
-pub use template::{Template, VclusterKeys};
+pub use self::discovery_options::{DiscoveryOptions, domain};
+pub use self::options::ClusterOptions;
+pub use self::pem::{Inline, PairSource, PemSource};
+pub use self::process::{DEFAULT_ADMIN_ADDRESS, Limits, ProcessOptions, address};
+pub use self::serving::{Authority, LOOPBACK_NAMES, ServingConfig, certificate_name};
+pub use self::stale_tokens::StaleTokens;
+pub use self::template::{Template, VclusterKeys};
 
 /// Where in-cluster clients look for `token`, `namespace` and `ca.crt`.
 pub const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use tokio::sync::Semaphore;
 
 use super::resource::Resource;
+use crate::sync::lock;
 use crate::telemetry::Meter;
 use crate::telemetry::log::clip;
 
@@ -103,7 +104,7 @@ impl Account {
     }
 
     fn children(&self) -> MutexGuard<'_, HashMap<Arc<str>, Weak<Self>>> {
-        self.children.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.children)
     }
 }
 

@@ -11,6 +11,7 @@
 //! if that fills the budget, the heaviest caller's holders are evicted.
 
 mod account;
+mod address;
 mod budget;
 mod eviction;
 mod heap;
@@ -18,6 +19,7 @@ mod resource;
 mod transform;
 
 pub use self::account::Account;
+pub use self::address::network_of;
 pub use self::budget::{Budget, Charge, Holder};
 pub use self::resource::{BudgetError, Resource};
-pub use self::transform::Charged;
+pub use self::transform::ChargedTransform;

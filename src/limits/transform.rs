@@ -9,13 +9,13 @@ use crate::codec::{CodecError, Transform};
 /// Up to this much is held whatever the caller's share, since most events are cut somewhere by a chunk.
 const ORDINARY: usize = 64 * 1024;
 
-pub struct Charged {
+pub struct ChargedTransform {
     transform: Box<dyn Transform>,
     held: usize,
     charge: Charge,
 }
 
-impl Charged {
+impl ChargedTransform {
     pub fn new(transform: Box<dyn Transform>, charge: Charge) -> Self {
         Self { transform, held: 0, charge }
     }
@@ -25,7 +25,7 @@ impl Charged {
     }
 }
 
-impl Transform for Charged {
+impl Transform for ChargedTransform {
     fn push(&mut self, chunk: &[u8], out: &mut BytesMut) -> Result<(), CodecError> {
         let before = out.len();
         self.transform.push(chunk, out)?;
@@ -41,7 +41,7 @@ impl Transform for Charged {
         } else if self.charge.try_set(needed).is_err() {
             // Many that grow together would overdraw the budget before any eviction had taken effect.
             let holder = self.charge.holder();
-            holder.account().note(Resource::Memory.label(), "evicted");
+            holder.account().note_throttled(Resource::Memory.label(), "evicted");
             holder.evict();
         }
         Ok(())

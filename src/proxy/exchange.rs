@@ -95,7 +95,7 @@ impl Exchange {
             (StatusCode::UNAUTHORIZED, _) if matches!(who, OnBehalfOf::Identity(_)) && !route.is_relayed() => {
                 Box::pin(check_proxy_is_accepted(cluster, who)).await?;
             }
-            (StatusCode::OK, list @ (ReplyBody::Relayed(_) | ReplyBody::Resumed(..)))
+            (StatusCode::OK, list @ (ReplyBody::Incoming(_) | ReplyBody::Resumed(..)))
                 if route.verb() == Verb::List && !list.is_end_stream() =>
             {
                 response =
@@ -130,7 +130,7 @@ impl Exchange {
     }
 }
 
-/// The caller's credential never leaves the proxy, so a 401 is about ours, unless it comes from an aggregated API or
+/// The request went under the proxy's credential, so a 401 is about that, unless it comes from an aggregated API or
 /// a webhook. Every apiserver serves `/api` itself, which tells the two apart.
 async fn check_proxy_is_accepted(cluster: &Cluster, who: OnBehalfOf<'_>) -> Result<(), Failure> {
     match cluster.upstream.send(Outbound::get("/api"), who).await {

@@ -91,12 +91,13 @@ impl Proxy {
 
         let upgrade = Upgrade::asked_by(&mut head, &route);
         let token = self.take_token(&mut head.headers);
-        let is_bare = upgrade.is_none() && body.is_end_stream();
+        let is_bodiless = upgrade.is_none() && body.is_end_stream();
         let is_open = matches!(token, Ok(None))
-            && cluster.authenticators.allows_anonymous(path.path(), is_bare && route.is_public());
-        let is_preflight = is_bare && head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
+            && cluster.authenticators.allows_anonymous(path.path(), is_bodiless && route.is_public());
+        let is_preflight = is_bodiless && head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
         let (admitted, token) = {
-            let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
+            let credentials =
+                Credentials::new(peer.certificates.as_ref(), token, peer.last_token.as_ref(), record.client);
             let verdict = cluster.authenticators.authenticate(&credentials, is_open || is_preflight).await;
             match verdict {
                 Ok(admitted) => (admitted, credentials.into_token()),
@@ -132,8 +133,8 @@ impl Proxy {
         upgrade.iter().for_each(|upgrade| upgrade.ask(&mut headers));
 
         let (body, pool) = (RequestBody::streaming(body), pool(&route, &admitted, upgrade.is_some()));
-        let is_plain_read = is_bare && head.method == Method::GET && pool == Pool::Short;
-        let token = token.filter(|_| is_plain_read && matches!(&admitted, Admitted::Identified(it) if it.count_read()));
+        let is_short_get = is_bodiless && head.method == Method::GET && pool == Pool::Short;
+        let token = token.filter(|_| is_short_get && matches!(&admitted, Admitted::Identified(it) if it.count_read()));
         let outbound = Outbound { method: head.method, host, path, headers, body, pool, token };
         let (user_agent, client, holder) = (record.user_agent.clone(), record.client, holder.clone());
         record.is_sent = true;

@@ -22,7 +22,7 @@ use crate::api::credentials::is_upgrade;
 use crate::api::route::Route;
 use crate::codec::Transform;
 use crate::codec::websocket::MessageBoundary;
-use crate::limits::{Charged, Holder};
+use crate::limits::{ChargedTransform, Holder};
 use crate::upstream::ReplyBody;
 
 const CHUNK: usize = 16 * 1024;
@@ -41,7 +41,7 @@ pub struct Upgrade {
 pub struct Tunnel {
     client: OnUpgrade,
     upstream: OnUpgrade,
-    transforms: Vec<Charged>,
+    transforms: Vec<ChargedTransform>,
     stream: OpenStream,
     holder: Arc<Holder>,
 }
@@ -79,7 +79,7 @@ pub fn open(
     };
     let transforms = match std::mem::replace(response.body_mut(), ReplyBody::Whole(Bytes::new())) {
         ReplyBody::Upgraded(transforms) => {
-            transforms.into_iter().map(|each| Charged::new(each, holder.charge(0))).collect()
+            transforms.into_iter().map(|each| ChargedTransform::new(each, holder.charge(0))).collect()
         }
         _ => Vec::new(),
     };
@@ -158,7 +158,7 @@ impl Tunnel {
 async fn relay_watch(
     upstream: &mut (impl AsyncRead + Unpin),
     client: &mut (impl AsyncWrite + Unpin),
-    mut transforms: Vec<Charged>,
+    mut transforms: Vec<ChargedTransform>,
     mut retirement: impl Future<Output = ()> + Unpin,
     holder: &Arc<Holder>,
 ) -> io::Result<()> {

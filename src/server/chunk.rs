@@ -1,7 +1,8 @@
 //! Bytes that are charged until they have been written, since a client that does not read leaves them in a queue.
 
-use bytes::{Buf, Bytes};
 use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
 
 use crate::limits::{Charge, Holder};
 

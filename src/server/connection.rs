@@ -27,17 +27,11 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub type Stream = Box<TlsStream<TcpStream>>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Admission {
-    Served,
-    /// Past `--max-connections`, so every request gets a 429.
-    Refused,
-}
-
 pub struct Connection {
     pub server: Arc<Server>,
     pub peer: Peer,
-    pub admission: Admission,
+    /// Past `--max-connections`, so every request gets a 429.
+    pub is_over_limit: bool,
     pub activity: Arc<Activity>,
 }
 
@@ -69,7 +63,7 @@ impl Connection {
     }
 
     pub async fn reason_to_close(&self) {
-        if self.admission == Admission::Served {
+        if !self.is_over_limit {
             // A child, because each poll takes the token's lock.
             self.server
                 .shutdown
@@ -85,9 +79,9 @@ impl Connection {
     }
 
     pub async fn respond(&self, request: Request<ClientBody>, holder: &Arc<Holder>) -> Reply {
-        let (mut response, kind) = match self.admission {
-            Admission::Served => self.server.proxy.handle(&self.peer, request, holder).await,
-            Admission::Refused => {
+        let (mut response, kind) = match self.is_over_limit {
+            false => self.server.proxy.handle(&self.peer, request, holder).await,
+            true => {
                 let message = "vestibule: as many connections are open as --max-connections allows; try again".into();
                 (
                     Status { code: StatusCode::TOO_MANY_REQUESTS, message }.into_response().map(ReplyBody::Whole),

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use http::header::CONNECTION;
@@ -16,11 +16,11 @@ use tokio_util::io::InspectReader;
 
 use super::activity::BusyBody;
 use super::chunk::Chunk;
-use super::connection::{Admission, Connection, REPLY_MEMORY, SEND_BUFFER, Stream, footprint};
+use super::connection::{Connection, REPLY_MEMORY, SEND_BUFFER, Stream, footprint};
 use crate::limits::Charge;
 use crate::proxy::{ReplyKind, Tunnel};
-use crate::upstream::BodyError;
-use crate::upstream::{BoxError, ClientBody, MOST_HEADERS};
+use crate::sync::lock;
+use crate::upstream::{BodyError, BoxError, ClientBody, MOST_HEADERS};
 
 /// Returns the tunnel that the connection has become, if it has.
 pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option<Box<Tunnel>>, BoxError> {
@@ -50,8 +50,8 @@ pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option
 
             let is_stream = matches!(kind, ReplyKind::Stream);
             if let ReplyKind::Tunnel(upgraded) = kind {
-                *tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some(upgraded);
-            } else if connection.admission == Admission::Refused
+                *lock(&tunnel) = Some(upgraded);
+            } else if connection.is_over_limit
                 || connection.server.shutdown.leaving.is_cancelled()
                 || holder.is_evicted()
             {
@@ -67,7 +67,7 @@ pub async fn serve(connection: Arc<Connection>, stream: Stream) -> Result<Option
         .max_buf_size(connection.hard_header_limit().max(SEND_BUFFER))
         .serve_connection(TokioIo::new(io), service);
     connection.drive(pin!(http.with_upgrades()), |http| http.graceful_shutdown()).await?;
-    Ok(tunnel.lock().unwrap_or_else(PoisonError::into_inner).take())
+    Ok(lock(&tunnel).take())
 }
 
 /// A body whose chunks are charged for as long as hyper has them.

@@ -4,9 +4,9 @@ mod activity;
 mod admin;
 mod chunk;
 mod connection;
-mod handshake;
 mod http1;
 mod http2;
+mod lifecycle;
 mod listener;
 pub mod local;
 mod workers;
@@ -21,7 +21,6 @@ use tokio_util::task::TaskTracker;
 use tracing::warn;
 
 pub use self::admin::Admin;
-use self::connection::Admission;
 use self::listener::accept;
 pub use self::listener::listen;
 pub use self::workers::Workers;
@@ -64,11 +63,11 @@ impl Server {
                 accepted = accept(&listener) => accepted,
                 () = server.shutdown.draining.cancelled() => break,
             };
-            let (admission, slot) = match slots.clone().try_acquire_owned() {
-                Ok(slot) => (Admission::Served, Ok(slot)),
-                Err(_) => (Admission::Refused, overflow.clone().try_acquire_owned()),
+            let (is_over_limit, slot) = match slots.clone().try_acquire_owned() {
+                Ok(slot) => (false, Ok(slot)),
+                Err(_) => (true, overflow.clone().try_acquire_owned()),
             };
-            if admission == Admission::Refused {
+            if is_over_limit {
                 Meter::PROCESS.failure("max_connections");
                 if is_within_rate(Meter::PROCESS, "max_connections") {
                     warn!(client = %address.ip(), "turned a connection away. Fix: raise --max-connections, or add replicas");
@@ -78,7 +77,7 @@ impl Server {
             let (Ok(slot), Ok(socket)) = (slot, socket.into_std()) else { continue };
             let (server, held) = (server.clone(), (slot, connections.token(), metrics::open_connection()));
             workers.spawn(async move {
-                handshake::serve(server, socket, address.ip().to_canonical(), admission).await;
+                lifecycle::serve(server, socket, address.ip().to_canonical(), is_over_limit).await;
                 drop(held);
             });
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use prometheus_client::encoding::{EncodeLabelSet, text};
@@ -15,6 +15,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::series_cache::SeriesCache;
+use crate::sync::lock;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const USUAL_CODES: [u16; 4] = [200, 201, 404, 409];
@@ -188,7 +189,7 @@ impl Meter {
     pub const PROCESS: Self = Self(&OF_NO_CLUSTER);
 
     pub fn new(cluster: &str) -> Self {
-        let mut meters = METERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut meters = lock(&METERS);
         meters.get(cluster).copied().unwrap_or_else(|| {
             // About a kilobyte for each cluster that ever starts, which makes a meter free to copy into every request.
             if METERS_MADE.fetch_add(1, Relaxed) >= MOST_METERS {
@@ -297,10 +298,10 @@ impl Meter {
 
     /// Removes every series of a cluster that is gone. What this meter counts from now on goes nowhere.
     pub fn forget(self) {
-        if METERS.lock().unwrap_or_else(PoisonError::into_inner).remove(self.cluster()).is_none() {
+        if lock(&METERS).remove(self.cluster()).is_none() {
             return;
         }
-        let removers = self.0.removers.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let removers = lock(&self.0.removers).take();
         removers.into_iter().flatten().for_each(|remove| remove());
     }
 
@@ -309,7 +310,7 @@ impl Meter {
         L: Clone + Eq + Hash + Send + Sync,
         M: Clone + Send + Sync,
     {
-        let mut removers = self.0.removers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut removers = lock(&self.0.removers);
         let is_new = family.get(&labels).is_none();
         let metric = family.get_or_create_owned(&labels);
         match &mut *removers {

@@ -4,4 +4,4 @@ pub mod log;
 pub mod metrics;
 mod series_cache;
 
-pub use metrics::{CertificateRole, Counted, Meter};
+pub use self::metrics::{CertificateRole, Counted, Meter};

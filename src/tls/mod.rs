@@ -12,9 +12,9 @@ use std::time::{Duration, SystemTime};
 use rustls::CertificateError;
 use rustls::pki_types::CertificateDer;
 
-pub use client_ca::ClientCa;
-pub use server::server_config;
-pub use serving::Serving;
+pub use self::client_ca::ClientCa;
+pub use self::server::server_config;
+pub use self::serving::Serving;
 
 /// When a certificate expires, in seconds since 1970.
 pub fn expiry(certificate: &CertificateDer<'_>) -> Option<i64> {

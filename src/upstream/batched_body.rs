@@ -11,7 +11,7 @@ use tokio::time::{Sleep, sleep};
 
 use super::reply_body::{BodyError, ReplyBody};
 use crate::codec::Transform;
-use crate::limits::{Charge, Charged, Holder};
+use crate::limits::{Charge, ChargedTransform, Holder};
 
 /// The apiserver sends a list 4 KiB at a time, and a write to the client for each would cost more than all the rest.
 const BATCH: usize = 112 * 1024;
@@ -34,7 +34,7 @@ pub enum Flush {
 pub struct BatchedBody {
     /// None once it has ended.
     body: Option<ReplyBody>,
-    transform: Option<Charged>,
+    transform: Option<ChargedTransform>,
     /// What the transform has not been given yet.
     input: Bytes,
     charge: Charge,
@@ -45,7 +45,7 @@ pub struct BatchedBody {
 
 impl BatchedBody {
     pub fn new(body: ReplyBody, transform: Option<Box<dyn Transform>>, flush: Flush, holder: &Arc<Holder>) -> Self {
-        let transform = transform.map(|transform| Charged::new(transform, holder.charge(0)));
+        let transform = transform.map(|transform| ChargedTransform::new(transform, holder.charge(0)));
         Self {
             body: Some(body),
             transform,
@@ -67,7 +67,10 @@ impl Stream for BatchedBody {
         let enough = if *flush == Flush::InBatches { BATCH } else { 1 };
         while let Some(source) = body.as_mut().filter(|_| out.len() < enough) {
             // The budget counts on this memory being freed, so it must not grow by another window first.
-            if charge.holder().is_evicted() && out.is_empty() && transform.as_ref().is_some_and(Charged::is_holding) {
+            if charge.holder().is_evicted()
+                && out.is_empty()
+                && transform.as_ref().is_some_and(ChargedTransform::is_holding)
+            {
                 return Poll::Ready(Some(Err(BodyError::CutOff("the memory budget is full"))));
             }
             let next =

@@ -9,15 +9,14 @@ use http::{HeaderMap, Request, Response, Uri};
 use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
-use super::dial::Dialer;
-use super::dial::UNBUFFERED;
+use super::dial::{Dialer, UNBUFFERED};
 use super::error::{AttemptError, UpstreamError};
 use super::http1::{HTTP1_CONNECTION, Http1Pool};
 use super::http2::{Buffers, Http2Pool};
+use super::incoming_body::IncomingBody;
 use super::outbound::{Outbound, Pool};
 use super::redirect;
 use super::request_body::RequestBody;
-use super::response_body::ResponseBody;
 use crate::api::identity::IdentityHeaders;
 use crate::config::UpstreamConfig;
 use crate::error::SetupError;
@@ -78,7 +77,7 @@ impl Channel {
         request: &mut Outbound,
         identity: Option<&IdentityHeaders>,
         holder: Option<&Arc<Holder>>,
-    ) -> Result<Response<ResponseBody>, UpstreamError> {
+    ) -> Result<Response<IncomingBody>, UpstreamError> {
         let host = request.host.as_ref().filter(|_| !self.rewrite_host).unwrap_or(&self.authority);
         let mut cause = String::new();
         for _ in 0..ATTEMPTS {
@@ -105,7 +104,7 @@ impl Channel {
         host: &Authority,
         body: RequestBody,
         holder: Option<&Arc<Holder>>,
-    ) -> Result<Response<ResponseBody>, AttemptError> {
+    ) -> Result<Response<IncomingBody>, AttemptError> {
         let pools = self.pools.get_or(|| Pools {
             short: Http2Pool::new(SHORT, self.ping_timeout),
             watch: Http2Pool::new(WATCH, self.ping_timeout),
@@ -123,7 +122,7 @@ impl Channel {
                 Some(slot) => {
                     let reply = slot.send(self.head(request, identity, host)?, body);
                     let response = reply.await.inspect_err(|_| pool.retire_closing())?;
-                    return Ok(ResponseBody::http2(response, holder));
+                    return Ok(IncomingBody::http2(response, holder));
                 }
                 None => self.lacks_http2.store(true, Ordering::Relaxed),
             }
@@ -131,7 +130,7 @@ impl Channel {
         let connection = holder.map(|holder| holder.charge(HTTP1_CONNECTION));
         let (head, is_reusable) = (self.head(request, identity, host)?, request.pool != Pool::Upgrade);
         let response = Box::pin(pools.dedicated.send(&self.dialer, head.map(|()| body), is_reusable)).await?;
-        Ok(ResponseBody::http1(response, connection))
+        Ok(IncomingBody::http1(response, connection))
     }
 
     /// A copy for one attempt.

@@ -10,11 +10,11 @@ use http::{Response, StatusCode, Uri};
 use rustls::pki_types::CertificateDer;
 
 use super::error::UpstreamError;
+use super::incoming_body::IncomingBody;
 use super::kubeconfig;
 use super::outbound::{OnBehalfOf, Outbound};
 use super::reply_body::ReplyBody;
 use super::request_body::RequestBody;
-use super::response_body::ResponseBody;
 use super::transport::{Role, Transport};
 use crate::api::headers::drop_hop_by_hop;
 use crate::config::UpstreamConfig;
@@ -35,7 +35,7 @@ pub struct Upstream {
 impl Upstream {
     pub fn start(config: &UpstreamConfig, role: Role, meter: Meter) -> Result<Arc<Self>, SetupError> {
         let config = config.clone();
-        let what = if matches!(role, Role::Reviewer) { "host credentials" } else { "upstream credentials" };
+        let what = if matches!(role, Role::Client) { "host credentials" } else { "upstream credentials" };
         let mut first_url = None;
         let transport = Live::start(what, meter, move |sources| {
             let access = kubeconfig::load(sources, &config, !matches!(role, Role::Passthrough))?;
@@ -72,9 +72,9 @@ impl Upstream {
         let transport = self.transport.share();
         if let Some(token) = request.token.take().filter(|_| self.takes_tokens()) {
             request.headers.insert(AUTHORIZATION, token.authorization());
-            let response = transport.bare.send(&mut request, None, holder).await?;
+            let response = transport.no_certificate.send(&mut request, None, holder).await?;
             if response.status() != StatusCode::UNAUTHORIZED {
-                return Ok(relayed(response));
+                return Ok(into_reply(response));
             }
             // The proxy's own verdict stands, as it would have without this attempt.
             self.token_refused.store(Some(Instant::now().into()));
@@ -82,10 +82,10 @@ impl Upstream {
             request.body = RequestBody::whole(Bytes::new());
         }
         let (channel, identity) = match (who, &transport.front_proxy) {
-            (OnBehalfOf::Nobody, _) => (&transport.bare, None),
+            (OnBehalfOf::Nobody, _) => (&transport.no_certificate, None),
             (OnBehalfOf::Bearer(token), _) => {
                 request.headers.insert(AUTHORIZATION, token.authorization());
-                (&transport.bare, None)
+                (&transport.no_certificate, None)
             }
             (OnBehalfOf::Identity(identity), Some(channel)) => (channel, Some(identity)),
             (OnBehalfOf::Identity(identity), None) => {
@@ -94,7 +94,7 @@ impl Upstream {
                 (transport.authorize(&mut request.headers).await?, Some(identity))
             }
         };
-        channel.send(&mut request, identity, holder).await.map(relayed)
+        channel.send(&mut request, identity, holder).await.map(into_reply)
     }
 
     fn takes_tokens(&self) -> bool {
@@ -103,15 +103,15 @@ impl Upstream {
 
     /// The chain that the server presents in a new handshake. Empty if there is none, or it is not trusted.
     pub async fn server_certificates(&self) -> Vec<CertificateDer<'static>> {
-        self.transport.share().bare.dialer.server_certificates().await
+        self.transport.share().no_certificate.dialer.server_certificates().await
     }
 }
 
-fn relayed(mut response: Response<ResponseBody>) -> Response<ReplyBody> {
+fn into_reply(mut response: Response<IncomingBody>) -> Response<ReplyBody> {
     // A 101 needs its `Upgrade`, which means nothing without `Connection`.
     let headers = response.headers_mut();
     let upgrade = headers.contains_key(CONNECTION).then(|| headers.remove(UPGRADE)).flatten();
     drop_hop_by_hop(headers, |_| false);
     headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));
-    response.map(ReplyBody::Relayed)
+    response.map(ReplyBody::Incoming)
 }

@@ -1,6 +1,6 @@
 //! HTTP/1.1 connections, each carrying one request at a time.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use http::header::HOST;
@@ -12,6 +12,7 @@ use hyper_util::rt::TokioIo;
 use super::dial::{Dialer, Protocol};
 use super::error::{AttemptError, UpstreamError};
 use super::request_body::RequestBody;
+use crate::sync::lock;
 use crate::telemetry::log::describe;
 
 /// hyper's default of 100 is within reach of a user with many groups, or of a reply with many warnings.
@@ -60,7 +61,7 @@ impl Http1Pool {
     }
 
     fn take_idle(&self) -> Option<SendRequest<RequestBody>> {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = lock(&self.idle);
         idle.retain(|(sender, since)| sender.is_ready() && since.elapsed() < IDLE_TIMEOUT);
         idle.pop().map(|(sender, _)| sender)
     }
@@ -69,7 +70,7 @@ impl Http1Pool {
         let pool = Arc::downgrade(&self.idle);
         tokio::spawn(async move {
             if let (Ok(()), Some(pool)) = (sender.ready().await, pool.upgrade()) {
-                let mut idle = pool.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut idle = lock(&pool);
                 if idle.len() < MOST_IDLE {
                     idle.push((sender, Instant::now()));
                 }

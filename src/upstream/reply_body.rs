@@ -9,15 +9,15 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use http_body::{Body, Frame, SizeHint};
 
-use super::response_body::ResponseBody;
+use super::incoming_body::IncomingBody;
 use crate::codec::{CodecError, Transform};
 use crate::telemetry::log::describe;
 
 pub enum ReplyBody {
     Whole(Bytes),
-    Relayed(ResponseBody),
+    Incoming(IncomingBody),
     /// The same, with a start that was read and has been put back or replaced.
-    Resumed(Bytes, ResponseBody),
+    Resumed(Bytes, IncomingBody),
     Streamed(BoxStream<'static, Result<Bytes, BodyError>>),
     /// A 101 has no body. These are applied in order to what the upstream sends after it.
     Upgraded(Vec<Box<dyn Transform>>),
@@ -71,12 +71,12 @@ impl ReplyBody {
                 None => return Ok(Self::Whole(gathered)),
             }
         }
-        Ok(self.after(gathered))
+        Ok(self.prepend(gathered))
     }
 
     /// Puts back what was read.
-    pub fn after(mut self, start: Bytes) -> Self {
-        if let Self::Relayed(body) = self {
+    pub fn prepend(mut self, start: Bytes) -> Self {
+        if let Self::Incoming(body) = self {
             return Self::Resumed(start, body);
         }
         Self::streamed(stream::iter([Ok(start)]).chain(stream::poll_fn(move |cx| self.poll_chunk(cx))))
@@ -91,7 +91,7 @@ impl Body for ReplyBody {
         match self.get_mut() {
             Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
             Self::Resumed(start, _) if !start.is_empty() => Poll::Ready(Some(Ok(Frame::data(std::mem::take(start))))),
-            Self::Relayed(body) | Self::Resumed(_, body) => {
+            Self::Incoming(body) | Self::Resumed(_, body) => {
                 Pin::new(body).poll_frame(cx).map_err(|error| BodyError::Upstream(describe(&*error)))
             }
             Self::Streamed(chunks) => chunks.poll_next_unpin(cx).map_ok(Frame::data),
@@ -102,7 +102,7 @@ impl Body for ReplyBody {
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
-            Self::Relayed(body) => body.is_end_stream(),
+            Self::Incoming(body) => body.is_end_stream(),
             Self::Resumed(..) | Self::Streamed(_) => false,
             Self::Upgraded(_) => true,
         }

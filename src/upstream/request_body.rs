@@ -1,7 +1,7 @@
 //! A request's body, which streams, and can start over while little of it has been read.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 use super::client_body::ClientBody;
 use super::error::BoxError;
 use crate::limits::Charge;
+use crate::sync::lock;
 
 /// Nearly every API object is smaller. A larger body's client is told to retry instead.
 const MOST_KEPT: usize = 64 * 1024;
@@ -129,8 +130,4 @@ impl Body for RequestBody {
         let rest = self.rest.as_ref().map_or(Some(0), |(shared, _)| lock(shared).client.size_hint().exact());
         rest.map(|rest| SizeHint::with_exact(rest.saturating_add(self.first.len() as u64))).unwrap_or_default()
     }
-}
-
-fn lock(source: &Mutex<Source>) -> MutexGuard<'_, Source> {
-    source.lock().unwrap_or_else(PoisonError::into_inner)
 }

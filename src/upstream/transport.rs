@@ -28,7 +28,7 @@ pub enum Role {
     /// Loads no credential at all.
     Passthrough,
     /// Only makes calls of its own, as at the host.
-    Reviewer,
+    Client,
 }
 
 impl From<&IdentityConfig> for Role {
@@ -45,7 +45,7 @@ pub struct Transport {
     pub url: Uri,
     /// All that decides which server is reached.
     pub endpoint: String,
-    pub bare: Channel,
+    pub no_certificate: Channel,
     pub front_proxy: Option<Channel>,
     own: Channel,
     credential: OwnCredential,
@@ -60,13 +60,13 @@ impl Transport {
         meter: Meter,
     ) -> Result<Self, SetupError> {
         let Access { kube: settings, origin, .. } = access;
-        let bare_tls = without_certificate(settings)
+        let base_tls = without_certificate(settings)
             .map_err(|error| SetupError::new(error.to_string(), "check its certificate-authority").within(origin))?;
         let channel = |key: Option<&Arc<CertifiedKey>>, role| {
             if let Some(expiry) = key.and_then(|key| key.cert.first()).and_then(tls::expiry) {
                 meter.certificate_expiry(role, expiry);
             }
-            Channel::new(settings, config, presenting(bare_tls.clone(), key)).map_err(|error| error.within(origin))
+            Channel::new(settings, config, presenting(base_tls.clone(), key)).map_err(|error| error.within(origin))
         };
 
         let front_proxy = match role {
@@ -78,13 +78,13 @@ impl Transport {
         };
         let credential = OwnCredential::load(sources, access).map_err(|error| error.within(origin))?;
         let own_role = match role {
-            Role::Reviewer => CertificateRole::HostClient,
+            Role::Client => CertificateRole::HostClient,
             _ => CertificateRole::UpstreamClient,
         };
         Ok(Self {
             url: settings.cluster_url.clone(),
             endpoint: format!("{} {:?} {:?}", settings.cluster_url, settings.tls_server_name, settings.proxy_url),
-            bare: channel(None, own_role)?,
+            no_certificate: channel(None, own_role)?,
             own: channel(credential.certificate.as_ref(), own_role)?,
             front_proxy,
             credential,
@@ -92,7 +92,7 @@ impl Transport {
     }
 
     pub fn is_unreachable(&self) -> bool {
-        self.own.is_unreachable() || self.bare.is_unreachable()
+        self.own.is_unreachable() || self.no_certificate.is_unreachable()
     }
 
     /// Adds the proxy's own token, and returns the channel that presents its own certificate.

@@ -113,7 +113,10 @@ fn background_thread() -> Handle {
     let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime");
     let handle = runtime.handle().clone();
     std::thread::spawn(move || {
-        rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19).expect("a lower priority");
+        // Unlike one that is only nice, an idle thread gives up the core the moment that another wakes.
+        let thread = rustix::thread::gettid().as_raw_nonzero().to_string();
+        let status = lab::command("chrt").args(["--idle", "--pid", "0", &thread]).status();
+        assert!(status.is_ok_and(|status| status.success()), "chrt, from util-linux, must lower a thread's priority");
         runtime.block_on(std::future::pending::<()>())
     });
     handle

@@ -1,6 +1,6 @@
 //! Callers who present a client certificate.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::future::BoxFuture;
@@ -15,10 +15,11 @@ use crate::api::identity::{CREDENTIAL_ID, Carrier, Identity};
 use crate::config::PemSource;
 use crate::error::SetupError;
 use crate::files::reload::Live;
+use crate::sync::lock;
 use crate::telemetry::{CertificateRole, Meter};
 use crate::tls::{self, ClientCa};
 
-/// A refused certificate may only be not yet valid.
+/// Short, since a certificate that is not yet valid soon may be.
 const REFUSAL_SECONDS: i64 = 5;
 
 pub struct ClientCertificates {
@@ -37,7 +38,7 @@ impl ClientCertificates {
 
     fn verdict(&self, peer: &PeerCertificates) -> Result<Arc<Caller>, Refusal> {
         let (authority, now) = (self.authority.get(), unix_now());
-        let mut latest = peer.verdict.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&peer.verdict);
         latest.take_if(|verdict| !Arc::ptr_eq(&verdict.of, &authority) || now > verdict.last_second);
         let verdict = latest.get_or_insert_with(|| {
             let caller = self.verify(&authority, &peer.chain);

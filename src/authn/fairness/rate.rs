@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use crate::sync::lock;
 
 /// The bucket's size, in seconds of its rate.
 const BURST_SECONDS: f64 = 5.0;
@@ -45,7 +47,7 @@ impl<K: Eq + Hash> FairRate<K> {
     /// Takes one token for `key`, from a bucket that fills at `rate` a second.
     pub fn check(&self, key: K, rate: u32, now: Instant) -> bool {
         let (rate, empty) = (f64::from(rate), Leaky { level: 0.0, at: now });
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.0);
         let State { taken, parties, swept } =
             state.get_or_insert_with(|| State { taken: empty, parties: HashMap::new(), swept: now });
         // One share more than there are parties, so that a newcomer's is always there.

@@ -1,9 +1,10 @@
 //! The pause that an apiserver has asked for with a 429.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use crate::authn::apiserver::{ApiError, Apiserver};
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct RetryAfter(Mutex<Option<Instant>>);
@@ -16,7 +17,7 @@ impl RetryAfter {
         permission: &str,
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        let until = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let until = || lock(&self.0);
         if until().is_some_and(|until| Instant::now() < until) {
             return Err(api.unanswered(permission, "it answered 429, and its Retry-After has not passed"));
         }

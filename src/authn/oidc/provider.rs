@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -17,6 +17,7 @@ use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
 use crate::authn::token::jwt::Signed;
 use crate::authn::token::key::{self, Key};
+use crate::sync::lock;
 use crate::telemetry::log::clip;
 use crate::telemetry::metrics;
 use crate::upstream::fetch;
@@ -148,7 +149,7 @@ impl Keys {
 impl State {
     /// Since when a refresh must have begun to count as an answer.
     fn demand(&self) -> Instant {
-        let mut last = self.last_demand.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last_demand);
         if self.demand.check().is_ok() {
             *last = Instant::now();
         }
@@ -156,7 +157,7 @@ impl State {
     }
 
     fn error(&self) -> String {
-        let last = self.last_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = lock(&self.last_error);
         format!("the provider's keys can't be read: {}", last.as_deref().unwrap_or("it has not answered yet"))
     }
 
@@ -180,7 +181,7 @@ impl State {
     async fn refresh(&self, location: &mut Option<Uri>) -> Result<(), ()> {
         let (issuer, fetched) = (self.endpoint.issuer.as_str(), self.fetch_keys(location).await);
         let error = fetched.as_ref().err().map(|error| clip(error).to_owned());
-        let mut last_error = self.last_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_error = lock(&self.last_error);
         if error.is_some() && error != *last_error {
             warn!(issuer, error, "could not read the provider's keys; those that are known stay in use");
         }

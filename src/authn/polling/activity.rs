@@ -1,10 +1,12 @@
 //! Whether requests use what a task keeps up to date. If none does, the task rests, and its data is not trusted.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
+
+use crate::sync::lock;
 
 /// How long after the last use the task keeps its pace.
 const LINGER: Duration = Duration::from_secs(120);
@@ -30,7 +32,7 @@ impl Activity {
             state => state,
         };
         if state == RESTING {
-            *self.last_used.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+            *lock(&self.last_used) = Some(Instant::now());
             self.wanted.notify_one();
         }
         state != RESTING
@@ -38,7 +40,7 @@ impl Activity {
 
     /// For the task, when its next call is due. True if it rests from now on.
     pub fn try_rest(&self, now: Instant) -> bool {
-        let mut last_used = self.last_used.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_used = lock(&self.last_used);
         if self.state.compare_exchange(USED, UNUSED, Ordering::AcqRel, Ordering::Acquire).is_ok() {
             *last_used = Some(now);
         }

@@ -1,9 +1,10 @@
 //! Bounds the reviews that are under way or waiting. They outlive their requests, so no limit on requests does.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::authn::memory::{Charge, Memory};
 use crate::authn::refusal::{Reason, Refusal};
+use crate::sync::lock;
 
 const REVIEWS_FOR_EACH_SLOT: usize = 32;
 /// The token, its parsed form, and the review as an object and as JSON.
@@ -49,7 +50,7 @@ impl Backlog {
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.held)
     }
 }
 

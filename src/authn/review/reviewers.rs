@@ -11,11 +11,11 @@ use crate::authn::apiserver::Apiserver;
 use crate::authn::caller::{Caller, CallerSource};
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::stale::WarnAfter;
+use crate::authn::token::destination::{Destination, HostSignature, TokenKind};
 use crate::authn::token::host_keys::DEMAND_TIMEOUT;
 use crate::authn::token::jwt::MOST_AUDIENCES;
 use crate::authn::token::key::Signature;
 use crate::authn::token::router::Routed;
-use crate::authn::token::routing::{Destination, HostSignature, TokenKind};
 use crate::config::Authentication;
 
 pub struct TokenReviewers {

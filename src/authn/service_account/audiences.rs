@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use super::lesson::{Context, Lesson, Verdict};
+use super::review_outcome::{Context, ReviewOutcome, Verdict};
 use crate::api::identity::Identity;
 use crate::authn::apiserver::Apiserver;
 use crate::authn::cache::Cache;
@@ -29,8 +29,8 @@ pub struct Audiences {
     verdicts: Cache<Digest, Verdict>,
     /// Tokens that the upstream has denied for other reasons.
     denied: Cache<Digest, Refusal>,
-    /// Each lesson with the token that was reviewed.
-    in_flight: SingleFlight<Digest, (Digest, Lesson)>,
+    /// Each outcome with the token that was reviewed.
+    in_flight: SingleFlight<Digest, (Digest, ReviewOutcome)>,
     meter: Meter,
 }
 
@@ -69,10 +69,10 @@ impl Audiences {
             let (this, named, claimed, request) = (self.clone(), audiences.to_vec(), claimed.clone(), request.clone());
             let review = async move { Ok((token, this.review(&named, &claimed, &request).await?)) };
             match self.in_flight.run(key(audiences), review).await? {
-                (_, Lesson::Verdict(verdict)) => return Ok(Some(verdict)),
+                (_, ReviewOutcome::Verdict(verdict)) => return Ok(Some(verdict)),
                 (reviewed, _) if reviewed != token => {}
-                (_, Lesson::Denied(refusal)) => return Err(refusal),
-                (_, Lesson::OtherUser) => break,
+                (_, ReviewOutcome::Denied(refusal)) => return Err(refusal),
+                (_, ReviewOutcome::OtherUser) => break,
             }
         }
         Ok(None)
@@ -83,9 +83,9 @@ impl Audiences {
         audiences: &[String],
         claimed: &Identity,
         request: &ReviewRequest,
-    ) -> Result<Lesson, Refusal> {
+    ) -> Result<ReviewOutcome, Refusal> {
         if let Some(verdict) = self.get(audiences) {
-            return Ok(Lesson::Verdict(verdict));
+            return Ok(ReviewOutcome::Verdict(verdict));
         }
         let answer = self.reviewers.review_for_audiences(request).await;
         let context = Context {
@@ -96,9 +96,9 @@ impl Audiences {
             expired: self.verdicts.get(&key(audiences)),
             now: unix_now(),
         };
-        let lesson = context.lesson(answer)?;
-        match &lesson {
-            Lesson::Verdict(verdict) => {
+        let outcome = context.outcome(answer)?;
+        match &outcome {
+            ReviewOutcome::Verdict(verdict) => {
                 if let Some(cause) = verdict.presumed_because
                     && is_within_rate(self.meter, "presumed_audiences")
                 {
@@ -111,12 +111,12 @@ impl Audiences {
                 }
                 self.verdicts.insert(key(audiences), *verdict, 0);
             }
-            Lesson::Denied(refusal) => {
+            ReviewOutcome::Denied(refusal) => {
                 self.denied.insert(Digest::of(&request.token), refusal.clone(), refusal.detail.len())
             }
-            Lesson::OtherUser => {}
+            ReviewOutcome::OtherUser => {}
         }
-        Ok(lesson)
+        Ok(outcome)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Revocation: a token lives only as long as its service account and pod.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -16,6 +16,7 @@ use crate::authn::binding::{Binding, Object};
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::token::clock::unix_now;
 use crate::config::Authentication;
+use crate::sync::lock;
 use crate::telemetry::Meter;
 use crate::telemetry::log::is_within_rate;
 
@@ -64,7 +65,7 @@ impl BoundObjects {
     /// Registers an open stream, which the apiserver would leave open after its token is revoked.
     pub fn revocation(&self, binding: Arc<Binding>) -> Revocation {
         let (sender, receiver) = oneshot::channel();
-        self.streams.lock().unwrap_or_else(PoisonError::into_inner).push((binding, sender));
+        lock(&self.streams).push((binding, sender));
         self.stream_opened.notify_one();
         receiver
     }
@@ -98,7 +99,7 @@ impl BoundObjects {
 
     /// Ends the streams of revoked tokens. A stream whose token can't be checked stays open.
     async fn sweep(self: Arc<Self>) {
-        let streams = || self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let streams = || lock(&self.streams);
         loop {
             if streams().is_empty() {
                 streams().shrink_to_fit();

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use tracing::warn;
 
+use super::destination::HostSignature;
 use super::jwt::Jwt;
 use super::key::{self, Key};
-use super::routing::HostSignature;
 use crate::authn::apiserver::{ApiError, Apiserver};
 use crate::authn::polling::{Backoff, Poller, jitter};
 use crate::telemetry::log::clip;

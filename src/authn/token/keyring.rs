@@ -1,6 +1,6 @@
 //! The upstream's signing keys, issuers and audiences, kept up to date.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -14,6 +14,7 @@ use crate::authn::polling::{Activity, Backoff, Poller, jitter};
 use crate::config::Authentication;
 use crate::error::SetupError;
 use crate::files::reload::Live;
+use crate::sync::lock;
 use crate::telemetry::log::clip;
 use crate::tls::pem::Pem;
 
@@ -157,7 +158,7 @@ impl KeySource {
     /// Looks for a key that the upstream has only just begun to use. False if the upstream could not be asked.
     pub async fn refresh_on_demand(&self) -> bool {
         let since = {
-            let mut last = self.last_demand.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut last = lock(&self.last_demand);
             last.take_if(|last| last.elapsed() >= DEMAND_INTERVAL);
             *last.get_or_insert_with(Instant::now)
         };

@@ -2,10 +2,10 @@
 
 pub mod claims;
 pub mod clock;
+pub mod destination;
 pub mod host_keys;
 pub mod jwt;
 pub mod key;
 pub mod keyring;
 pub mod members;
 pub mod router;
-pub mod routing;

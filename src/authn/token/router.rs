@@ -8,11 +8,11 @@ use governor::{DefaultDirectRateLimiter, Quota};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::destination::{Destination, Facts, HostSignature, TokenKind, destination};
 use super::host_keys::HostKeys;
 use super::jwt::Jwt;
 use super::key::{self, Key, Signature};
 use super::keyring::{Generation, KeySource, Keyring};
-use super::routing::{Destination, Facts, HostSignature, TokenKind, destination};
 use crate::api::credentials::Token;
 use crate::authn::apiserver::Apiserver;
 use crate::authn::cache::Cache;
@@ -61,8 +61,8 @@ pub struct TokenRouter {
 }
 
 impl BearerToken {
-    pub fn new(token: Token) -> Self {
-        Self { digest: Digest::of(&token), token, routed: OnceCell::new(), routed_for_review: OnceCell::new() }
+    pub fn new(digest: Digest, token: Token) -> Self {
+        Self { digest, token, routed: OnceCell::new(), routed_for_review: OnceCell::new() }
     }
 }
 
@@ -140,7 +140,7 @@ impl TokenRouter {
         }
     }
 
-    /// Where the token goes by the keys at hand. Only [`Self::route_for_review`] may send it to an apiserver.
+    /// Where the token goes by the keys at hand. A review needs [`Self::route_for_review`].
     pub async fn route<'a>(&self, bearer: &'a BearerToken) -> Result<&'a Arc<Routed>, Refusal> {
         bearer.routed.get_or_try_init(|| self.examine(bearer)).await
     }

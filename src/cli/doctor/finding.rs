@@ -19,6 +19,7 @@ pub enum Check {
     ClientCa,
     Upstream,
     UpstreamTls,
+    ReadUpstream,
     Credential,
     Rbac,
     Identity,

@@ -25,7 +25,7 @@ pub enum Seen {
         groups: Option<Vec<String>>,
     },
     /// The apiserver has no SelfSubjectReview, and refuses this user nothing, so it never says the name.
-    Almighty,
+    Unrestricted,
 }
 
 /// The proxy's own user, whose name an old apiserver may keep to itself.
@@ -41,7 +41,7 @@ pub async fn own(api: &Probe, findings: &mut Findings) -> Option<OwnUser> {
         Ok(Seen::User { name, .. }) => {
             (check.ok(format!("the {side} knows the proxy as {name:?}")), Some(OwnUser(Some(name))))
         }
-        Ok(Seen::Almighty) => (check.ok(format!("the {side} accepts the proxy's credential")), Some(OwnUser(None))),
+        Ok(Seen::Unrestricted) => (check.ok(format!("the {side} accepts the proxy's credential")), Some(OwnUser(None))),
         Ok(Seen::Unauthorized) => {
             let fix = "renew the one in its kubeconfig, and check that it is this cluster's";
             (check.failure(format!("the {side} does not accept the proxy's own credential"), fix), None)
@@ -81,7 +81,7 @@ async fn as_front_proxy(upstream: &Probe) -> Result<Finding, ProbeError> {
             );
             return Ok(check.failure(problem, FIX));
         }
-        Seen::Almighty => {
+        Seen::Unrestricted => {
             let problem = "the upstream refuses a user without rights nothing: it takes the front-proxy certificate \
                            for an ordinary user who is an administrator, or it authorizes everyone";
             return Ok(check.failure(problem, FIX));
@@ -90,7 +90,7 @@ async fn as_front_proxy(upstream: &Probe) -> Result<Finding, ProbeError> {
     let groups_arrive = match groups {
         Some(groups) => groups.iter().any(|group| group == TEST_GROUP),
         // The one group whose effect shows on every cluster.
-        None => matches!(forward(upstream, Carrier::FrontProxy, "system:masters").await?, Seen::Almighty),
+        None => matches!(forward(upstream, Carrier::FrontProxy, "system:masters").await?, Seen::Unrestricted),
     };
     Ok(if groups_arrive {
         check.ok("the upstream trusts the proxy as a front proxy, for users and groups")
@@ -130,7 +130,7 @@ pub async fn whoami(api: &Probe, sender: Sender<'_>) -> Result<Seen, ProbeError>
     if let Some(seen) = seen_in(api.get(sender, NOTHING).await?, api.side)? {
         return Ok(seen);
     }
-    Ok(seen_in(api.post(sender, NOTHING, &json!({})).await?, api.side)?.unwrap_or(Seen::Almighty))
+    Ok(seen_in(api.post(sender, NOTHING, &json!({})).await?, api.side)?.unwrap_or(Seen::Unrestricted))
 }
 
 /// None for a 404, which names nobody.

@@ -183,6 +183,9 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
 
     let upstream = Probe::new(Side::Upstream, cluster.upstream.clone());
     let reached = reach(&upstream, &cluster.config.upstream, &mut findings).await;
+    if let Some(config) = &cluster.config.read_upstream {
+        findings.add(reach_read_upstream(config, &cluster).await);
+    }
     let relays = cluster.config.identity == IdentityConfig::Passthrough;
     let trust = match &reached {
         Some(chain) if !relays => examine_authentication(&cluster, &upstream, chain, &mut findings).await,
@@ -227,7 +230,7 @@ async fn examine_host(cluster: &Cluster, config: &HostConfig, upstream: &Probe, 
             "name those who belong with --host-allow-users or --host-allow-groups",
         ));
     }
-    let host = match Upstream::start(&config.api, Role::Reviewer, cluster.meter) {
+    let host = match Upstream::start(&config.api, Role::Client, cluster.meter) {
         Ok(host) => Probe::new(Side::Host, host),
         Err(error) => return findings.add(Finding::unusable(error)),
     };
@@ -269,6 +272,20 @@ async fn reach(api: &Probe, config: &UpstreamConfig, findings: &mut Findings) ->
     let chain = api.upstream.server_certificates().await;
     findings.extend(chain.first().map(|leaf| certificates::validity(api.side.tls(), "its certificate", leaf)));
     Some(chain)
+}
+
+/// Only a warning, since reads then take the ordinary way.
+async fn reach_read_upstream(config: &UpstreamConfig, cluster: &Cluster) -> Finding {
+    let api = match Upstream::start(config, Role::from(&cluster.config.identity), cluster.meter) {
+        Ok(upstream) => Probe::new(Side::Upstream, upstream),
+        Err(error) => return Finding::unusable(error),
+    };
+    match api.get(Sender::Caller(OnBehalfOf::Nobody), "/version").await {
+        Ok(_) => Check::ReadUpstream.ok(format!("{} answers", api.upstream.url())),
+        Err(cause) => {
+            Check::ReadUpstream.warning(cause.to_string(), "check --read-upstream-url, and run this in vcluster's pod")
+        }
+    }
 }
 
 fn names_in_use(cluster: &ClusterConfig, args: &DoctorArgs) -> Vec<ServerName<'static>> {

@@ -42,7 +42,7 @@ pub async fn explain(
     while !cluster.authenticators.is_ready() && started.elapsed() < START_TIMEOUT {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    let credentials = Credentials::new(None, Ok(Some(token.clone())), Ipv4Addr::LOCALHOST.into());
+    let credentials = Credentials::new(None, Ok(Some(token.clone())), None, Ipv4Addr::LOCALHOST.into());
     let verdict = match cluster.authenticators.authenticate(&credentials, false).await {
         Ok(Admitted::Identified(caller)) => {
             findings.add(last_test(&caller));
@@ -88,7 +88,7 @@ async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, ProbeEr
 async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, ProbeError> {
     Ok(match identity::whoami(upstream, Sender::Caller(OnBehalfOf::Bearer(token))).await? {
         Seen::User { name, .. } if name != ANONYMOUS => CHECK.ok(format!("the upstream accepts it as {name:?}")),
-        Seen::Almighty => CHECK.ok("the upstream accepts it"),
+        Seen::Unrestricted => CHECK.ok("the upstream accepts it"),
         _ => CHECK.failure(
             "the upstream refuses it, and with --identity=passthrough it alone decides",
             "its log says why; for the steps, run this with --identity=impersonate and an administrator's kubeconfig",

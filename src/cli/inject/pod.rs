@@ -9,8 +9,8 @@ use super::sidecar::{self, MOVED_ACCOUNT_DIR, Resources, Sidecar, read_only_moun
 use crate::config::ACCOUNT_DIR;
 use crate::error::SetupError;
 
-/// Controllers often listen on 8443 and 9090 without declaring it.
 pub const REPLACE_STALE_TOKENS: &str = "--replace-stale-tokens";
+/// Controllers often listen on 8443 and 9090 without declaring it.
 const DEFAULT_PORTS: (u16, u16) = (17443, 17090);
 const UPSTREAM_VARIABLES: [&str; 2] = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"];
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";

@@ -37,7 +37,7 @@ impl FromStr for Account {
 
 pub async fn token(account: &Account, issuer: &UpstreamConfig, args: &KubeconfigArgs) -> Result<String, SetupError> {
     let Account { namespace, name } = account;
-    let upstream = Upstream::start(issuer, Role::Reviewer, Meter::PROCESS)?;
+    let upstream = Upstream::start(issuer, Role::Client, Meter::PROCESS)?;
     let failed = |cause: &str, fix: &str| {
         SetupError::new(format!("{} gives no token for {namespace}/{name}: {cause}", upstream.url()), fix)
     };

@@ -1,7 +1,9 @@
 //! A circuit breaker: it keeps reads away from a server that fails, but for one now and then that tries it again.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use crate::sync::lock;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -34,7 +36,7 @@ impl Breaker {
     }
 
     fn retry_at(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.retry_at.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.retry_at)
     }
 }
 

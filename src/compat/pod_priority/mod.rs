@@ -4,23 +4,18 @@ pub mod fields;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, WARNING};
 use http::{HeaderValue, Response, StatusCode};
 use tracing::info;
 
-use super::repair::{Call, Next, Repair, RepairError, RepairResult};
+use super::repair::{Call, Next, Repair, RepairResult, read_body};
 use super::usage::{Need, Use};
 use crate::api::media::Format;
 use crate::telemetry::log::clip;
 use crate::upstream::{Outbound, ReplyBody, RequestBody};
 
-/// The apiserver's own limits for a request.
-const LARGEST_POD: usize = 3 * 1024 * 1024;
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const LARGEST_REFUSAL: usize = 64 * 1024;
 
 const REPAIRED: HeaderValue = HeaderValue::from_static(
@@ -41,8 +36,7 @@ impl Repair for PodPriority {
 }
 
 async fn create(call: &Call<'_>, mut request: Outbound, next: Next<'_>) -> RepairResult {
-    let pod = tokio::time::timeout(READ_TIMEOUT, request.body.gather(LARGEST_POD)).await;
-    let Some(pod) = pod.ok().and_then(Result::ok).ok_or(RepairError::RequestBody)? else {
+    let Some(pod) = read_body(&mut request).await? else {
         return next.send(request).await;
     };
     let mut second = request.with_body(RequestBody::whole(Bytes::new()));

@@ -4,6 +4,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::schema::decode::DecodeError;
+use crate::api::status;
 use crate::codec::CodecError;
 
 #[derive(Debug, PartialEq)]
@@ -38,31 +39,9 @@ impl StatusError {
     }
 
     pub fn to_status(&self) -> Value {
-        let reason = match self.code {
-            StatusCode::BAD_REQUEST => "BadRequest",
-            StatusCode::UNAUTHORIZED => "Unauthorized",
-            StatusCode::FORBIDDEN => "Forbidden",
-            StatusCode::NOT_FOUND => "NotFound",
-            StatusCode::METHOD_NOT_ALLOWED => "MethodNotAllowed",
-            StatusCode::NOT_ACCEPTABLE => "NotAcceptable",
-            StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge",
-            StatusCode::UNSUPPORTED_MEDIA_TYPE => "UnsupportedMediaType",
-            StatusCode::UNPROCESSABLE_ENTITY => "Invalid",
-            StatusCode::TOO_MANY_REQUESTS => "TooManyRequests",
-            StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
-            _ => "InternalError",
-        };
         let Self { code, message, field } = self;
         let place = field.as_ref().map_or(String::new(), |field| format!("{field}: "));
-        let mut status = json!({
-            "kind": "Status",
-            "apiVersion": "v1",
-            "metadata": {},
-            "status": "Failure",
-            "message": format!("vestibule: {place}{message}"),
-            "reason": reason,
-            "code": code.as_u16(),
-        });
+        let mut status = status::failure(*code, &format!("vestibule: {place}{message}"));
         // Of an invalid object, kubectl prints only the causes.
         if let Some(field) = field {
             let cause =

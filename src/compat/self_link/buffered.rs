@@ -42,7 +42,7 @@ pub async fn hold_and_relink(mut body: ReplyBody, links: &Links, holder: &Arc<Ho
         ..=SMALL_REPLY => holder.charge(length),
         _ => match holder.reserve(Resource::Protobuf, length).await {
             Ok(charge) => charge,
-            Err(error) => return Ok(Buffered::OverBudget(body.after(held.freeze()), error)),
+            Err(error) => return Ok(Buffered::OverBudget(body.prepend(held.freeze()), error)),
         },
     };
     held.reserve((length + ENVELOPE).saturating_sub(held.len()));

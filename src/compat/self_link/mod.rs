@@ -16,13 +16,13 @@ use http::{HeaderValue, Response, StatusCode};
 use http_body::Body;
 use tracing::warn;
 
-use self::buffered::hold_and_relink;
-use self::buffered::{Buffered, SMALL_REPLY};
+use self::buffered::{Buffered, SMALL_REPLY, hold_and_relink};
 pub use self::links::Links;
 pub use self::rewriter::Rewriter;
 use super::compression::{deflated, inflated};
 use super::repair::{Call, Next, Repair, RepairResult};
 use super::usage::{Need, Use};
+use crate::api::headers::content_length;
 use crate::api::media::{Format, accepts_gzip, rewritable_accept};
 use crate::config::LinkPolicy;
 use crate::telemetry::Meter;
@@ -97,7 +97,8 @@ impl Plan {
             head.headers.remove(CONTENT_ENCODING);
             body = inflated(body, call.holder);
         }
-        let length = head.headers.remove(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+        let length = content_length::<usize>(&head.headers);
+        head.headers.remove(CONTENT_LENGTH);
 
         let (meter, label) = (call.meter, label(format));
         let mut result = "rewritten";

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::{Budget, Charge, Holder, lock};
+use super::{Budget, Charge, Holder};
 use crate::limits::account::{Account, Level};
 use crate::limits::eviction::{Candidate, choose};
 use crate::limits::heap;
 use crate::limits::resource::{BudgetError, Resource};
+use crate::sync::lock;
 use crate::telemetry::Meter;
 use crate::telemetry::log::is_within_rate;
 
@@ -102,7 +103,7 @@ impl Budget {
         for (place, index) in chosen.into_iter().enumerate() {
             let (holder, account) = &holders[index];
             holder.evict();
-            account.note(resource.label(), "evicted");
+            account.note_throttled(resource.label(), "evicted");
             if place == 0 && is_within_rate(account.meter, "evicted") {
                 let (cluster, caller, resource) = (account.meter.cluster(), &*account.name, resource.label());
                 warn!(cluster, caller, resource, "the budget is full, so the heaviest caller's requests are cut");
@@ -124,7 +125,7 @@ fn candidate(account: &Account, amount: usize) -> Candidate {
 
 impl Account {
     /// Counts that this caller was held back.
-    pub fn note(&self, resource: &'static str, action: &'static str) {
+    pub fn note_throttled(&self, resource: &'static str, action: &'static str) {
         self.meter.throttled(resource, action);
     }
 }
@@ -177,7 +178,7 @@ impl Holder {
     pub async fn take_turn(&self) {
         let account = self.account();
         if account.turns.available_permits() == 0 {
-            account.note("cpu", "delayed");
+            account.note_throttled("cpu", "delayed");
         }
         let _own = account.turns.acquire().await;
         let _parents = account.parent.as_ref().unwrap_or(&account).turns.acquire().await;

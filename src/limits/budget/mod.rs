@@ -6,7 +6,7 @@ mod tests;
 
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
@@ -15,8 +15,10 @@ use slab::Slab;
 use thread_local::ThreadLocal;
 
 use super::account::{Account, Level};
+use super::address::network_of;
 use super::resource::{Amounts, BudgetError, Resource};
 use crate::config::Limits;
+use crate::sync::lock;
 use crate::telemetry::Meter;
 
 pub struct Budget {
@@ -85,13 +87,9 @@ impl Budget {
         Account::new(Level::Cluster, meter.cluster().into(), meter, Some(self.process.clone()))
     }
 
-    /// For a client that is not authenticated, or not yet. An IPv6 client has a whole /64 to choose from.
+    /// For a client that is not authenticated, or not yet.
     pub fn address(&self, address: IpAddr) -> Arc<Account> {
-        let address = match address {
-            IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
-            address => address,
-        };
-        self.unauthenticated.child(Level::Address, &address.to_string())
+        self.unauthenticated.child(Level::Address, &network_of(address).to_string())
     }
 
     /// For a connection or a request, which must end when it is [evicted](Holder::poll_evicted).
@@ -286,8 +284,4 @@ impl Drop for Charge {
     fn drop(&mut self) {
         self.set(0);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

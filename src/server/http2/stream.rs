@@ -14,6 +14,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
 use tokio::time::{Sleep, sleep};
 
+use crate::api::headers::content_length;
 use crate::api::status::Status;
 use crate::limits::{Charge, Holder, Resource};
 use crate::proxy::ReplyKind;
@@ -34,7 +35,7 @@ pub fn start(
     mut responder: SendResponse<Chunk>,
     place: usize,
 ) {
-    let length = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let length = content_length(request.headers());
     let head_bytes = footprint(request.headers(), request.uri());
     let bytes = head_bytes + if request.body().is_end_stream() { 0 } else { ClientBody::footprint(length) };
     let budget = &connection.server.budget;
@@ -43,7 +44,7 @@ pub fn start(
         bytes <= ORDINARY_REQUEST && place <= ORDINARY_BURST && bytes < budget.grantable(Resource::Memory);
     // Refused here, because h2 goes on decoding while a task waits for its first turn.
     if let Some(Err(error)) = (!is_ordinary).then(|| holder.check(Resource::Memory, bytes)) {
-        holder.account().note(Resource::Memory.label(), "refused");
+        holder.account().note_throttled(Resource::Memory.label(), "refused");
         let status = Status { code: StatusCode::TOO_MANY_REQUESTS, message: format!("vestibule: {error}; try again") };
         // Without its body, which would wait for the client's window.
         let _ = responder.send_response(status.into_response().map(drop), true);

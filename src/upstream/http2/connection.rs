@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -18,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::small_frames::SmallFrames;
 use super::window::{self, Window};
 use crate::limits::{Budget, Holder, Resource};
+use crate::sync::lock;
 use crate::upstream::dial::{Dialer, Protocol};
 use crate::upstream::error::UpstreamError;
 use crate::upstream::yielding_reader::YieldingReader;
@@ -149,7 +150,7 @@ impl Connection {
     }
 
     fn evict_readers(&self) {
-        self.readers.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|(_, reader)| reader.evict());
+        lock(&self.readers).iter().for_each(|(_, reader)| reader.evict());
     }
 
     pub fn has_room(&self) -> bool {

@@ -9,7 +9,7 @@ mod window;
 
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ pub use self::slot::Slot;
 use super::dial::{CONNECT_TIMEOUT, Dialer};
 use super::error::UpstreamError;
 use crate::limits::Holder;
+use crate::sync::lock;
 
 /// kube-apiserver's default limit, by which the connections for a crowd of waiting requests are reckoned.
 const USUAL_STREAMS: usize = 100;
@@ -123,6 +124,6 @@ impl Http2Pool {
     }
 
     fn connections(&self) -> MutexGuard<'_, Vec<Arc<Connection>>> {
-        self.connections.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.connections)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError};
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use crate::limits::{Budget, Holder};
+use crate::sync::lock;
 use crate::upstream::error::{AttemptError, UpstreamError};
 use crate::upstream::request_body::RequestBody;
 
@@ -41,8 +42,7 @@ impl Slot {
     }
 
     pub fn read_by(&mut self, request: &Arc<Holder>) {
-        self.reader =
-            Some(self.connection.readers.lock().unwrap_or_else(PoisonError::into_inner).insert(request.clone()));
+        self.reader = Some(lock(&self.connection.readers).insert(request.clone()));
     }
 
     /// Returns how many bytes may pile up if the reader stops here.
@@ -122,7 +122,7 @@ impl Drop for Slot {
     fn drop(&mut self) {
         self.set_may_have_unread(false);
         if let Some(reader) = self.reader {
-            self.connection.readers.lock().unwrap_or_else(PoisonError::into_inner).try_remove(reader);
+            lock(&self.connection.readers).try_remove(reader);
         }
         self.connection.streams.fetch_sub(1, Relaxed);
     }

@@ -147,3 +147,13 @@ async fn a_custom_domain_and_a_hosts_default_priority_class_are_found() {
     sidecar().ends_with(0).await.has("priority-class", "warning", "--repair-pod-priority");
     sidecar().flag("--repair-pod-priority").ends_with(0).await.has("priority-class", "ok", "");
 }
+
+#[tokio::test]
+async fn a_read_upstream_that_does_not_answer_is_a_warning() {
+    let api = virtual_cluster().await;
+    for (port, outcome, words) in [(api.port(), "ok", "answers"), (lab::free_port(), "warning", "--read-upstream-url")]
+    {
+        let doctor = Doctor::of(&api.admin).flag(&format!("--read-upstream-url=https://127.0.0.1:{port}"));
+        doctor.ends_with(0).await.has("read-upstream", outcome, words);
+    }
+}

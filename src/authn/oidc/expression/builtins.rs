@@ -1,14 +1,10 @@
 //! The functions that only rewritten expressions call: charging, and selecting by Go's rules.
 
-use std::any::Any;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use cel::common::types::{CelBool, CelOptional, CelString, DYN_TYPE, Kind, Type};
-use cel::common::value::{CowVal, StaticVal, Val};
+use cel::common::types::{CelBool, CelOptional, CelString, DYN_TYPE, Kind};
+use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError, Value};
-use regex::Regex;
 
+use super::evaluation::{Evaluation, cost_of_string};
 use super::library;
 
 // No expression can spell these names.
@@ -20,10 +16,6 @@ pub const GET_OPTIONAL: &str = "@get_optional";
 pub const HAS: &str = "@has";
 pub const TO_OPTIONAL: &str = "@to_optional";
 
-/// kube-apiserver's number, in similar units: a step costs one, and so does each item and each 32 bytes of its result.
-pub const COST_LIMIT: usize = 1_000_000;
-pub const BYTES_PER_UNIT: usize = 32;
-const LONGEST_STRING: usize = 1 << 20;
 const ESCAPES: [(&str, &str); 4] = [("__dot__", "."), ("__dash__", "-"), ("__slash__", "/"), ("__underscores__", "__")];
 const RESERVED_WORDS: [&str; 21] = [
     "true",
@@ -52,51 +44,6 @@ const RESERVED_WORDS: [&str; 21] = [
 type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
 type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
-/// The state of one run of one expression.
-#[derive(Clone, Debug)]
-pub struct Evaluation {
-    cost: Arc<AtomicUsize>,
-    pub patterns: Arc<[Regex]>,
-    /// The file's own text gets a mark if it begins with this.
-    pub marked: Option<String>,
-}
-
-impl Evaluation {
-    pub fn new(patterns: Arc<[Regex]>, marked: Option<&str>) -> Self {
-        Self { cost: Arc::default(), patterns, marked: marked.map(String::from) }
-    }
-
-    pub fn cost(&self) -> usize {
-        self.cost.load(Ordering::Relaxed)
-    }
-
-    pub fn charge(&self, cost: usize) -> Result<(), String> {
-        let total = self.cost().saturating_add(cost);
-        self.cost.store(total, Ordering::Relaxed);
-        if total > COST_LIMIT { Err(format!("it exceeds the cost limit of {COST_LIMIT}")) } else { Ok(()) }
-    }
-}
-
-impl StaticVal for Evaluation {}
-
-impl Val for Evaluation {
-    fn get_type(&self) -> &Type {
-        Self::cel_type()
-    }
-
-    fn cel_type() -> &'static Type {
-        &DYN_TYPE
-    }
-
-    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v> {
-        Box::new(self.clone())
-    }
-
-    fn as_any(&self) -> Option<&dyn Any> {
-        Some(self)
-    }
-}
-
 pub fn extension(env: &mut Env) -> Result<(), DeclarationError> {
     let any = |count| (0..count).map(|_| DYN_TYPE).collect();
     env.add_overload(CHARGE, CHARGE, any(2), charge)?;
@@ -105,11 +52,6 @@ pub fn extension(env: &mut Env) -> Result<(), DeclarationError> {
     env.add_overload(HAS, HAS, any(2), has)?;
     env.add_overload(TO_OPTIONAL, TO_OPTIONAL, any(1), to_optional)?;
     (3..=6).try_for_each(|count| env.add_overload(CALL, &count.to_string(), any(count), call))
-}
-
-/// A longer string ends the evaluation, since splitting it could take a hundred times its size.
-pub fn cost_of_string(length: usize) -> usize {
-    if length > LONGEST_STRING { COST_LIMIT } else { length / BYTES_PER_UNIT }
 }
 
 /// Whether the apiserver would look for an escape in this key, as in `a__dot__b`.
@@ -169,7 +111,7 @@ fn call<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
     let function = function.downcast_ref::<CelString>().map_or("", |name| name.inner());
     let operands = operands.iter().map(|operand| Value::try_from(operand.as_ref())).collect::<Result<Vec<_>, _>>()?;
     let result = library::call(function, &operands, evaluation(state)?).map_err(|error| failure(function, error))?;
-    Box::<dyn Val>::try_from(result).map(|result| CowVal::Owned(result))
+    Box::<dyn Val>::try_from(result).map(Into::into)
 }
 
 /// None if the key is not there. Something that is no container has no keys, but a list refuses a name.

@@ -4,22 +4,8 @@ use cel::IdedExpr;
 use cel::common::ast::operators::{ADD, CONDITIONAL, EQUALS, IN, INDEX, NOT_EQUALS, OPT_INDEX, OPT_SELECT};
 use cel::common::ast::{Expr, LiteralValue};
 
-use super::library;
+use super::library::{self, Kind};
 use crate::error::SetupError;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Bool,
-    Number,
-    String,
-    List,
-    Map,
-    Optional,
-    Type,
-    /// It has no type until a token arrives.
-    Claim,
-    Unknown,
-}
 
 impl Kind {
     pub fn of(node: &IdedExpr) -> Self {

@@ -8,8 +8,7 @@ use cel::Value::{self, Bool, Float, Int, List, UInt};
 use cel::common::ast::operators as op;
 use cel::objects::OptionalValue;
 
-use super::builtins::{BYTES_PER_UNIT, Evaluation, cost_of_string};
-use super::kind::Kind;
+use super::evaluation::{BYTES_PER_UNIT, Evaluation, cost_of_string};
 
 pub const BARE_SPLIT: &str = "@bare_split";
 pub const LITERAL: &str = "@literal";
@@ -23,6 +22,20 @@ pub enum Implementation {
     Own,
     /// Its argument must not be evaluated first.
     Lazy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Bool,
+    Number,
+    String,
+    List,
+    Map,
+    Optional,
+    Type,
+    /// It has no type until a token arrives.
+    Claim,
+    Unknown,
 }
 
 /// `arguments` does not count a method's receiver.

@@ -6,6 +6,7 @@
 mod ast;
 mod builtins;
 mod compile;
+mod evaluation;
 mod kind;
 mod library;
 mod pattern;
@@ -20,9 +21,10 @@ use cel::{Context, Env, IdedExpr};
 use regex::Regex;
 use serde_json::Value as Json;
 
-use self::builtins::{EVALUATION, Evaluation};
+use self::builtins::EVALUATION;
 use self::compile::Compiler;
-use self::kind::Kind;
+use self::evaluation::Evaluation;
+use self::library::Kind;
 pub use self::library::MARK;
 use crate::api::identity::Identity;
 use crate::error::SetupError;

@@ -81,5 +81,5 @@ fn a_loop_ends_at_the_cost_limit() {
     let (mut scope, evaluation) = (variables.0.new_inner_scope(), Evaluation::new(Arc::default(), None));
     scope.add_variable_as_val(EVALUATION, Box::new(evaluation.clone()));
     assert!(scope.resolve(&expression.program).is_err());
-    assert!(evaluation.cost() < 2 * builtins::COST_LIMIT, "{}", evaluation.cost());
+    assert!(evaluation.cost() < 2 * evaluation::COST_LIMIT, "{}", evaluation.cost());
 }

@@ -45,7 +45,7 @@ pub struct HostError {
 
 impl Host {
     pub fn connect(config: &UpstreamConfig, reviewer: Option<&UpstreamConfig>) -> Result<Self, SetupError> {
-        let start = |config| Upstream::start(config, Role::Reviewer, Meter::PROCESS);
+        let start = |config| Upstream::start(config, Role::Client, Meter::PROCESS);
         Ok(Self {
             client: start(config)?.own_client(),
             reviewer: reviewer.map(start).transpose()?,

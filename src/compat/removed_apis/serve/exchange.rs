@@ -1,7 +1,5 @@
 //! One request of a client, and the requests to the upstream that answering it takes.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::header::{ETAG, RETRY_AFTER, USER_AGENT, WARNING};
@@ -14,14 +12,11 @@ use crate::codec::{CodecError, json};
 use crate::compat::removed_apis::accept::Accepted;
 use crate::compat::removed_apis::reply;
 use crate::compat::removed_apis::status_error::StatusError;
-use crate::compat::repair::{Call, Next, RepairError};
+use crate::compat::repair::{Call, LARGEST_REQUEST, Next, RepairError, read_body};
 use crate::limits::{Charge, Resource};
 use crate::upstream::{BodyError, Outbound, Pool, ReplyBody, RequestBody};
 
 pub const JSON: &str = "application/json";
-/// The apiserver's own limits for a request.
-const LARGEST_REQUEST: usize = 3 << 20;
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// etcd stores 1.5 MiB, which may be several times as long in JSON.
 const LARGEST_REPLY: usize = 16 << 20;
 /// A warning may name a client's fields, which can be of any length.
@@ -66,8 +61,7 @@ impl<'a> Exchange<'a> {
 
     /// The request's body, which also stays in the request. `None` if it is larger than an apiserver takes.
     pub async fn body_unless_large(&mut self) -> Outcome<Option<Bytes>> {
-        let body = tokio::time::timeout(READ_TIMEOUT, self.request.body.gather(LARGEST_REQUEST)).await;
-        Ok(body.ok().and_then(Result::ok).ok_or(RepairError::RequestBody)?)
+        Ok(read_body(&mut self.request).await?)
     }
 
     pub async fn body(&mut self) -> Outcome<Bytes> {

@@ -98,5 +98,5 @@ async fn renamed(translation: &Translation, response: Response<ReplyBody>, forma
     let length = length.and_then(|length| length.checked_sub(replaced)?.checked_add(start.len()));
     head.headers.extend(length.map(|length| (CONTENT_LENGTH, length.into())));
     start.extend_from_slice(&prefix[replaced..]);
-    Ok(Response::from_parts(head, body.after(start.into())))
+    Ok(Response::from_parts(head, body.prepend(start.into())))
 }

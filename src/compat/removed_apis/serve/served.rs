@@ -1,7 +1,7 @@
 //! What the upstream serves, from its discovery. A 404 for an object would not tell: a missing object gets one too.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
@@ -12,6 +12,7 @@ use crate::codec::json::node::Node;
 use crate::compat::removed_apis::fields::Fields;
 use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::removed_apis::versions::{REMOVED, Removed};
+use crate::sync::lock;
 
 /// How long an upgrade of the upstream can go unnoticed.
 const FRESH_FOR: Duration = Duration::from_secs(10);
@@ -87,7 +88,7 @@ impl Served {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<&'static str, (Instant, Plurals)>> {
-        self.versions.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.versions)
     }
 }
 

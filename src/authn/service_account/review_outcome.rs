@@ -20,7 +20,7 @@ pub struct Verdict {
 }
 
 #[derive(Clone, Debug)]
-pub enum Lesson {
+pub enum ReviewOutcome {
     Verdict(Verdict),
     /// The upstream denies this token, which says nothing about its audiences.
     Denied(Refusal),
@@ -41,22 +41,22 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     /// `answer` is None if the upstream was not asked, because the host could not be.
-    pub fn lesson(&self, answer: Option<Result<Identity, ReviewError>>) -> Result<Lesson, Refusal> {
+    pub fn outcome(&self, answer: Option<Result<Identity, ReviewError>>) -> Result<ReviewOutcome, Refusal> {
         let learned = |is_accepted| {
             let until = self.now.saturating_add(LEARNED_LIFETIME);
-            Ok(Lesson::Verdict(Verdict { is_accepted, until, presumed_because: None }))
+            Ok(ReviewOutcome::Verdict(Verdict { is_accepted, until, presumed_because: None }))
         };
         let (refusal, cause) = match answer {
             Some(Ok(user)) if user.username == self.claimed.username && user.uid == self.claimed.uid => {
                 return learned(true);
             }
-            Some(Ok(_)) => return Ok(Lesson::OtherUser),
+            Some(Ok(_)) => return Ok(ReviewOutcome::OtherUser),
             Some(Err(ReviewError { is_about_audiences: true, .. })) => return learned(false),
             Some(Err(ReviewError { refusal, code, .. })) => match (refusal.reason, code) {
                 (_, Some(404 | 405 | 501)) => (refusal, Some("the upstream serves no TokenReviews")),
                 (_, Some(403)) => (refusal, Some(FORBIDDEN)),
                 (Reason::Unavailable | Reason::Throttled, _) => (refusal, None),
-                _ => return Ok(Lesson::Denied(refusal)),
+                _ => return Ok(ReviewOutcome::Denied(refusal)),
             },
             // An outage of the host must not lock out the upstream's own pods.
             None => (Reason::Unavailable.because(HOST_IS_SILENT), self.names_issuer.then_some(HOST_IS_SILENT)),
@@ -65,7 +65,7 @@ impl Context<'_> {
         let presumed = cause.map(|_| Verdict { is_accepted: self.names_issuer, until, presumed_because: cause });
         let may_stand = |verdict: &Verdict| verdict.presumed_because.is_none() || !self.upstream_has_reviewed;
         let verdict = self.expired.into_iter().chain(presumed).find(may_stand).ok_or(refusal)?;
-        Ok(Lesson::Verdict(Verdict { until, ..verdict }))
+        Ok(ReviewOutcome::Verdict(Verdict { until, ..verdict }))
     }
 }
 
@@ -90,8 +90,8 @@ mod tests {
     fn verdict(answer: Answer, upstream_has_reviewed: bool, expired: Option<Verdict>) -> Option<(bool, i64)> {
         let context =
             Context { claimed: &user("app", "1"), names_issuer: true, upstream_has_reviewed, expired, now: 0 };
-        match context.lesson(answer) {
-            Ok(Lesson::Verdict(verdict)) => Some((verdict.is_accepted, verdict.until)),
+        match context.outcome(answer) {
+            Ok(ReviewOutcome::Verdict(verdict)) => Some((verdict.is_accepted, verdict.until)),
             _ => None,
         }
     }

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tracing::{debug, info};
 
-use super::connection::{Admission, Connection, Stream};
+use super::connection::{Connection, Stream};
 use super::{Server, http1, http2};
 use crate::limits::Holder;
 use crate::proxy::Peer;
@@ -26,13 +26,13 @@ const HANDSHAKE_MEMORY: usize = 64 * 1024;
 /// The buffers and state of a connection that is doing nothing.
 const CONNECTION_MEMORY: usize = 24 * 1024;
 
-pub async fn serve(server: Arc<Server>, socket: std::net::TcpStream, address: IpAddr, admission: Admission) {
+pub async fn serve(server: Arc<Server>, socket: std::net::TcpStream, address: IpAddr, is_over_limit: bool) {
     let holder = server.budget.holder(server.budget.address(address));
     holder.keep(CONNECTION_MEMORY);
     // Biased, so that a request can still be told why its connection ends.
     tokio::select! {
         biased;
-        () = serve_until_closed(server, socket, address, admission, &holder) => {}
+        () = serve_until_closed(server, socket, address, is_over_limit, &holder) => {}
         () = holder.evicted() => {}
     }
 }
@@ -41,7 +41,7 @@ async fn serve_until_closed(
     server: Arc<Server>,
     socket: std::net::TcpStream,
     address: IpAddr,
-    admission: Admission,
+    is_over_limit: bool,
     holder: &Arc<Holder>,
 ) {
     // Each phase is boxed, so that an idle connection holds the memory of only the one that it is in.
@@ -51,7 +51,7 @@ async fn serve_until_closed(
     };
     let tls = stream.get_ref().1;
     let (peer, is_http2) = (Peer::new(address, tls, holder.clone()), tls.alpn_protocol() == Some(b"h2"));
-    let connection = Arc::new(Connection { server, peer, admission, activity: Arc::default() });
+    let connection = Arc::new(Connection { server, peer, is_over_limit, activity: Arc::default() });
     let served =
         if is_http2 { http2::serve(connection, stream).boxed() } else { http1::serve(connection, stream).boxed() };
     match served.await {

@@ -8,20 +8,20 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::header::CONTENT_LENGTH;
-use http::{HeaderMap, Response};
+use http::Response;
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 
 use super::error::BoxError;
 use super::http1::{HTTP1_CONNECTION, READ_BUFFER};
 use super::http2::Slot;
+use crate::api::headers::content_length;
 use crate::limits::{Charge, Holder};
 
 /// A request's own charge covers a reply of this size.
 const NEGLIGIBLE: usize = 4096;
 
-pub struct ResponseBody {
+pub struct IncomingBody {
     source: Source,
     /// At most.
     remaining: usize,
@@ -33,15 +33,15 @@ enum Source {
     Http2(h2::RecvStream, Slot),
 }
 
-impl ResponseBody {
+impl IncomingBody {
     /// `connection` is the charge for the connection.
     pub(super) fn http1(response: Response<Incoming>, connection: Option<Charge>) -> Response<Self> {
-        let remaining = length(response.headers());
+        let remaining = content_length(response.headers()).unwrap_or(usize::MAX);
         response.map(|body| Self::new(Source::Http1(body), remaining, connection))
     }
 
     pub(super) fn http2(response: Response<(h2::RecvStream, Slot)>, holder: Option<&Arc<Holder>>) -> Response<Self> {
-        let remaining = length(response.headers());
+        let remaining = content_length(response.headers()).unwrap_or(usize::MAX);
         let charge = holder.filter(|_| remaining > NEGLIGIBLE).map(|holder| holder.charge(0));
         response.map(|(stream, mut slot)| {
             charge.iter().for_each(|charge| slot.read_by(charge.holder()));
@@ -76,10 +76,6 @@ impl ResponseBody {
     }
 }
 
-fn length(headers: &HeaderMap) -> usize {
-    headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(usize::MAX)
-}
-
 impl Source {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match self {
@@ -95,7 +91,7 @@ impl Source {
     }
 }
 
-impl Body for ResponseBody {
+impl Body for IncomingBody {
     type Data = Bytes;
     type Error = BoxError;
 

@@ -43,7 +43,7 @@ pub enum HostSignature {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Destination {
-    /// Validated here, and shown to nobody.
+    /// Validated here. The upstream may still see it, to confirm its audiences or as a frequent token.
     Local,
     Upstream,
     Host,
