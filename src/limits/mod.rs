@@ -20,6 +20,6 @@ mod transform;
 
 pub use self::account::Account;
 pub use self::address::network_of;
-pub use self::budget::{Budget, Charge, Holder};
+pub use self::budget::{Budget, Charge, Holder, wake_next_turn};
 pub use self::resource::{BudgetError, Resource};
 pub use self::transform::ChargedTransform;

@@ -98,7 +98,10 @@ impl Proxy {
         let (admitted, token) = {
             let credentials =
                 Credentials::new(peer.certificates.as_ref(), token, peer.last_token.as_ref(), record.client);
-            let verdict = cluster.authenticators.authenticate(&credentials, is_open || is_preflight).await;
+            let verdict = match route.is_watch() {
+                true => Box::pin(streams::authenticate_watch(&cluster, &credentials, is_open)).await,
+                false => cluster.authenticators.authenticate(&credentials, is_open || is_preflight).await,
+            };
             match verdict {
                 Ok(admitted) => (admitted, credentials.into_token()),
                 Err(refusal) => {
@@ -133,8 +136,8 @@ impl Proxy {
         upgrade.iter().for_each(|upgrade| upgrade.ask(&mut headers));
 
         let (body, pool) = (RequestBody::streaming(body), pool(&route, &admitted, upgrade.is_some()));
-        let is_short_get = is_bodiless && head.method == Method::GET && pool == Pool::Short;
-        let token = token.filter(|_| is_short_get && matches!(&admitted, Admitted::Identified(it) if it.count_read()));
+        let is_read = is_bodiless && head.method == Method::GET && matches!(pool, Pool::Short | Pool::Watch);
+        let token = token.filter(|_| is_read && matches!(&admitted, Admitted::Identified(it) if it.count_read()));
         let outbound = Outbound { method: head.method, host, path, headers, body, pool, token };
         let (user_agent, client, holder) = (record.user_agent.clone(), record.client, holder.clone());
         record.is_sent = true;

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, stream};
 use http::Response;
@@ -14,12 +15,14 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use super::failure::Failure;
 use crate::api::media::Format;
 use crate::api::route::Route;
-use crate::authn::{Admitted, Revocation};
+use crate::authn::{Admitted, Credentials, Reason, Refusal, Revocation};
 use crate::clusters::Cluster;
 use crate::codec::EventBoundary;
 use crate::limits::{BudgetError, Charge, Holder, Resource};
 use crate::telemetry::Counted;
-use crate::upstream::{BodyError, ReplyBody};
+use crate::upstream::{BodyError, HANDSHAKE_TIMEOUT, ReplyBody};
+
+const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 
 pub struct OpenStream {
     is_watch: bool,
@@ -30,6 +33,26 @@ pub struct OpenStream {
     cluster: Arc<Cluster>,
     _charge: Charge,
     _counted: Counted,
+}
+
+/// While the upstream takes connections but does not answer yet, a watch waits, as it would at the apiserver itself.
+pub async fn authenticate_watch(
+    cluster: &Cluster,
+    credentials: &Credentials<'_>,
+    is_open: bool,
+) -> Result<Admitted, Refusal> {
+    let (began, timeout) = (Instant::now(), cluster.config.authentication.review_timeout);
+    loop {
+        let attempt = Instant::now();
+        match cluster.authenticators.authenticate(credentials, is_open).await {
+            // One that fails sooner than any wait for the upstream would end has been told no.
+            Err(refusal)
+                if refusal.reason == Reason::Unavailable
+                    && attempt.elapsed() > SHORTEST_WAIT
+                    && began.elapsed() + timeout < HANDSHAKE_TIMEOUT => {}
+            verdict => return verdict,
+        }
+    }
 }
 
 /// An upload to a pod can go on for any time before the reply's headers come.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,10 +30,11 @@ const CONNECTION_MEMORY: usize = 24 * 1024;
 pub async fn serve(server: Arc<Server>, socket: std::net::TcpStream, address: IpAddr, is_over_limit: bool) {
     let holder = server.budget.holder(server.budget.address(address));
     holder.keep(CONNECTION_MEMORY);
+    let serving = pin!(serve_until_closed(server, socket, address, is_over_limit, &holder));
     // Biased, so that a request can still be told why its connection ends.
     tokio::select! {
         biased;
-        () = serve_until_closed(server, socket, address, is_over_limit, &holder) => {}
+        () = holder.in_turns(serving) => {}
         () = holder.evicted() => {}
     }
 }

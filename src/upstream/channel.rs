@@ -9,7 +9,7 @@ use http::{HeaderMap, Request, Response, Uri};
 use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
-use super::dial::{Dialer, UNBUFFERED};
+use super::dial::{CONNECT_TIMEOUT, Dialer, HANDSHAKE_TIMEOUT, UNBUFFERED};
 use super::error::{AttemptError, UpstreamError};
 use super::http1::{HTTP1_CONNECTION, Http1Pool};
 use super::http2::{Buffers, Http2Pool};
@@ -106,9 +106,10 @@ impl Channel {
         holder: Option<&Arc<Holder>>,
     ) -> Result<Response<IncomingBody>, AttemptError> {
         let pools = self.pools.get_or(|| Pools {
-            short: Http2Pool::new(SHORT, self.ping_timeout),
-            watch: Http2Pool::new(WATCH, self.ping_timeout),
-            own: Http2Pool::new(OWN, self.ping_timeout),
+            short: Http2Pool::new(SHORT, CONNECT_TIMEOUT, self.ping_timeout),
+            // Sent away, a watcher would be back later than one that waits at the apiserver itself.
+            watch: Http2Pool::new(WATCH, HANDSHAKE_TIMEOUT, self.ping_timeout),
+            own: Http2Pool::new(OWN, CONNECT_TIMEOUT, self.ping_timeout),
             dedicated: Http1Pool::default(),
         });
         let shared = match request.pool {

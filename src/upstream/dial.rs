@@ -21,6 +21,8 @@ use crate::telemetry::log::describe;
 use crate::tls;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// As in client-go. An apiserver that has just started takes connections for seconds before it answers them.
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A read buffer that is small enough to be bypassed, for connections that are many and mostly idle.
 pub const UNBUFFERED: usize = 1;
 

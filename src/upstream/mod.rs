@@ -25,6 +25,7 @@ mod yielding_reader;
 pub use self::batched_body::{BatchedBody, Flush};
 pub use self::client::Upstream;
 pub use self::client_body::ClientBody;
+pub use self::dial::HANDSHAKE_TIMEOUT;
 pub use self::error::{BoxError, UpstreamError};
 pub use self::http1::MOST_HEADERS;
 pub use self::outbound::{OnBehalfOf, Outbound, Pool};

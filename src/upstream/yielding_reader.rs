@@ -9,7 +9,9 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-const YIELD_AFTER: usize = 64 * 1024;
+use crate::limits::wake_next_turn;
+
+const YIELD_AFTER: usize = 32 * 1024;
 
 pub struct YieldingReader<T> {
     io: T,
@@ -26,7 +28,7 @@ impl<T: AsyncRead + Unpin> AsyncRead for YieldingReader<T> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let (read, before) = (std::mem::take(&mut self.read_since_yield), buffer.filled().len());
         if read >= YIELD_AFTER {
-            cx.waker().wake_by_ref();
+            wake_next_turn(cx);
             return Poll::Pending;
         }
         ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;

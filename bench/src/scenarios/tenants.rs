@@ -83,14 +83,13 @@ pub async fn quiet(bench: &Bench) -> Vec<Row> {
     let mut figures =
         Flood::ALL.map(|flood| Figure::new(&label(flood), Unit::Seconds, Target::Ratio(2.0)).against("alone"));
     for _ in 0..bench.few_rounds() {
-        let alone = p99(&mut load).await;
         for (flood, figure) in Flood::ALL.into_iter().zip(&mut figures) {
+            figure.reference.push(p99(&mut load).await);
             let (client, list) = (vestibule.client().with_token(&noisy.token), bench.capture.json_list.path.clone());
             let flooding =
                 AbortOnDropHandle::new(background.spawn(async move { flood.run(client, "/noisy", &list).await }));
             sleep(SETTLING).await;
             figure.measured.push(p99(&mut load).await);
-            figure.reference.push(alone);
             drop(flooding);
             sleep(SETTLING).await;
         }

@@ -1,4 +1,4 @@
-//! What happens when callers compete: the heaviest is evicted, waits for room, or has to take turns.
+//! What happens when callers compete: the heaviest is evicted, or waits for room.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -30,10 +30,6 @@ const UNAUTHENTICATED_WEIGHT: usize = 4;
 const RESERVE_WAIT: Duration = Duration::from_secs(2);
 const RESERVE_POLL: Duration = Duration::from_millis(10);
 const POLLS_BETWEEN_EVICTIONS: usize = 25;
-
-/// An account with more holders than this takes turns, for this many requests after another account's.
-const MANY_HOLDERS: usize = 32;
-const CONTENDED_FOR: usize = 20_000;
 
 impl Budget {
     /// Compares the charges with the allocator's own count, so that memory which no charge covers still has a limit.
@@ -158,30 +154,5 @@ impl Holder {
             polls += 1;
             sleep(RESERVE_POLL).await;
         }
-    }
-
-    /// Whether a new request has to [take its turn](Self::take_turn): its caller is busy, and has company.
-    pub fn must_take_turns(&self) -> bool {
-        let (caller, holders) = {
-            let (account, _) = &*lock(&self.state);
-            (Arc::as_ptr(account).addr(), Arc::strong_count(account))
-        };
-        let Budget { last_caller, contended_for, .. } = &*self.budget;
-        let left =
-            if last_caller.swap(caller, Relaxed) == caller { contended_for.load(Relaxed) } else { CONTENDED_FOR };
-        contended_for.store(left.saturating_sub(1), Relaxed);
-        left > 0 && holders > MANY_HOLDERS
-    }
-
-    /// Lets only a few of an account's requests start in each turn of the event loop. A turn then stays short, and
-    /// that is all that another caller's request has to wait.
-    pub async fn take_turn(&self) {
-        let account = self.account();
-        if account.turns.available_permits() == 0 {
-            account.note_throttled("cpu", "delayed");
-        }
-        let _own = account.turns.acquire().await;
-        let _parents = account.parent.as_ref().unwrap_or(&account).turns.acquire().await;
-        tokio::task::yield_now().await;
     }
 }

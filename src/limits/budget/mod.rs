@@ -3,6 +3,7 @@
 mod enforce;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -14,6 +15,8 @@ use futures_util::task::AtomicWaker;
 use slab::Slab;
 use thread_local::ThreadLocal;
 
+use self::turns::Turns;
+pub use self::turns::wake_next_turn;
 use super::account::{Account, Level};
 use super::address::network_of;
 use super::resource::{Amounts, BudgetError, Resource};
@@ -35,9 +38,7 @@ pub struct Budget {
     evicted: AtomicUsize,
     /// Held during an eviction. It is the earliest time for the next.
     evicting: Mutex<Instant>,
-    /// The address of the account whose request came last, and for how many more requests callers take turns.
-    last_caller: AtomicUsize,
-    contended_for: AtomicUsize,
+    turns: Turns,
 }
 
 type Holders = Mutex<Slab<Weak<Holder>>>;
@@ -78,8 +79,7 @@ impl Budget {
             unaccounted: 0.into(),
             evicted: 0.into(),
             evicting: Mutex::new(Instant::now()),
-            last_caller: 0.into(),
-            contended_for: 0.into(),
+            turns: Turns::default(),
         })
     }
 

@@ -15,13 +15,13 @@ use tokio_rustls::server::TlsStream;
 
 use super::header_blocks::HeaderBlocks;
 use super::malformed::{self, Malformed, Next, RESET_LEN};
-use crate::limits::Charge;
+use crate::limits::{Charge, wake_next_turn};
 use crate::sync::lock;
 
 /// Also what a stalled connection can hold in memory here.
 const BATCH: usize = 128 * 1024;
 /// h2 decodes all that it can read before it hands over the first request, so it gets no more than this in one turn.
-const READ_PER_TURN: usize = 64 * 1024;
+const READ_PER_TURN: usize = 16 * 1024;
 
 #[derive(Clone)]
 pub struct Batched(Arc<Mutex<Shared>>);
@@ -54,7 +54,7 @@ impl Batched {
             Poll::Pending => {
                 let mut shared = self.lock();
                 if std::mem::take(&mut shared.read_this_turn) >= READ_PER_TURN {
-                    cx.waker().wake_by_ref();
+                    wake_next_turn(cx);
                 }
                 let flushed = Pin::new(&mut shared.tls).poll_flush(cx)?;
                 shared.unsent.set(if flushed.is_pending() { BATCH } else { 0 });

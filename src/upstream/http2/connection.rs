@@ -19,7 +19,7 @@ use super::small_frames::SmallFrames;
 use super::window::{self, Window};
 use crate::limits::{Budget, Holder, Resource};
 use crate::sync::lock;
-use crate::upstream::dial::{Dialer, Protocol};
+use crate::upstream::dial::{Dialer, HANDSHAKE_TIMEOUT, Protocol};
 use crate::upstream::error::UpstreamError;
 use crate::upstream::yielding_reader::YieldingReader;
 
@@ -34,8 +34,6 @@ const MAX_HEADER_SIZE: u32 = 256 * 1024;
 const SEND_BUFFER: usize = 128 * 1024;
 /// The buffers of TLS and h2.
 const CONNECTION_MEMORY: usize = 64 * 1024;
-/// As in client-go. An apiserver that has just started is slow, and giving up on it would waste its work.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the apiserver's 90 s, so that it is not the server that closes a connection as a request sets out.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -30,6 +30,8 @@ const MOST_DIALS: usize = 8;
 
 pub struct Http2Pool {
     buffers: Buffers,
+    /// How long a request waits for a connection.
+    patience: Duration,
     ping_timeout: Duration,
     connections: Mutex<Vec<Arc<Connection>>>,
     /// Each dial holds a clone.
@@ -39,9 +41,9 @@ pub struct Http2Pool {
 }
 
 impl Http2Pool {
-    pub fn new(buffers: Buffers, ping_timeout: Duration) -> Arc<Self> {
+    pub fn new(buffers: Buffers, patience: Duration, ping_timeout: Duration) -> Arc<Self> {
         let (connections, dials) = Default::default();
-        Arc::new(Self { buffers, ping_timeout, connections, dials, dialled: watch::Sender::new(Ok(true)) })
+        Arc::new(Self { buffers, patience, ping_timeout, connections, dials, dialled: watch::Sender::new(Ok(true)) })
     }
 
     /// None if the server does not speak HTTP/2.
@@ -90,7 +92,7 @@ impl Http2Pool {
                     request.map(|request| request.for_upstream()),
                 ));
             }
-            let is_late = timeout(CONNECT_TIMEOUT, dialled.changed()).await.is_err();
+            let is_late = timeout(self.patience, dialled.changed()).await.is_err();
             if let Some(slot) = self.free_slot() {
                 return Ok(Some(slot));
             }

@@ -148,3 +148,20 @@ async fn served_within(bound: Duration, client: &Client) {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_watch_waits_for_an_upstream_that_takes_connections_but_does_not_answer_yet() {
+    let api = virtual_cluster().await;
+    let relay = Relay::to(api.port()).await;
+    let proxy = Proxy::builder_at(VESTIBULE, &api.cluster, relay.port()).start().await;
+    let callers = [root_client(&proxy, api).await, proxy.client().with_certificate(&api.cluster.admin)];
+    relay.stall();
+    let watches = join_all(callers.iter().map(|client| client.get("/api/v1/namespaces?watch=1").stream()));
+    let impatient = async {
+        for reply in join_all(callers.iter().map(|client| client.get("/api").send())).await {
+            expect_retry_after(&reply, 503);
+        }
+        relay.resume();
+    };
+    assert!(tokio::join!(watches, impatient).0.iter().all(|watch| watch.status == 200));
+}
