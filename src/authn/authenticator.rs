@@ -110,6 +110,11 @@ impl Admitted {
         }
     }
 
+    /// Counts a read, and returns whether the caller's token is frequent enough to go to the upstream itself.
+    pub fn count_read(&self) -> bool {
+        matches!(self, Self::Identified(caller) if caller.uses.as_ref().is_some_and(|uses| uses.add(unix_now())))
+    }
+
     /// Whether the token is past its `warnafter`.
     pub fn has_stale_token(&self) -> bool {
         let warn_after = match self {

@@ -6,7 +6,6 @@ use super::binding::Binding;
 use super::frequent::Uses;
 use super::refusal::{Reason, Refusal};
 use super::stale::WarnAfter;
-use super::token::clock::unix_now;
 use crate::api::identity::{Carrier, Identity, IdentityHeaders};
 use crate::telemetry::Meter;
 use crate::telemetry::log::clip;
@@ -51,11 +50,6 @@ impl Caller {
             Reason::UncarriableName.because(format!("user {:?}: {error}", clip(&identity.username)))
         })?;
         Ok(Self { identity, headers, source, binding: None, warn_after: None, uses: None })
-    }
-
-    /// Counts a read, and returns whether the caller's token is frequent enough to go to the upstream itself.
-    pub fn count_read(&self) -> bool {
-        self.uses.as_ref().is_some_and(|uses| uses.add(unix_now()))
     }
 
     pub(super) fn note_use(&self, now: impl FnOnce() -> i64, meter: Meter) {

@@ -137,7 +137,7 @@ impl Proxy {
 
         let (body, pool) = (RequestBody::streaming(body), pool(&route, &admitted, upgrade.is_some()));
         let is_read = is_bodiless && head.method == Method::GET && matches!(pool, Pool::Short | Pool::Watch);
-        let token = token.filter(|_| is_read && matches!(&admitted, Admitted::Identified(it) if it.count_read()));
+        let token = token.filter(|_| is_read && admitted.count_read());
         let outbound = Outbound { method: head.method, host, path, headers, body, pool, token };
         let (user_agent, client, holder) = (record.user_agent.clone(), record.client, holder.clone());
         record.is_sent = true;
