@@ -1,10 +1,16 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
+# true builds with profile-guided optimization, which takes three times as long. See docs/performance.md.
+ARG OPTIMIZE=false
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package vestibule --bin vestibule \
-    && deploy/image/assemble.sh target/release/vestibule /image
+    if [ "$OPTIMIZE" = true ]; then \
+        rustup component add llvm-tools && binary=$(bench/optimize); \
+    else \
+        cargo build --release --locked --package vestibule --bin vestibule && binary=target/release/vestibule; \
+    fi \
+    && deploy/image/assemble.sh "$binary" /image
 
 FROM scratch
 LABEL org.opencontainers.image.title="vestibule" org.opencontainers.image.licenses="Apache-2.0"
