@@ -150,6 +150,10 @@ impl ServiceAccounts {
                 .filter(|_| verdict.presumed_because.is_none() && routed.may_reach_upstream())
                 .map(Uses::new);
         }
+        // Requests that waited together share one caller, and so count its uses together.
+        if let Some(first) = self.validated(bearer, unix_now()) {
+            return Ok(Some(first));
+        }
         let caller = Arc::new(caller);
         let validated = Validated { generation: keyring.generation, until, caller: caller.clone() };
         self.validated.insert(bearer.digest, validated, caller.size());

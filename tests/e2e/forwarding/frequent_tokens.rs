@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::future::join_all;
 use http_body_util::BodyExt;
 use lab::standin::{full, json_response, response};
 use lab::{Client, Cluster, Http, Identity, Proxy, StandIn, scratch_dir, scratch_file, virtual_cluster, wait_for};
@@ -110,4 +111,17 @@ async fn only_a_confirmed_token_of_a_read_goes_on_and_a_refusal_of_it_fails_no_r
     assert!(with_token(&upstream, &client, http::Method::GET).await > 0);
     refuses.store(true, Ordering::Relaxed);
     assert_eq!(with_token(&upstream, &client, http::Method::GET).await, 1);
+}
+
+#[tokio::test]
+async fn requests_that_wait_for_a_tokens_first_validation_count_as_its_uses() {
+    let api = virtual_cluster().await;
+    let (upstream, token) = (recording(Arc::default()).await, api.token_for_role("cluster-admin").await);
+    let proxy = Proxy::builder_at(VESTIBULE, &api.cluster, upstream.port()).flag("--review-timeout=60s").start().await;
+    let client = proxy.client().with_http(Http::V2).with_token(token).pinned().await;
+
+    join_all((0..100).map(async |_| client.get(PATH).await.expect(200))).await;
+    let requests = upstream.requests_to(PATH);
+    // The burst may span two windows, and each has to count 16 uses.
+    assert!(requests.iter().filter(|head| head.headers.contains_key("authorization")).count() >= 70);
 }
