@@ -9,7 +9,7 @@ use http::{HeaderMap, Request, Response, Uri};
 use rustls::ClientConfig;
 use thread_local::ThreadLocal;
 
-use super::dial::{CONNECT_TIMEOUT, Dialer, HANDSHAKE_TIMEOUT, UNBUFFERED};
+use super::dial::{CONNECT_TIMEOUT, Dialer, Fixes, HANDSHAKE_TIMEOUT, UNBUFFERED};
 use super::error::{AttemptError, UpstreamError};
 use super::http1::{HTTP1_CONNECTION, Http1Pool};
 use super::http2::{Buffers, Http2Pool};
@@ -27,6 +27,10 @@ const ATTEMPTS: usize = 3;
 const SHORT: Buffers = Buffers { stream_window: 1024 * 1024, read: 64 * 1024 };
 const WATCH: Buffers = Buffers { stream_window: 128 * 1024, ..SHORT };
 const OWN: Buffers = Buffers { read: UNBUFFERED, ..SHORT };
+const FIXES: Fixes = Fixes {
+    wrong_name: "set --upstream-server-name, or the kubeconfig's tls-server-name, to one of those names",
+    unknown_ca: "put the server's CA into the kubeconfig's certificate-authority",
+};
 
 pub struct Channel {
     pub dialer: Arc<Dialer>,
@@ -54,7 +58,7 @@ impl Channel {
         let url = &settings.cluster_url;
         let authority = url.authority().filter(|authority| !authority.as_str().contains('@')).cloned();
         Ok(Self {
-            dialer: Dialer::new(settings, tls, config.ping_timeout)?.into(),
+            dialer: Dialer::new(settings, tls, config.ping_timeout, FIXES)?.into(),
             url: url.clone(),
             authority: authority
                 .ok_or_else(|| SetupError::new("its server URL holds a login", "write https://HOST:PORT"))?,

@@ -34,6 +34,12 @@ pub enum Protocol {
     Http2,
 }
 
+/// What to tell the user about a server certificate that is refused, which depends on where the server was named.
+pub struct Fixes {
+    pub wrong_name: &'static str,
+    pub unknown_ca: &'static str,
+}
+
 pub struct Dialer {
     /// Scheme, host and port.
     address: Uri,
@@ -46,10 +52,16 @@ struct Tls {
     name: ServerName<'static>,
     either: TlsConnector,
     http1: TlsConnector,
+    fixes: Fixes,
 }
 
 impl Dialer {
-    pub fn new(settings: &kube::Config, tls: ClientConfig, ping_timeout: Duration) -> Result<Self, SetupError> {
+    pub fn new(
+        settings: &kube::Config,
+        tls: ClientConfig,
+        ping_timeout: Duration,
+        fixes: Fixes,
+    ) -> Result<Self, SetupError> {
         let url = &settings.cluster_url;
         let (secure, host) = (url.scheme_str() == Some("https"), url.host().unwrap_or_default());
         let name = settings.tls_server_name.as_deref().filter(|name| !name.is_empty());
@@ -65,6 +77,7 @@ impl Dialer {
             name: ServerName::try_from(name.to_owned()).map_err(|_| bad_name())?,
             either: offering(&["h2", "http/1.1"]),
             http1: offering(&["http/1.1"]),
+            fixes,
         };
         let (scheme, default_port) = if secure { ("https", 443) } else { ("http", 80) };
         let address = format!("{scheme}://{host}:{}", url.port_u16().unwrap_or(default_port));
@@ -112,8 +125,8 @@ impl Dialer {
         let tcp = self.connect_tcp().await.map_err(|error| describe(&*error))?;
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), Protocol::Http1)) };
         let connector = if wanted == Protocol::Http2 { &tls.either } else { &tls.http1 };
-        let stream =
-            connector.connect(tls.name.clone(), BufReader::with_capacity(buffer, tcp)).await.map_err(explain)?;
+        let connecting = connector.connect(tls.name.clone(), BufReader::with_capacity(buffer, tcp));
+        let stream = connecting.await.map_err(|error| explain(error, &tls.fixes))?;
         let chosen = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
         Ok((Either::Left(stream), chosen))
     }
@@ -127,18 +140,17 @@ impl Dialer {
     }
 }
 
-fn explain(error: std::io::Error) -> String {
+fn explain(error: std::io::Error, fixes: &Fixes) -> String {
     let Some(cause) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) else {
         return format!("TLS handshake: {error}");
     };
+    let problem = format!("TLS handshake: {}", tls::explain(cause));
     let fix = match cause {
-        rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }) => {
-            ". Fix: set --upstream-server-name, or the kubeconfig's tls-server-name, to one of those names"
-        }
+        rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }) => fixes.wrong_name,
         rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
-            ". Fix: put the server's CA into the kubeconfig's certificate-authority"
+            fixes.unknown_ca
         }
-        _ => "",
+        _ => return problem,
     };
-    format!("TLS handshake: {}{fix}", tls::explain(cause))
+    format!("{problem}. Fix: {fix}")
 }

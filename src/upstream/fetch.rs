@@ -8,7 +8,7 @@ use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
-use super::dial::Dialer;
+use super::dial::{Dialer, Fixes};
 use super::error::AttemptError;
 use super::forward_proxy;
 use super::http1::Http1Pool;
@@ -19,6 +19,10 @@ use crate::telemetry::log::describe;
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_REDIRECTS: usize = 5;
+const FIXES: Fixes = Fixes {
+    wrong_name: "use one of those names in the issuer's url or discoveryURL",
+    unknown_ca: "put the provider's CA into the issuer's certificateAuthority",
+};
 
 /// Trusts `authorities`, or else the system's. It follows redirects, and speaks only HTTPS.
 pub async fn get(url: Uri, authorities: Option<&[Vec<u8>]>, largest: usize) -> Result<Bytes, String> {
@@ -51,7 +55,7 @@ async fn send(url: &Uri, authorities: Option<&[Vec<u8>]>) -> Result<Response<Inc
     settings.root_cert = authorities.map(Vec::from);
     settings.proxy_url = forward_proxy::from_environment(url).and_then(|(_, proxy)| proxy.ok());
     let tls = without_certificate(&settings).map_err(|error| describe(&*error))?;
-    let dialer = Dialer::new(&settings, tls, TIMEOUT).map_err(|error| error.problem)?;
+    let dialer = Dialer::new(&settings, tls, TIMEOUT, FIXES).map_err(|error| error.problem)?;
 
     let mut request = Request::new(RequestBody::whole(Bytes::new()));
     *request.uri_mut() = url.clone();
@@ -59,11 +63,7 @@ async fn send(url: &Uri, authorities: Option<&[Vec<u8>]>) -> Result<Response<Inc
     let sent = Http1Pool::default().send(&dialer, request, false).await;
     sent.map_err(|error| match error {
         AttemptError::Unprocessed(cause) => cause,
-        AttemptError::Final(error) => match error.to_string().split_once(". Fix: ") {
-            // The dialer's own advice is about kubeconfigs.
-            Some((cause, _)) => format!("{cause}. Fix: check the issuer's url and certificateAuthority"),
-            None => error.to_string(),
-        },
+        AttemptError::Final(error) => error.to_string(),
     })
 }
 
