@@ -1,10 +1,13 @@
 //! Who uses how much, and the rule for a fair share.
 
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::resource::Resource;
 use crate::sync::lock;
@@ -15,6 +18,8 @@ use crate::telemetry::log::clip;
 const WEIGHT_OF_FREE: usize = 64;
 /// Requests of one account that may start in a turn of the event loop, when they have to take turns.
 const STARTS_PER_TURN: usize = 4;
+/// By default the apiserver's Priority and Fairness queues 300 requests of a user, and sends the rest away for a second.
+const UNANSWERED_WATCHES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
@@ -57,12 +62,15 @@ pub struct Account {
     /// An account lives only as long as something is charged to it.
     children: Mutex<HashMap<Arc<str>, Weak<Account>>>,
     pub(super) turns: Semaphore,
+    unanswered_watches: Semaphore,
 }
 
 impl Account {
     pub(super) fn new(level: Level, name: Arc<str>, meter: Meter, parent: Option<Arc<Self>>) -> Arc<Self> {
         let turns = Semaphore::new(STARTS_PER_TURN * if matches!(level, Level::User | Level::Address) { 1 } else { 2 });
-        Arc::new(Self { level, name, meter, parent, used: Default::default(), children: Mutex::default(), turns })
+        let (used, children) = Default::default();
+        let unanswered_watches = Semaphore::new(UNANSWERED_WATCHES);
+        Arc::new(Self { level, name, meter, parent, used, children, turns, unanswered_watches })
     }
 
     /// Of a cluster's account.
@@ -77,6 +85,26 @@ impl Account {
             children.insert(child.name.clone(), Arc::downgrade(&child));
             child
         })
+    }
+
+    /// Starts a user's watch once few enough of its others are unanswered. After `patience` it neither waits nor
+    /// counts any longer, since some watches are never answered.
+    pub async fn start_watch<T>(&self, patience: Duration, mut answer: Pin<&mut impl Future<Output = T>>) -> T {
+        // An address may call several clusters, and one that hangs must not hold up the others.
+        if self.level != Level::User {
+            return answer.await;
+        }
+        if self.unanswered_watches.available_permits() == 0 {
+            self.note_throttled("streams", "delayed");
+        }
+        let in_line = async {
+            let _permit = self.unanswered_watches.acquire().await;
+            answer.as_mut().await
+        };
+        match timeout(patience, in_line).await {
+            Ok(answered) => answered,
+            Err(_) => answer.await,
+        }
     }
 
     pub fn used(&self, resource: Resource) -> usize {

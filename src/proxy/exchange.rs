@@ -20,7 +20,7 @@ use crate::authn::Admitted;
 use crate::clusters::Cluster;
 use crate::compat::{Call, Next};
 use crate::limits::{Charge, Holder};
-use crate::upstream::{BatchedBody, Flush, OnBehalfOf, Outbound, ReplyBody};
+use crate::upstream::{BatchedBody, Flush, HANDSHAKE_TIMEOUT, OnBehalfOf, Outbound, ReplyBody};
 
 /// How long, and how much of its reply, a request goes on for after its client has left.
 const ABANDONED_FOR: Duration = Duration::from_secs(2);
@@ -75,7 +75,15 @@ impl Exchange {
             holder,
         };
         let next = Next { repairs: &cluster.repairs, call: &call, upstream: &cluster.upstream, who };
-        let mut response = unless_ended(&mut self.stream, pin!(next.send(request))).await??;
+        let mut response = {
+            let sending = pin!(next.send(request));
+            if route.is_watch() {
+                let account = holder.account();
+                unless_ended(&mut self.stream, Box::pin(account.start_watch(HANDSHAKE_TIMEOUT, sending)).as_mut()).await
+            } else {
+                unless_ended(&mut self.stream, sending).await
+            }
+        }??;
         drop(self.in_flight);
 
         if let Admitted::Forwarded(token) = admitted {

@@ -1,6 +1,12 @@
 //! Shares and eviction, as callers see them.
 
 use std::net::Ipv4Addr;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all, pending};
+use tokio::task::{JoinSet, unconstrained};
 
 use super::*;
 
@@ -88,4 +94,60 @@ fn an_address_whose_connections_fill_the_memory_locks_out_no_other() {
         ["192.0.2.1", "192.0.2.2"].map(|address| budget.holder(budget.address(address.parse().unwrap())));
     flooder.keep(960_000);
     assert_eq!([flooder, other].map(|holder| holder.check(Resource::Memory, 1).is_ok()), [false, true]);
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// As many watches as may be unanswered, which stay so.
+fn hung_watches(account: &Account, patience: Duration) -> Vec<BoxFuture<'_, ()>> {
+    let start = |_| {
+        let mut watch = async move { account.start_watch(patience, pin!(pending())).await }.boxed();
+        assert!((&mut watch).now_or_never().is_none());
+        watch
+    };
+    (0..256).map(start).collect()
+}
+
+fn starts_a_watch_at_once(account: &Account) -> bool {
+    account.start_watch(HOUR, pin!(async {})).now_or_never().is_some()
+}
+
+#[tokio::test]
+async fn a_watch_waits_for_its_users_unanswered_ones_but_not_for_ever() {
+    let (budget, blue, _) = setup();
+    let (user, address) = (blue.user("a"), budget.address(Ipv4Addr::LOCALHOST.into()));
+    let _hung = unconstrained(async { [hung_watches(&user, HOUR), hung_watches(&address, HOUR)] }).await;
+    assert!(!starts_a_watch_at_once(&user) && starts_a_watch_at_once(&address));
+    lab::soon("the watch", user.start_watch(Duration::from_millis(1), pin!(async {}))).await;
+}
+
+#[tokio::test]
+async fn a_watch_that_is_never_answered_stops_counting() {
+    let user = setup().1.user("a");
+    let hung = unconstrained(async { hung_watches(&user, Duration::from_millis(100)) }).await;
+    tokio::select! {
+        _ = join_all(hung) => unreachable!(),
+        () = lab::soon("the watch", async { user.start_watch(HOUR, pin!(async {})).await }) => {}
+    }
+}
+
+#[test]
+fn only_a_busy_caller_who_has_company_takes_turns() {
+    let (budget, blue, green) = setup();
+    let busy: Vec<_> = (0..100).map(|_| budget.holder(blue.user("a"))).collect();
+    assert!((0..100_000).any(|_| !busy[0].must_take_turns()));
+    assert!(!budget.holder(green.user("a")).must_take_turns());
+    assert!(busy[0].must_take_turns());
+}
+
+#[tokio::test]
+async fn a_request_does_not_wait_for_the_turns_of_another_cluster() {
+    let (budget, blue, green) = setup();
+    let accounts = (0..100).map(|user| blue.user(&(user % 10).to_string())).chain([green.user("a")]);
+    let mut requests = JoinSet::new();
+    for (place, holder) in accounts.map(|account| budget.holder(account)).enumerate() {
+        requests.spawn(async move { holder.take_turn().map(|()| place).await });
+    }
+    let order = requests.join_all().await;
+    assert!(order[..20].contains(&100), "{order:?}");
 }

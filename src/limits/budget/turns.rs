@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, ready};
 use std::time::{Duration, Instant};
 
+use thread_local::ThreadLocal;
 use tokio::sync::Semaphore;
 use tokio::task::yield_now;
 
@@ -21,18 +22,13 @@ const CONTENDED_FOR: usize = 20_000;
 /// It takes a burst of requests, a handshake or a huge header block.
 const LONG_POLL: Duration = Duration::from_micros(100);
 
+#[derive(Default)]
 pub(super) struct Turns {
     /// The address of the account whose request came last, and for how many more requests callers take turns.
     last_caller: AtomicUsize,
     contended_for: AtomicUsize,
-    /// Of the connections that take turns, one runs in each.
-    connections: Semaphore,
-}
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self { last_caller: 0.into(), contended_for: 0.into(), connections: Semaphore::new(1) }
-    }
+    /// Of a worker's connections that take turns, one runs in each.
+    connections: ThreadLocal<Semaphore>,
 }
 
 /// Wakes the task once all others have run and the sockets have been looked at, where its waker would only queue it.
@@ -68,7 +64,7 @@ impl Holder {
     /// Runs a connection. It takes turns after a long poll, and before every poll until it has shown a credential.
     pub async fn in_turns<T>(&self, mut connection: Pin<&mut impl Future<Output = T>>) -> T {
         let take_turn = async || {
-            let _permit = self.budget.turns.connections.acquire().await;
+            let _permit = self.budget.turns.connections.get_or(|| Semaphore::new(1)).acquire().await;
             yield_now().await;
         };
         let (mut turn, mut is_known, mut was_long) = (None, false, false);

@@ -8,6 +8,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use lab::standin::{full, response};
 use lab::{Algorithm, Cluster, Http, Identity, Proxy, Relay, StandIn, wait_until};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use crate::support::{Fronted, VESTIBULE};
 
@@ -44,9 +46,39 @@ async fn a_crowd_of_watchers_gets_its_connections_together() {
 
     relay.stall();
     let before = relay.connections();
-    let watches = (0..350).map(|_| client.get("/api/v1/nodes?watch=1").send());
+    let watches = (0..250).map(|_| client.get("/api/v1/nodes?watch=1").send());
     assert!(futures_util::future::join_all(watches).await.iter().all(|reply| reply.status == 503));
     assert!((3..=8).contains(&(relay.connections() - before)), "{} dials", relay.connections() - before);
+}
+
+#[tokio::test]
+async fn a_users_watches_reach_the_upstream_no_faster_than_it_answers_them() {
+    let may_answer = CancellationToken::new();
+    let allowed = may_answer.clone();
+    let serve = move |request: http::Request<_>| {
+        let allowed = allowed.clone();
+        async move {
+            if request.uri().path() == "/api/v1/nodes" {
+                allowed.cancelled().await;
+            }
+            response(200, "application/json", full("{}"))
+        }
+    };
+    let Fronted { upstream, proxy, client } = Fronted::start(|upstream| upstream.serve(serve)).await;
+    let (client, other) = (client.with_http(Http::V2).pinned().await, client.with_token("other"));
+    for client in [&client, &other] {
+        client.get("/api").await.expect(200);
+    }
+
+    let watches: JoinSet<_> = (0..300).map(|_| client.get("/api/v1/nodes?watch=1").send()).collect();
+    let delayed = || proxy.metric("vestibule_throttled_total", &[("resource", "streams"), ("action", "delayed")]);
+    let arrived = || upstream.requests_to("/api/v1/nodes").len();
+    wait_until("all watches", || async { arrived() + delayed().await as usize == 300 }).await;
+    assert_eq!(arrived(), 256);
+    other.get("/api/v1/pods?watch=1").await.expect(200);
+
+    may_answer.cancel();
+    assert!(watches.join_all().await.iter().all(|reply| reply.status == 200));
 }
 
 #[tokio::test]
