@@ -115,6 +115,11 @@ impl Bench {
         self.options.rounds().min(3)
     }
 
+    /// For measurements that are slow and vary much.
+    fn long_rounds(&self) -> usize {
+        self.options.rounds().div_ceil(3)
+    }
+
     fn call(&self, path: &str, format: Format) -> Call {
         Call { path: path.to_owned(), format, accepts_gzip: false, tokens: [self.upstream.token.clone()].into() }
     }

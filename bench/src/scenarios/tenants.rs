@@ -82,7 +82,7 @@ pub async fn quiet(bench: &Bench) -> Vec<Row> {
     let label = |flood: Flood| format!("A quiet tenant's p99, while another has {}", flood.name());
     let mut figures =
         Flood::ALL.map(|flood| Figure::new(&label(flood), Unit::Seconds, Target::Ratio(2.0)).against("alone"));
-    for _ in 0..bench.few_rounds() {
+    for _ in 0..bench.long_rounds() {
         for (flood, figure) in Flood::ALL.into_iter().zip(&mut figures) {
             figure.reference.push(p99(&mut load).await);
             let (client, list) = (vestibule.client().with_token(&noisy.token), bench.capture.json_list.path.clone());
