@@ -31,7 +31,6 @@ use self::source::ClusterSources;
 pub use self::status::{Listing, State};
 use self::table::ClusterTable;
 use crate::authn::OidcPolicy;
-use crate::config::oidc::OidcConfig;
 use crate::config::{ClusterOptions, Origin, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
 use crate::limits::Budget;
@@ -59,7 +58,7 @@ impl Clusters {
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
         let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
-        let oidc = OidcConfig::of(flags)?.as_ref().map(OidcPolicy::load).transpose()?;
+        let oidc = OidcPolicy::from_flags(flags)?;
         let sources = ClusterSources::open(process, flags)?;
         let mut reconciler = Reconciler::new(budget, sources.host(), draining);
         let (first, updates) = sources.follow();

@@ -8,8 +8,8 @@ use super::expression::{Expression, Variable, Variables};
 use crate::api::identity::Identity;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
-use crate::config::ClusterConfig;
 use crate::config::oidc::{OidcConfig, fill_template, split_name};
+use crate::config::{ClusterConfig, ClusterOptions};
 use crate::error::SetupError;
 use crate::files::reload::{Live, Sources};
 use crate::telemetry::Meter;
@@ -41,6 +41,11 @@ impl OidcPolicy {
         })
     }
 
+    /// None if the process's flags name no file.
+    pub fn from_flags(flags: &ClusterOptions) -> Result<Option<Self>, SetupError> {
+        OidcConfig::of(flags)?.as_ref().map(Self::load).transpose()
+    }
+
     /// Makes a cluster's issuers known to all the others, for as long as the result lives.
     pub fn preload(cluster: &ClusterConfig) -> Option<Self> {
         Self::load(cluster.authentication.oidc.as_ref()?).ok()
@@ -59,8 +64,10 @@ impl OidcPolicy {
             serde_json::from_slice(payload).map_err(|_| Reason::Malformed.because("its claims are unreadable"))?;
         let mut variables = Variables::new(&claims);
         let user = issuer.mapping.identity(&claims, &mut variables)?;
-        let host_prefix = Some(self.config.host_prefix.as_str()).filter(|prefix| !prefix.is_empty());
-        issuer.mapping.check_names(&user, &["system:", "host:", host_prefix.unwrap_or("host:")], &variables)?;
+        let mut reserved = vec!["system:", "host:", &self.config.host_prefix];
+        reserved.retain(|prefix| !prefix.is_empty());
+        reserved.dedup();
+        issuer.mapping.check_names(&user, &reserved, &variables)?;
 
         let allowed = self.config.allow_groups.as_ref();
         let allowed: Option<Vec<_>> =

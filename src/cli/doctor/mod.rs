@@ -33,7 +33,6 @@ use crate::authn::OidcPolicy;
 use crate::authn::diagnosis::Trust;
 use crate::clusters::source::ClusterSources;
 use crate::clusters::{Cluster, Registration};
-use crate::config::oidc::OidcConfig;
 use crate::config::{
     ClusterConfig, HostConfig, IdentityConfig, KubeSource, Origin, ServingConfig, UpstreamConfig, certificate_name,
 };
@@ -114,7 +113,7 @@ async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared,
         return Err(SetupError::new("--cluster needs --config or --discover-vclusters", "add one of them, or drop it"));
     }
     let mut clusters = ClusterSources::open(process, flags)?.snapshot(args.cluster.as_deref()).await?;
-    let of_process = OidcConfig::of(flags)?.as_ref().map(OidcPolicy::load).transpose()?;
+    let of_process = OidcPolicy::from_flags(flags)?;
     let _policies = clusters.iter().filter_map(OidcPolicy::preload).chain(of_process).collect();
     let source = if discovers { "the gateway" } else { "--config" };
     let names = clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ");
