@@ -7,9 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use super::caller::Caller;
-use super::digest::Digest;
 use super::forwarded_token::ForwardedToken;
-use super::last_token::LastToken;
 use super::peer_certificates::PeerCertificates;
 use super::refusal::Refusal;
 use super::token::clock::unix_now;
@@ -70,15 +68,9 @@ impl<'a> Credentials<'a> {
     pub fn new(
         certificates: Option<&'a PeerCertificates>,
         token: Result<Option<Token>, Refusal>,
-        last: Option<&LastToken>,
         client: IpAddr,
     ) -> Self {
-        let digest = |token: &Token| last.map_or_else(|| Digest::of(token), |last| last.digest(token));
-        Self {
-            certificates,
-            token: token.map(|token| token.map(|token| BearerToken::new(digest(&token), token))),
-            client,
-        }
+        Self { certificates, token: token.map(|token| token.map(BearerToken::new)), client }
     }
 
     pub fn into_token(self) -> Option<Token> {

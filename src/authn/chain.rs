@@ -181,7 +181,7 @@ mod tests {
     ) -> Option<Reason> {
         let config = ClusterConfig::from_flags(&ClusterOptions::default()).unwrap().authentication;
         let chain = links.iter().map(|reason| Box::new(Link(*reason)) as _).collect();
-        let credentials = Credentials::new(None, token, None, Ipv4Addr::LOCALHOST.into());
+        let credentials = Credentials::new(None, token, Ipv4Addr::LOCALHOST.into());
         let admitted = Authenticators::new(chain, &config, Meter::PROCESS).authenticate(&credentials, is_public).await;
         admitted.err().map(|refusal| refusal.reason)
     }

@@ -96,8 +96,7 @@ impl Proxy {
             && cluster.authenticators.allows_anonymous(path.path(), is_bodiless && route.is_public());
         let is_preflight = is_bodiless && head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
         let (admitted, token) = {
-            let credentials =
-                Credentials::new(peer.certificates.as_ref(), token, peer.last_token.as_ref(), record.client);
+            let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
             let verdict = match route.is_watch() {
                 true => Box::pin(streams::authenticate_watch(&cluster, &credentials, is_open)).await,
                 false => cluster.authenticators.authenticate(&credentials, is_open || is_preflight).await,

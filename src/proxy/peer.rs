@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::HeaderValue;
 
-use crate::authn::{LastToken, PeerCertificates};
+use crate::authn::PeerCertificates;
 use crate::limits::Holder;
 
 /// The other end of a client connection.
@@ -14,8 +14,6 @@ pub struct Peer {
     pub(super) address_header: Option<HeaderValue>,
     pub(super) server_name: Option<String>,
     pub(super) certificates: Option<PeerCertificates>,
-    /// Only for HTTP/2.
-    pub(super) last_token: Option<LastToken>,
     /// The connection, which counts for its address until a user has been authenticated on it.
     pub holder: Arc<Holder>,
 }
@@ -25,7 +23,6 @@ impl Peer {
         Self {
             address,
             holder,
-            last_token: (tls.alpn_protocol() == Some(b"h2")).then(LastToken::default),
             address_header: address.to_string().try_into().ok(),
             server_name: tls.server_name().map(String::from),
             certificates: tls.peer_certificates().map(|chain| PeerCertificates::new(chain.into())),

@@ -61,8 +61,8 @@ pub struct TokenRouter {
 }
 
 impl BearerToken {
-    pub fn new(digest: Digest, token: Token) -> Self {
-        Self { digest, token, routed: OnceCell::new(), routed_for_review: OnceCell::new() }
+    pub fn new(token: Token) -> Self {
+        Self { digest: Digest::of(&token), token, routed: OnceCell::new(), routed_for_review: OnceCell::new() }
     }
 }
 

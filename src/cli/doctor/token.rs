@@ -42,7 +42,7 @@ pub async fn explain(
     while !cluster.authenticators.is_ready() && started.elapsed() < START_TIMEOUT {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    let credentials = Credentials::new(None, Ok(Some(token.clone())), None, Ipv4Addr::LOCALHOST.into());
+    let credentials = Credentials::new(None, Ok(Some(token.clone())), Ipv4Addr::LOCALHOST.into());
     let verdict = match cluster.authenticators.authenticate(&credentials, false).await {
         Ok(Admitted::Identified(caller)) => {
             findings.add(last_test(&caller));
