@@ -1,4 +1,4 @@
-//! Answers a TokenReview as an apiserver would for a valid pod's token. It checks no signature.
+//! Answers a TokenReview as an apiserver would for a valid pod's token, and for junk. It checks no signature.
 
 use lab::{ISSUER, claims_of};
 use serde_json::{Value, json};
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 pub const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 
 pub fn answer(mut review: Value) -> Value {
-    let claims = claims_of(review["spec"]["token"].as_str().expect("a token to review"));
+    let token = review["spec"]["token"].as_str().expect("a token to review");
+    let claims = if token.contains('.') { claims_of(token) } else { Value::Null };
     let own = vec![json!(ISSUER)];
     let wanted = review["spec"]["audiences"].as_array().filter(|given| !given.is_empty()).unwrap_or(&own);
     let audiences: Vec<_> =
@@ -44,7 +45,9 @@ mod tests {
         api.service_account("default", "caller").await;
         api.pod("default", "caller", "caller").await;
         let token = api.pod_token("default", "caller", "caller").await;
-        for audiences in [json!([]), json!([ISSUER, "other"]), json!(["other"])] {
+        let cases: [(&str, _); 4] =
+            [(&token, json!([])), (&token, json!([ISSUER, "other"])), (&token, json!(["other"])), ("junk", json!([]))];
+        for (token, audiences) in cases {
             let review = json!({"spec": {"token": token, "audiences": audiences}});
             let (real, replayed) = (api.admin.create(REVIEWS, &review).await, answer(review));
             for field in ["authenticated", "user", "audiences"] {
