@@ -42,6 +42,12 @@ impl Route {
         Ok(Route { uri: uri.clone(), decoded, segments, verb, is_head: method == Method::HEAD })
     }
 
+    /// A copy without the query. A clone would keep the whole buffer that the request was read into.
+    pub fn detached(&self) -> Route {
+        let uri = PathAndQuery::try_from(self.raw_path()).unwrap_or_else(|_| self.uri.clone());
+        Route { uri, ..self.clone() }
+    }
+
     pub fn verb(&self) -> Verb {
         self.verb
     }

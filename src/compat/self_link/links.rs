@@ -26,7 +26,8 @@ impl Links {
             && route.raw_path().len() <= LONGEST_PATH
             && route.verb() != Verb::Other
             && !GROUPS_WITHOUT_OBJECTS.contains(&resource.group);
-        has_objects.then(|| Links { route: route.clone(), may_be_table: true })
+        let kept = || if route.is_watch() { route.detached() } else { route.clone() };
+        has_objects.then(|| Links { route: kept(), may_be_table: true })
     }
 
     /// Takes note of the request's `Accept` header: a reply is a Table only if one was asked for.

@@ -26,6 +26,16 @@ fn links(request: &str) -> Links {
 }
 
 #[test]
+fn an_open_watch_does_not_keep_the_buffer_that_its_request_was_read_into() {
+    let buffer = bytes::Bytes::from("/api/v1/pods?watch=1".to_owned());
+    let uri = http::uri::PathAndQuery::from_maybe_shared(buffer.clone()).unwrap();
+    let links = Links::for_route(&Route::parse(&http::Method::GET, &uri).unwrap()).unwrap();
+    drop(uri);
+    assert!(buffer.is_unique());
+    assert_eq!((links.is_watch(), links.list_link()), (true, &b"/api/v1/pods"[..]));
+}
+
+#[test]
 fn replies_that_are_not_api_objects_are_never_touched() {
     for request in [
         "GET /apis/apps/v1",
