@@ -163,9 +163,19 @@ impl Bench {
     /// Checks one reply in full, and opens connections on which every other must be as long.
     async fn load(&self, contender: &Contender, http: Http, call: &Call, shape: (usize, usize)) -> Load {
         let length = self.check(contender, http, call).await.len();
-        // That resource version can also gain a digit.
-        let lengths: RangeInclusive<_> = length..=length + if self.upstream.is_real { 8 } else { 0 };
-        Load::open(&contender.endpoint(http), call, shape, lengths).await
+        Load::open(&contender.endpoint(http), call, shape, self.lengths_like(length)).await
+    }
+
+    /// The same with no proxy in between.
+    async fn direct_load(&self, call: &Call, shape: (usize, usize)) -> Load {
+        let endpoint = self.upstream.endpoint();
+        let length = soon("reply from the upstream", endpoint.fetch(call)).await.len();
+        Load::open(&endpoint, call, shape, self.lengths_like(length)).await
+    }
+
+    /// A real reply's resource version can gain a digit.
+    fn lengths_like(&self, length: usize) -> RangeInclusive<usize> {
+        length..=length + if self.upstream.is_real { 8 } else { 0 }
     }
 
     async fn saturate(&self, contender: &Contender, load: &mut Load) -> Usage {

@@ -79,25 +79,43 @@ pub async fn quiet(bench: &Bench) -> Vec<Row> {
     let vestibule = bench.launcher.start_for(&clusters, &["--max-streams=2000"]).await;
     let mut load = bench.load(&vestibule, Http::V2, &bench.small_call(), (1, 16)).await;
 
-    let label = |flood: Flood| format!("A quiet tenant's p99, while another has {}", flood.name());
-    let mut figures =
-        Flood::ALL.map(|flood| Figure::new(&label(flood), Unit::Seconds, Target::Ratio(2.0)).against("alone"));
+    let mut direct = bench.direct_load(&bench.small_call(), (1, 16)).await;
+
+    let figure = |flood: Flood, against| {
+        let label = format!("A quiet tenant's p99, while another has {}", flood.name());
+        Figure::new(&label, Unit::Seconds, Target::Ratio(2.0)).against(against)
+    };
+    let mut figures = Flood::ALL.map(|flood| [figure(flood, "alone"), figure(flood, "directly, at the same time")]);
     for _ in 0..bench.long_rounds() {
-        for (flood, figure) in Flood::ALL.into_iter().zip(&mut figures) {
-            figure.reference.push(p99(&mut load).await);
+        for (flood, [over_alone, over_direct]) in Flood::ALL.into_iter().zip(&mut figures) {
+            let (alone, _) = p99_of_both(&mut load, &mut direct).await;
             let client = vestibule.client().with_server_name("localhost").with_token(&noisy.token);
             let list = bench.capture.json_list.path.clone();
             let flooding =
                 AbortOnDropHandle::new(background.spawn(async move { flood.run(client, "/noisy", &list).await }));
             sleep(SETTLING).await;
-            figure.measured.push(p99(&mut load).await);
+            let (flooded, flooded_directly) = p99_of_both(&mut load, &mut direct).await;
             drop(flooding);
             sleep(SETTLING).await;
+
+            over_alone.measured.push(flooded);
+            over_alone.reference.push(alone);
+            over_direct.measured.push(flooded);
+            over_direct.reference.push(flooded_directly);
         }
     }
     let mut peak = Figure::new("Peak memory during those floods", Unit::Bytes, Target::Value(f64::from(512 << 20)));
     peak.measured.push(vestibule.process().peak_rss() as f64);
-    figures.into_iter().chain([peak]).map(Row::from).collect()
+    figures.into_iter().flatten().chain([peak]).map(Row::from).collect()
+}
+
+/// The flood's own threads share a core with the quiet tenant's apiserver. The direct calls show what that alone does.
+async fn p99_of_both(proxied: &mut Load, direct: &mut Load) -> (f64, f64) {
+    let in_between = async {
+        sleep(Duration::from_secs_f64(0.5 / QUIET_RATE)).await;
+        p99(direct).await
+    };
+    tokio::join!(p99(proxied), in_between)
 }
 
 async fn p99(load: &mut Load) -> f64 {
