@@ -33,7 +33,22 @@ impl LinkPolicy {
 
 impl RemovedApisPolicy {
     pub fn serves(&self, user_agent: &str, identity: Option<&Identity>) -> bool {
-        self.mode == RemovedApisMode::Always || self.clients.iter().any(|rule| rule.matches(user_agent, identity))
+        self.mode == RemovedApisMode::Always
+            || self.clients.iter().any(|rule| rule.matches(user_agent, identity))
+            || self.emulated_minor(user_agent, identity).is_some()
+    }
+
+    /// The release that `--emulated-version` gives a client: that of the first rule that names it, or else that of all.
+    pub fn emulated_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
+        let names_client = |rule: &ClientRule| rule.matches(user_agent, identity);
+        let named = self.emulated.iter().find(|version| version.rule.as_ref().is_some_and(names_client));
+        named.or_else(|| self.emulated.iter().find(|version| version.rule.is_none())).map(|version| version.minor)
+    }
+
+    /// The minor number of the release that a client is served as. None if it is not served, or its release is unknown.
+    pub fn client_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
+        let proven = || component_minor(user_agent).filter(|_| self.serves(user_agent, identity));
+        self.emulated_minor(user_agent, identity).or_else(proven)
     }
 }
 

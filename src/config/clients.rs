@@ -25,12 +25,13 @@ pub struct RemovedApisPolicy {
     pub mode: RemovedApisMode,
     /// Those that are served whatever the mode.
     pub clients: Vec<ClientRule>,
+    pub emulated: Vec<EmulatedVersion>,
     pub discards_pod_security_policies: bool,
 }
 
 impl RemovedApisPolicy {
     pub fn is_on(&self) -> bool {
-        self.mode == RemovedApisMode::Always || !self.clients.is_empty()
+        self.mode == RemovedApisMode::Always || !self.clients.is_empty() || !self.emulated.is_empty()
     }
 }
 
@@ -63,6 +64,51 @@ impl FromStr for ClientRule {
 }
 
 impl TryFrom<String> for ClientRule {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Clients are served as this Kubernetes release served them.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "String")]
+pub struct EmulatedVersion {
+    /// None for all clients that no rule names.
+    pub rule: Option<ClientRule>,
+    pub minor: u32,
+}
+
+impl EmulatedVersion {
+    /// The table of types begins here.
+    pub const OLDEST_MINOR: u32 = 17;
+}
+
+impl FromStr for EmulatedVersion {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (rule, version) = match text.rsplit_once('=') {
+            Some((rule, version)) => (Some(rule.trim_end().parse()?), version),
+            None => (None, text),
+        };
+        match minor_of(version.trim()) {
+            Some(minor @ Self::OLDEST_MINOR..) => Ok(Self { rule, minor }),
+            Some(_) => Err("no release before 1.17 can be emulated, so write 1.17 or a later one"),
+            None => Err("write 1.N or RULE=1.N, such as 1.20 or agent:okhttp/*=1.17"),
+        }
+    }
+}
+
+/// Of `1.20`, `v1.20` or `v1.20.3`.
+fn minor_of(version: &str) -> Option<u32> {
+    let numbers = version.strip_prefix('v').unwrap_or(version).strip_prefix("1.")?;
+    let (minor, patch) = numbers.split_once('.').unwrap_or((numbers, "0"));
+    patch.parse::<u32>().and(minor.parse()).ok()
+}
+
+impl TryFrom<String> for EmulatedVersion {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {

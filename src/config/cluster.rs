@@ -195,6 +195,7 @@ fn removed_apis(options: &ClusterOptions) -> Result<RemovedApisPolicy, SetupErro
     let policy = RemovedApisPolicy {
         mode: options.removed_apis,
         clients: options.removed_apis_for.clone(),
+        emulated: options.emulated_version.clone(),
         discards_pod_security_policies: options.discard_pod_security_policies,
     };
     if policy.discards_pod_security_policies && !policy.is_on() {

@@ -21,7 +21,7 @@ pub mod yaml;
 
 pub use self::annotations::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
 pub use self::blank::Blank;
-pub use self::clients::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
+pub use self::clients::{ClientRule, EmulatedVersion, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 pub use self::cluster::{
     Authentication, ClusterConfig, HostConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig,
 };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use serde::Deserialize;
 
-use super::clients::{ClientRule, LinkMode, RemovedApisMode};
+use super::clients::{ClientRule, EmulatedVersion, LinkMode, RemovedApisMode};
 use super::lists::{allow_list, one_or_many};
 use super::units::GoDuration;
 
@@ -201,6 +201,11 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = "Repairs")]
     #[serde(deserialize_with = "one_or_many")]
     pub removed_apis_for: Vec<ClientRule>,
+
+    /// Serve all clients, or those of a rule, as that Kubernetes release did; implies the removed versions
+    #[arg(long, value_name = "[RULE=]1.N", value_delimiter = ',', help_heading = "Repairs")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub emulated_version: Vec<EmulatedVersion>,
 
     /// Accept PodSecurityPolicies from those clients and discard them, so that old charts install; none is enforced
     #[arg(long, help_heading = "Repairs")]

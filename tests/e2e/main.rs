@@ -7,6 +7,7 @@ mod cli;
 mod clusters;
 mod coredns;
 mod doctor;
+mod emulation;
 mod forwarding;
 mod frames;
 #[cfg(target_os = "linux")]

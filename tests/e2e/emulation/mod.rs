@@ -1,0 +1,1 @@
+//! Clients that are served as their own release served them. Real old apiservers say what that was.
