@@ -1,20 +1,9 @@
 //! Which clients get a repair.
 
+use super::user_agent::{component_minor, proven_minor};
 use crate::api::identity::Identity;
 use crate::config::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 
-/// Programs whose version is that of their client-go. Any other program's version says nothing about it.
-const COMPONENTS: [&str; 9] = [
-    "kubectl",
-    "kubelet",
-    "kubeadm",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "kube-proxy",
-    "cloud-controller-manager",
-    "k3s",
-];
 const FIRST_MINOR_WITHOUT_LINKS: u32 = 20;
 
 impl LinkPolicy {
@@ -47,7 +36,7 @@ impl RemovedApisPolicy {
 
     /// The minor number of the release that a client is served as. None if it is not served, or its release is unknown.
     pub fn client_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
-        let proven = || component_minor(user_agent).filter(|_| self.serves(user_agent, identity));
+        let proven = || proven_minor(user_agent).filter(|_| self.serves(user_agent, identity));
         self.emulated_minor(user_agent, identity).or_else(proven)
     }
 }
@@ -64,19 +53,6 @@ impl ClientRule {
 
 fn proves_modern(user_agent: &str) -> bool {
     component_minor(user_agent).is_some_and(|minor| minor >= FIRST_MINOR_WITHOUT_LINKS)
-}
-
-/// Whether the client is a part of Kubernetes that runs by itself.
-pub fn is_control_plane(user_agent: &str) -> bool {
-    let program = user_agent.split_once('/').map_or(user_agent, |(program, _)| program);
-    program != "kubectl" && COMPONENTS.contains(&program)
-}
-
-/// The minor number of the client's Kubernetes release, if its user agent proves one.
-pub fn component_minor(user_agent: &str) -> Option<u32> {
-    let (program, rest) = user_agent.split_once("/v1.")?;
-    let minor = rest.split_once('.')?.0.parse().ok();
-    minor.filter(|_| COMPONENTS.contains(&program.strip_suffix(".exe").unwrap_or(program)))
 }
 
 /// Whether all of `text` matches `pattern`, in which `*` stands for anything.
@@ -100,6 +76,7 @@ mod tests {
             ("kubectl/v1.19.16 (linux/amd64) kubernetes/e37e4ab", false),
             ("kubectl/v0.0.0 (linux/amd64) kubernetes/$Format", false),
             ("my-operator/v1.25.0 (linux/amd64) kubernetes/$Format", false),
+            ("Kubernetes Java Client/24.0.0-SNAPSHOT", false),
             ("", false),
         ] {
             assert_eq!(proves_modern(agent), modern, "{agent}");

@@ -7,6 +7,7 @@ mod repair;
 pub mod self_link;
 mod stale_token;
 pub mod usage;
+mod user_agent;
 
 use self::pod_priority::PodPriority;
 use self::removed_apis::{Notice, RemovedApis};

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::fields::Fields;
 use super::schema::{self, Field, Label, Merge, Message};
 use crate::api::media::Format;
-use crate::compat::clients::component_minor;
+use crate::compat::user_agent::component_minor;
 
 /// Of these, only one member may be set, so a client that sets another has replaced the one that it doesn't know.
 const UNIONS: [&str; 8] = [

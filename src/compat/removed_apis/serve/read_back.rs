@@ -8,12 +8,12 @@ use super::references::message;
 use crate::api::route::{Resource, Verb};
 use crate::body::ReplyBody;
 use crate::codec::json;
-use crate::compat::clients::is_control_plane;
 use crate::compat::removed_apis::applied;
 use crate::compat::removed_apis::convert::ingress;
 use crate::compat::removed_apis::references::{self, Referrer};
 use crate::compat::removed_apis::versions::Removed;
 use crate::compat::repair::{Call, RepairError};
+use crate::compat::user_agent::is_control_plane;
 
 /// An apiserver compresses a larger reply for most clients.
 const LARGEST_OBJECT: usize = 128 << 10;
