@@ -72,6 +72,11 @@ impl Route {
         self.uri.path()
     }
 
+    /// Whether the query sets this boolean parameter.
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.uri.query().is_some_and(|query| is_set(query, name))
+    }
+
     /// Whether the request needs no credential. No other spelling of these paths counts.
     pub fn is_public(&self) -> bool {
         self.verb == Verb::Get && PUBLIC_PATHS.contains(&self.raw_path())
@@ -245,7 +250,7 @@ impl Segments {
         let is_named = !self.name.is_empty();
         self.path_verb.unwrap_or_else(|| match *method {
             Method::GET | Method::HEAD if is_named => Verb::Get,
-            Method::GET | Method::HEAD if query.is_some_and(asks_to_watch) => Verb::Watch,
+            Method::GET | Method::HEAD if query.is_some_and(|query| is_set(query, "watch")) => Verb::Watch,
             Method::GET | Method::HEAD => Verb::List,
             Method::POST => Verb::Create,
             Method::PUT => Verb::Update,
@@ -268,11 +273,11 @@ fn decode_path(path: &str) -> Result<Option<Box<str>>, RouteError> {
     unescape(path).map(|path| Some(path.into())).ok_or(RouteError::BadEscape)
 }
 
-/// The first `watch` parameter decides, and all but two values mean yes. Go drops the pairs that it can't read.
-fn asks_to_watch(query: &str) -> bool {
+/// The first parameter of this name decides, and all but two values mean yes. Go drops the pairs that it can't read.
+fn is_set(query: &str, name: &str) -> bool {
     let mut values = query.split('&').filter(|pair| !pair.contains(';')).filter_map(|pair| {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        if unescape(key)? == "watch" { unescape(value) } else { None }
+        if unescape(key)? == name { unescape(value) } else { None }
     });
     // Go compares under Unicode case folding, in which the long s is an s.
     values

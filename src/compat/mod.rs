@@ -1,6 +1,7 @@
 //! Repairs for old clients. Each is a folder with a [`Repair`], and a line in [`repairs`].
 
 mod clients;
+mod emulation;
 pub mod pod_priority;
 pub mod removed_apis;
 mod repair;
@@ -28,6 +29,7 @@ pub fn repairs(config: &ClusterConfig, meter: Meter) -> Result<Vec<Box<dyn Repai
     if config.removed_apis.is_on() {
         let removed_apis = RemovedApis::new(config.removed_apis.clone());
         let admission = removed_apis.admission();
+        repairs.push(Box::new(emulation::export::Export(config.removed_apis.clone())));
         repairs.push(Box::new(removed_apis));
         repairs.push(Box::new(admission));
     }

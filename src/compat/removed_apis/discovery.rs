@@ -1,5 +1,5 @@
 //! Adds removed versions to discovery documents. Each entry is made from its successor's, and comes after all that the
-//! upstream lists, so that no client's preference changes.
+//! upstream lists, so that adding it changes no client's preference.
 
 use std::collections::HashMap;
 

@@ -3,24 +3,25 @@
 //! `versions` is the table of what was removed and how it differs. `serve` talks to the upstream, and all else is free
 //! of I/O: `request` and `reply` convert bodies, by the rules in `convert` and the fields in `schema`.
 
-mod accept;
+pub(super) mod accept;
 mod admission_rules;
 mod applied;
 mod convert;
 mod discovery;
-mod encoding;
-mod fields;
+pub(super) mod encoding;
+pub(super) mod fields;
 mod helm_release;
 mod newer_fields;
 mod notice;
 mod patch;
 mod precondition;
+mod preferences;
 mod references;
 mod reply;
 mod request;
-mod schema;
-mod serve;
-mod status_error;
+pub(super) mod schema;
+pub(super) mod serve;
+pub(super) mod status_error;
 mod translation;
 mod versions;
 
@@ -34,6 +35,7 @@ pub mod internals {
     pub use super::helm_release::{Named, Revision, manifest_in};
     pub use super::newer_fields::ClientAge;
     pub use super::patch::PatchType;
+    pub use super::preferences::order;
     pub use super::references::{Referrer, Successors, edited};
     pub use super::reply::{ListTranslator, WatchTranslator, rename, translate};
     pub use super::request::{Write, parse};

@@ -1,1 +1,5 @@
 //! Clients that are served as their own release served them. Real old apiservers say what that was.
+
+mod export;
+mod preferences;
+mod twins;

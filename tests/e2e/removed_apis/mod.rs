@@ -66,7 +66,7 @@ async fn old_1_17() -> &'static ApiServer {
 }
 
 /// `client` with a user agent that proves Kubernetes 1.`minor`.
-fn of_release(client: &Client, minor: u32) -> Client {
+pub fn of_release(client: &Client, minor: u32) -> Client {
     client.with_user_agent(&format!("kubectl/v1.{minor}.0 (linux/amd64) kubernetes/0000000"))
 }
 

@@ -1,4 +1,4 @@
-//! Discovery, with the removed versions that this client can use.
+//! Discovery, with the removed versions that this client can use, in the order of its release.
 
 use bytes::Bytes;
 use http::StatusCode;
@@ -11,6 +11,7 @@ use crate::api::media::Format;
 use crate::body::ReplyBody;
 use crate::codec::json;
 use crate::compat::removed_apis::discovery::{add_to_aggregated, add_to_group, add_to_groups, add_to_resources};
+use crate::compat::removed_apis::preferences;
 use crate::compat::removed_apis::versions::{REMOVED, Removed};
 
 #[derive(Clone, Copy)]
@@ -51,7 +52,18 @@ impl Document {
     }
 }
 
-pub async fn answer(exchange: &mut Exchange<'_>, served: &Served, document: Document, discards: bool) -> Outcome {
+/// `minor` is the client's release, if that is known.
+pub async fn answer(
+    exchange: &mut Exchange<'_>,
+    served: &Served,
+    document: Document,
+    discards: bool,
+    minor: Option<u32>,
+) -> Outcome {
+    let ordered = |document: Vec<u8>| match minor {
+        Some(minor) => preferences::order(&document, minor),
+        None => document,
+    };
     let Ok(accepted) = exchange.accepted() else { return exchange.send().await };
     exchange.set_accept(accepted.in_json);
     // The upstream's tag is for a document that this client has never seen.
@@ -66,7 +78,7 @@ pub async fn answer(exchange: &mut Exchange<'_>, served: &Served, document: Docu
     let media_type = response.headers().get(CONTENT_TYPE).and_then(|media_type| media_type.to_str().ok());
     if media_type.is_some_and(|media_type| media_type.contains("as=APIGroupDiscoveryList")) {
         let aggregated = add_to_aggregated(response.body(), discards).map_err(bad_reply)?;
-        return Ok(exchange.with_object(response, aggregated)?);
+        return Ok(exchange.with_object(response, ordered(aggregated))?);
     }
 
     let mut added = Vec::new();
@@ -106,6 +118,6 @@ pub async fn answer(exchange: &mut Exchange<'_>, served: &Served, document: Docu
     }
     Ok(match is_missing {
         true => exchange.reply(StatusCode::OK, &object)?,
-        false => exchange.with_object(response, object.to_string().into())?,
+        false => exchange.with_object(response, ordered(object.to_string().into()))?,
     })
 }

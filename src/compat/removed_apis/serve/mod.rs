@@ -4,7 +4,7 @@ mod admission;
 mod current;
 mod delete;
 mod discovery;
-mod exchange;
+pub mod exchange;
 mod failure;
 mod helm;
 mod moves;
@@ -20,7 +20,7 @@ mod served;
 mod status;
 mod stored;
 mod target;
-mod turns;
+pub mod turns;
 mod write;
 
 pub use self::repair::RemovedApis;

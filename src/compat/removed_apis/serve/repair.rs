@@ -72,7 +72,10 @@ impl RemovedApis {
     async fn answer(&self, exchange: &mut Exchange<'_>) -> Outcome {
         let discards = self.policy.discards_pod_security_policies;
         let response = match Need::of(exchange.call) {
-            Some(Need::Discovery(document)) => discovery::answer(exchange, &self.served, document, discards).await,
+            Some(Need::Discovery(document)) => {
+                let minor = self.policy.client_minor(exchange.call.user_agent, exchange.call.identity);
+                discovery::answer(exchange, &self.served, document, discards, minor).await
+            }
             Some(Need::Removed(removed)) => match self.served.availability(exchange, removed).await? {
                 Availability::InSuccessor(successor) => match Target::new(exchange.call.route, removed, successor) {
                     Some(target) => {

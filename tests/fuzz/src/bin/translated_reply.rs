@@ -3,7 +3,9 @@
 
 use bytes::BytesMut;
 use serde_json::Value;
-use vestibule::internals::removed_apis::{ListTranslator, WatchTranslator, add_to_aggregated, rename, translate};
+use vestibule::internals::removed_apis::{
+    ListTranslator, WatchTranslator, add_to_aggregated, order, rename, translate,
+};
 use vestibule::internals::{Format, Transform};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -19,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         run(|| WatchTranslator::of_websocket(translation, format), body, chunk_size);
     }
     run(|| WatchTranslator::of_protobuf(translation), body, chunk_size);
-    let aggregated = add_to_aggregated(body, true);
+    let aggregated = add_to_aggregated(body, true).map(|document| order(&document, 17));
 
     // Nesting is left out of the comparison, which adds two levels.
     let Ok(Value::Object(mut object)) = serde_json::from_slice(body) else { return };

@@ -1,0 +1,3 @@
+//! Repairs for a client whose release is known, which is served as that release served it.
+
+pub mod export;
