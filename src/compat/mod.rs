@@ -30,6 +30,7 @@ pub fn repairs(config: &ClusterConfig, meter: Meter) -> Result<Vec<Box<dyn Repai
         let removed_apis = RemovedApis::new(config.removed_apis.clone());
         let admission = removed_apis.admission();
         repairs.push(Box::new(emulation::export::Export(config.removed_apis.clone())));
+        repairs.push(Box::new(emulation::priority_class::PriorityClass(config.removed_apis.clone())));
         repairs.push(Box::new(removed_apis));
         repairs.push(Box::new(admission));
     }

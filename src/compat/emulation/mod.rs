@@ -1,3 +1,4 @@
 //! Repairs for a client whose release is known, which is served as that release served it.
 
 pub mod export;
+pub mod priority_class;

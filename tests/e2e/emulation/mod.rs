@@ -1,5 +1,6 @@
 //! Clients that are served as their own release served them. Real old apiservers say what that was.
 
 mod export;
+mod kubectl;
 mod preferences;
 mod twins;

@@ -22,6 +22,8 @@ use crate::config::RemovedApisPolicy;
 use crate::upstream::Outbound;
 
 const LAST_MINOR_WITH_EXPORT: u32 = 20;
+/// Before, an object had `managedFields` only after a server-side apply.
+const FIRST_MINOR_TRACKING_EVERY_OBJECT: u32 = 18;
 
 pub struct Export(pub RemovedApisPolicy);
 
@@ -36,7 +38,8 @@ impl Repair for Export {
         Box::pin(async move {
             let turns = Turns::default();
             let mut exchange = Exchange::new(call, request, next, &turns);
-            let outcome = answer(&mut exchange).await;
+            let minor = self.0.client_minor(call.user_agent, call.identity);
+            let outcome = answer(&mut exchange, minor).await;
             exchange.finish(outcome)
         })
     }
@@ -49,7 +52,7 @@ fn exported<'a>(call: &Call<'a>) -> Option<Resource<'a>> {
     is_stored.then_some(resource)
 }
 
-async fn answer(exchange: &mut Exchange<'_>) -> Outcome {
+async fn answer(exchange: &mut Exchange<'_>, minor: Option<u32>) -> Outcome {
     let accepted = exchange.accepted()?;
     exchange.add_parameter("export=false")?;
     let Some(resource) = exported(exchange.call).filter(|_| accepted.view != View::Table) else {
@@ -69,10 +72,16 @@ async fn answer(exchange: &mut Exchange<'_>) -> Outcome {
     let mut object = json::value::parse_stored(response.body()).map_err(bad_reply)?;
     let is_exact = exchange.call.route.has_flag("exact");
     strategy::export_metadata(&mut object, is_exact);
+    if minor.is_some_and(|minor| minor < FIRST_MINOR_TRACKING_EVERY_OBJECT) {
+        strategy::drop_managers_unless_applied(&mut object);
+    }
     match Message::of_resource(resource.group, resource.version, resource.plural) {
         _ if accepted.view == View::Metadata => {}
         Some(_) => strategy::export_builtin(&mut object, resource, is_exact)?,
-        None => strategy::export_custom(&mut object, has_status_subresource(exchange, resource).await?),
+        None => {
+            let drops_status = object.get("status").is_some() && has_status_subresource(exchange, resource).await?;
+            strategy::export_custom(&mut object, drops_status);
+        }
     }
     reply(exchange, response, &object, accepted.format)
 }

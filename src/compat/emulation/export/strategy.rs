@@ -24,6 +24,12 @@ pub fn export_metadata(object: &mut Value, is_exact: bool) {
     }
 }
 
+pub fn drop_managers_unless_applied(object: &mut Value) {
+    if object.list("metadata.managedFields").iter().all(|entry| entry.text("operation") != "Apply") {
+        object.remove("metadata.managedFields");
+    }
+}
+
 /// `object` is in the version that `resource` names.
 pub fn export_builtin(object: &mut Value, resource: Resource, is_exact: bool) -> Result<(), StatusError> {
     match resource.plural {

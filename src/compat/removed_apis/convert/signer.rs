@@ -13,8 +13,17 @@ const LEGACY: &str = "kubernetes.io/legacy-unknown";
 pub fn default_signer(request: &mut Value, context: &Context) {
     if request.at("spec.signerName").is_null() {
         let signer = context.stored("spec.signerName").as_str().or_else(|| kubelet_signer(request));
+        let signer = signer.or_else(|| client_signer(request));
         request.put("spec.signerName", signer.unwrap_or(LEGACY));
     }
+}
+
+/// The legacy signer gave a client's certificate from the cluster's CA, once it was approved by hand. So does this one.
+fn client_signer(request: &Value) -> Option<&'static str> {
+    let (usages, allowed) = (request.list("spec.usages"), ["client auth", "digital signature", "key encipherment"]);
+    let is_allowed = |usage: &Value| allowed.iter().any(|name| usage == name);
+    let is_for_client = usages.contains(&"client auth".into()) && usages.iter().all(is_allowed);
+    is_for_client.then_some("kubernetes.io/kube-apiserver-client")
 }
 
 fn kubelet_signer(request: &Value) -> Option<&'static str> {
