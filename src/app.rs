@@ -1,6 +1,7 @@
 //! Wires the parts together, and shuts them down in order.
 
 mod hint;
+mod private;
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -10,13 +11,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+pub use self::private::PrivateProxy;
 use crate::clusters::Clusters;
 use crate::config::{ClusterOptions, ProcessOptions};
 use crate::error::SetupError;
 use crate::limits::Budget;
-use crate::proxy::Proxy;
 use crate::server::{self, Admin, Server, Shutdown, Workers};
-use crate::tls;
 
 pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(), SetupError> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -35,13 +35,7 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
     announce(&clusters, &options, address, admin_port.local_addr().unwrap_or(options.admin_listen));
     tokio::spawn(server::local::serve(admin_port.local_addr().unwrap_or(options.admin_listen), clusters.clone()));
     tokio::spawn(Admin::new(clusters.clone(), budget.clone(), shutdown.leaving.clone()).run(admin_port));
-    let server = Server {
-        tls: tls::server_config(clusters.clone()).into(),
-        proxy: Proxy::new(clusters, &options),
-        budget,
-        limits: options.limits.clone(),
-        shutdown: shutdown.clone(),
-    };
+    let server = Server::new(clusters, &options, budget, shutdown.clone());
     let serving = pin!(server.run(api_port, &workers));
     tokio::select! {
         () = serving => info!("drained"),

@@ -56,9 +56,13 @@ pub enum Outcome {
 
 /// How a request is let in.
 pub enum Admitted {
-    Anonymous { _permit: Permit },
+    Anonymous {
+        _permit: Permit,
+    },
     Identified(Arc<Caller>),
     Forwarded(ForwardedToken),
+    /// The command of `vestibule run`, which acts as the kubeconfig's own user.
+    Owner,
 }
 
 /// Yields a value when the token is revoked. If the sender goes away instead, that says nothing about the token.
@@ -96,7 +100,7 @@ impl Admitted {
     /// For choosing repairs, and for logs. A forwarded token's is only what the token claims.
     pub fn identity(&self) -> Option<&Identity> {
         match self {
-            Self::Anonymous { .. } => None,
+            Self::Anonymous { .. } | Self::Owner => None,
             Self::Identified(caller) => Some(&caller.identity),
             Self::Forwarded(forwarded) => forwarded.claimed.as_ref().map(|claimed| &claimed.identity),
         }
@@ -105,7 +109,7 @@ impl Admitted {
     /// Whether the request's token is one that the upstream has issued or seen, so that its tenant has it anyway.
     pub fn is_by_upstreams_token(&self) -> bool {
         match self {
-            Self::Anonymous { .. } => false,
+            Self::Anonymous { .. } | Self::Owner => false,
             Self::Identified(caller) => caller.has_upstreams_token,
             Self::Forwarded(_) => true,
         }
@@ -119,7 +123,7 @@ impl Admitted {
     /// Whether the token is past its `warnafter`.
     pub fn has_stale_token(&self) -> bool {
         let warn_after = match self {
-            Self::Anonymous { .. } => None,
+            Self::Anonymous { .. } | Self::Owner => None,
             Self::Identified(caller) => caller.warn_after.as_ref(),
             Self::Forwarded(forwarded) => forwarded.claimed.as_ref().and_then(|claimed| claimed.warn_after.as_ref()),
         };

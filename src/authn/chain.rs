@@ -8,6 +8,7 @@ use super::bound_objects::BoundObjects;
 use super::certificate::ClientCertificates;
 use super::impersonation;
 use super::oidc::{Oidc, OtherIssuers};
+use super::owner::Owner;
 use super::passthrough::Passthrough;
 use super::refusal::{Reason, Refusal};
 use super::request_header::RequestHeaders;
@@ -88,6 +89,10 @@ impl Authenticators {
         Self::new(vec![Box::new(OtherIssuers), Box::new(Passthrough::new(config, &Memory::new(caches)))], config, meter)
     }
 
+    pub fn owner(secret: &str, config: &Authentication, meter: Meter) -> Self {
+        Self::new(vec![Box::new(Owner::new(secret))], config, meter)
+    }
+
     fn new(chain: Vec<Box<dyn Authenticator>>, config: &Authentication, meter: Meter) -> Self {
         let (anonymous_everywhere, anonymous_limit) = (config.anonymous, UnauthenticatedLimit::for_anonymous(config));
         Self { chain, impersonation: None, request_headers: None, anonymous_everywhere, anonymous_limit, meter }
@@ -115,6 +120,7 @@ impl Authenticators {
             Ok(Admitted::Anonymous { .. }) => self.meter.authentication("none", "accepted"),
             Ok(Admitted::Identified(caller)) => self.meter.authentication(caller.source.label(), "accepted"),
             Ok(Admitted::Forwarded(_)) => self.meter.authentication("passthrough", "accepted"),
+            Ok(Admitted::Owner) => self.meter.authentication("owner", "accepted"),
             Err(refusal) => self.meter.authentication(refusal.reason.method(), refusal.reason.label()),
         }
         admitted

@@ -10,6 +10,7 @@
 //! | `service_account` | A token that the upstream's key signed, validated without a call |
 //! | `review` | Any other token, by a TokenReview at the upstream or the host |
 //! | `passthrough` | Any token, for the upstream to validate. No other link then lets anyone in |
+//! | `owner` | The secret that `vestibule run` gave its command. It is the only link, and refuses all else |
 //!
 //! `oidc::OtherIssuers` is in every chain, and refuses the tokens of providers that only other clusters trust.
 //!
@@ -29,6 +30,7 @@ mod forwarded_token;
 mod frequent;
 mod impersonation;
 mod oidc;
+mod owner;
 mod passthrough;
 mod peer_certificates;
 mod refusal;

@@ -28,6 +28,8 @@ pub enum Reason {
     PodGone,
     /// A TokenReview said no.
     Denied,
+    /// The request lacks the secret of `vestibule run`.
+    NotOwner,
     HostNotAllowed,
     /// A mapping or a rule of the authentication configuration failed.
     Rule,
@@ -91,6 +93,9 @@ impl Reason {
             Self::AccountGone => ("account_gone", "the token's service account is gone"),
             Self::PodGone => ("pod_gone", "the token's pod is gone"),
             Self::Denied => ("denied", "the token was reviewed and not accepted"),
+            Self::NotOwner => {
+                ("not_owner", "`vestibule run` takes only the token in the kubeconfig that it has written")
+            }
             Self::HostNotAllowed => ("host_not_allowed", "this user of the host cluster is not allowed in"),
             Self::Rule => {
                 ("rule", "the token's claims do not meet the rules for its issuer; the proxy's log says which")

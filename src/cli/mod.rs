@@ -10,6 +10,7 @@ mod inject;
 mod kubeconfig;
 mod local;
 mod report;
+mod run;
 mod table;
 mod variables;
 
@@ -39,6 +40,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run one command through a private proxy, as the user of the current kubeconfig
+    Run(Box<run::RunArgs>),
     /// Run the proxy
     Serve(Box<Settings>),
     /// Check each link from the settings of `serve` to the clusters, and print the fixes
@@ -71,6 +74,7 @@ struct Settings {
 pub fn run() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| hide_content(variables::name_the_source(error)).exit());
     let outcome = match cli.command {
+        Command::Run(args) => block_on(run::run(*args)),
         Command::Serve(settings) => serve(*settings).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => block_on(doctor::run(*args)),
         Command::Kubeconfig(args) => block_on(kubeconfig::run(*args)).map(|()| ExitCode::SUCCESS),

@@ -50,6 +50,7 @@ impl Cluster {
             IdentityConfig::FrontProxy(_) => (Some(Carrier::FrontProxy), "front-proxy"),
             IdentityConfig::Impersonate => (Some(Carrier::Impersonation), "impersonate"),
             IdentityConfig::Passthrough => (None, "passthrough"),
+            IdentityConfig::Owner(_) => (None, "owner"),
         };
         let upstream = Upstream::start(&config.upstream, Role::from(&config.identity), meter.clone())?;
         let settings = &config.authentication;
@@ -57,11 +58,12 @@ impl Cluster {
             |host: &HostConfig| shared_host.map_or_else(|| Upstream::start(&host.api, Role::Client, meter.clone()), Ok);
         let host = settings.host.as_ref().map(connect).transpose()?;
         let caches = accounting.caches.clone();
-        let authenticators = match carrier {
-            Some(carrier) => {
+        let authenticators = match (carrier, &config.identity) {
+            (Some(carrier), _) => {
                 Authenticators::validating(settings, carrier, upstream.clone(), host, caches, meter.clone())?
             }
-            None => Authenticators::passthrough(settings, caches, meter.clone()),
+            (None, IdentityConfig::Owner(secret)) => Authenticators::owner(&secret.text, settings, meter.clone()),
+            (None, _) => Authenticators::passthrough(settings, caches, meter.clone()),
         };
         info!(cluster = meter.cluster(), upstream = %upstream.url(), identity, "forwarding");
         let mut repairs = compat::repairs(&config, meter.clone())?;

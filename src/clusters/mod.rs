@@ -33,7 +33,7 @@ use self::source::ClusterSources;
 pub use self::status::{Listing, State, Status};
 use self::table::ClusterTable;
 use crate::authn::OidcPolicy;
-use crate::config::{ClusterOptions, ProcessOptions, ServingConfig};
+use crate::config::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
 use crate::limits::Budget;
 use crate::telemetry::Meter;
@@ -61,7 +61,26 @@ impl Clusters {
     ) -> Result<Self, SetupError> {
         let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
         let oidc = OidcPolicy::from_flags(flags)?;
-        let sources = ClusterSources::open(process, flags)?;
+        Self::of(ClusterSources::open(process, flags)?, serving, oidc, budget, draining)
+    }
+
+    /// One cluster that no flag or file describes.
+    pub fn only(
+        cluster: ClusterConfig,
+        serving: &ServingConfig,
+        budget: Arc<Budget>,
+        draining: CancellationToken,
+    ) -> Result<Self, SetupError> {
+        Self::of(ClusterSources::only(cluster), Serving::start(serving, Meter::PROCESS)?, None, budget, draining)
+    }
+
+    fn of(
+        sources: ClusterSources,
+        serving: Serving,
+        oidc: Option<OidcPolicy>,
+        budget: Arc<Budget>,
+        draining: CancellationToken,
+    ) -> Result<Self, SetupError> {
         let mut reconciler = Reconciler::new(budget, sources.host(), draining);
         let (first, updates) = sources.follow();
         reconciler.reconcile(first)?;

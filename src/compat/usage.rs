@@ -1,6 +1,6 @@
-//! Which clients of a cluster rely on which repairs, for `vestibule report`.
+//! Which clients of a cluster rely on which repairs, for `vestibule report` and `vestibule run`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 
@@ -63,7 +63,17 @@ pub struct Report {
     pub omitted: u64,
 }
 
+/// A removed resource that the proxy has served in the upstream's place.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Translation {
+    pub from: &'static str,
+    /// None if the objects were discarded.
+    pub to: Option<&'static str>,
+    pub resource: &'static str,
+}
+
 pub struct Usage {
+    translations: Mutex<BTreeSet<Translation>>,
     hasher: RandomState,
     table: Mutex<Table>,
 }
@@ -88,7 +98,7 @@ impl Usage {
         let (rows, rows_of_users) = Default::default();
         let table =
             Table { rows, rows_of_users, self_link_rows: 0, omitted: 0, charge: caches.empty_charge(Resource::Caches) };
-        Self { hasher: RandomState::new(), table: Mutex::new(table) }
+        Self { translations: Mutex::default(), hasher: RandomState::new(), table: Mutex::new(table) }
     }
 
     pub fn note(&self, user: &str, agent: &str, used: Use) {
@@ -124,6 +134,18 @@ impl Usage {
             move_to: used.move_to.into(),
         };
         table.rows.insert(key, row);
+    }
+
+    pub fn note_translation(&self, translation: Translation) {
+        lock(&self.translations).insert(translation);
+    }
+
+    pub fn translations(&self) -> Vec<Translation> {
+        lock(&self.translations).iter().copied().collect()
+    }
+
+    pub fn has_seen(&self, need: Need) -> bool {
+        lock(&self.table).rows.values().any(|row| row.need == need)
     }
 
     pub fn add_to(&self, report: &mut Report, cluster: &str) {

@@ -77,6 +77,8 @@ pub enum IdentityConfig {
     FrontProxy(PairSource),
     Impersonate,
     Passthrough,
+    /// Whoever shows this secret owns the kubeconfig. Only `vestibule run` chooses it, and no flag, key or annotation can.
+    Owner(Inline),
 }
 
 #[derive(Clone, Debug, PartialEq)]

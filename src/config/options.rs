@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::{Args, Command, FromArgMatches, ValueEnum};
+use clap::{Args, Command, ValueEnum};
 use serde::Deserialize;
 
 use super::clients::{ClientRule, EmulatedVersion, LinkMode, RemovedApisMode};
@@ -229,12 +229,16 @@ pub enum IdentityMode {
 }
 
 impl Default for ClusterOptions {
-    /// The flags' defaults, so that each is written once.
-    #[expect(clippy::expect_used, reason = "no flag is required, and no input is involved")]
     fn default() -> Self {
-        let matches = Self::augment_args(Command::new("defaults")).get_matches_from(["defaults"]);
-        Self::from_arg_matches(&matches).expect("every flag is optional or has a default")
+        defaults()
     }
+}
+
+/// The flags' defaults, so that each is written once.
+#[expect(clippy::expect_used, reason = "no flag is required, and no input is involved")]
+pub(super) fn defaults<T: Args>() -> T {
+    let matches = T::augment_args(Command::new("defaults")).get_matches_from(["defaults"]);
+    T::from_arg_matches(&matches).expect("every flag is optional or has a default")
 }
 
 impl ClusterOptions {

@@ -9,6 +9,7 @@ use clap::Args;
 use ipnet::IpNet;
 
 use super::discovery_options::DiscoveryOptions;
+use super::options::defaults;
 use super::units::{duration, size, timeout};
 use crate::error::SetupError;
 use crate::telemetry::log::LogOptions;
@@ -59,6 +60,12 @@ pub struct ProcessOptions {
 
     #[command(flatten)]
     pub discovery: DiscoveryOptions,
+}
+
+impl Default for ProcessOptions {
+    fn default() -> Self {
+        defaults()
+    }
 }
 
 impl ProcessOptions {

@@ -14,7 +14,7 @@ pub fn read(text: &str) -> Result<InlineAccess, SetupError> {
     // The parser's message would quote the text, and the chooser's the tenant's names.
     let document = serde_saphyr::from_str_with_options::<Document>(text, options)
         .map_err(|_| SetupError::new("is not a valid kubeconfig", FIX))?;
-    let (cluster, user) =
+    let (cluster, user, _) =
         choose(document, None, true).map_err(|_| SetupError::new("has no usable current context", FIX))?;
     let pem = |origin, data: &Text| {
         data.get().map(|data| decode(origin, data).map(|text| Inline { origin, text: text.into() })).transpose()

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
+use super::context::ChosenContext;
 use super::schema::{Cluster, Document, User};
 use crate::config::KubeSource;
 use crate::error::SetupError;
@@ -91,7 +92,11 @@ pub fn find_context<'a, C>(contexts: &[(&str, Option<&'a C>)], wanted: &str) -> 
 }
 
 /// Without `with_user`, the context's user is not looked at, and need not exist.
-pub fn choose(file: Document, context: Option<&str>, with_user: bool) -> Result<(Cluster, User), SetupError> {
+pub fn choose(
+    file: Document,
+    context: Option<&str>,
+    with_user: bool,
+) -> Result<(Cluster, User, ChosenContext), SetupError> {
     let contexts: Vec<_> =
         file.contexts.0.iter().map(|named| (named.name.0.as_str(), named.context.as_ref())).collect();
     let name = context.unwrap_or(&file.current_context.0);
@@ -105,11 +110,11 @@ pub fn choose(file: Document, context: Option<&str>, with_user: bool) -> Result<
     };
     let cluster = file.clusters.0.into_iter().find(|named| named.name.0 == context.cluster.0);
     let cluster = cluster.and_then(|named| named.cluster).ok_or_else(|| missing("cluster", &context.cluster.0))?;
-    if !with_user {
-        return Ok((cluster, User::default()));
-    }
-    match (file.users.0.into_iter().find(|named| named.name.0 == context.user.0), context.user.get()) {
-        (None, Some(user)) => Err(missing("user", user)),
-        (named, _) => Ok((cluster, named.and_then(|named| named.user).unwrap_or_default())),
-    }
+    let user = match (file.users.0.into_iter().find(|named| named.name.0 == context.user.0), context.user.get()) {
+        _ if !with_user => User::default(),
+        (None, Some(user)) => return Err(missing("user", user)),
+        (named, _) => named.and_then(|named| named.user).unwrap_or_default(),
+    };
+    let chosen = ChosenContext::new(name, context, &user);
+    Ok((cluster, user, chosen))
 }

@@ -2,6 +2,7 @@
 //!
 //! Unlike kube's loader, this takes what kubectl takes, notes every file for reloading, and quotes none in an error.
 
+mod context;
 pub mod inline;
 mod merge;
 mod plugin;
@@ -15,6 +16,7 @@ use http::Uri;
 use kube::config::{AuthInfo, AuthProviderConfig};
 use rustls::pki_types::pem::SectionKind;
 
+pub use self::context::ChosenContext;
 pub use self::merge::{files, find_context, invalid_yaml, yaml_options};
 pub use self::plugin::{ExecCredential, Plugin};
 use self::schema::{AuthProvider, Cluster, Text, User, decode};
@@ -32,6 +34,7 @@ pub struct Access {
     pub authorization: Authorization,
     /// How errors name where this came from.
     pub origin: String,
+    pub context: ChosenContext,
 }
 
 /// Where the proxy's own `Authorization` header comes from.
@@ -44,13 +47,32 @@ pub enum Authorization {
     Provider,
 }
 
+/// Whose the kubeconfig's credential is.
+#[derive(Clone, Copy, PartialEq)]
+enum Credential {
+    Unused,
+    Proxy,
+    Owner,
+}
+
 pub fn load(sources: &mut Sources, config: &UpstreamConfig, with_credential: bool) -> Result<Access, SetupError> {
+    load_with(sources, config, if with_credential { Credential::Proxy } else { Credential::Unused })
+}
+
+/// For the person whose kubeconfig it is, who may impersonate with `as`, and attends to a plugin as in kubectl.
+pub fn load_for_owner(sources: &mut Sources, config: &UpstreamConfig) -> Result<Access, SetupError> {
+    load_with(sources, config, Credential::Owner)
+}
+
+fn load_with(sources: &mut Sources, config: &UpstreamConfig, credential: Credential) -> Result<Access, SetupError> {
+    let with_credential = credential != Credential::Unused;
     if let KubeSource::Inline(inline) = &config.source {
         return from_inline(inline, config);
     }
     let files = files(&config.source);
-    let (origin, (cluster, user)) = if files.is_empty() {
-        ("the in-cluster configuration".into(), in_cluster(config)?)
+    let (origin, (cluster, user, context)) = if files.is_empty() {
+        let (cluster, user) = in_cluster(config)?;
+        ("the in-cluster configuration".into(), (cluster, user, ChosenContext::in_cluster()))
     } else {
         let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
         let origin = format!("kubeconfig {}", names.join(", "));
@@ -58,7 +80,8 @@ pub fn load(sources: &mut Sources, config: &UpstreamConfig, with_credential: boo
         (origin.clone(), chosen.map_err(|error| error.within(origin))?)
     };
     let user = if with_credential { user } else { User::default() };
-    let mut access = resolve(sources, config, &cluster, user, &origin).map_err(|error| error.within(&origin))?;
+    let mut access = resolve(sources, config, &cluster, user, context, credential, &origin)
+        .map_err(|error| error.within(&origin))?;
     // A pod's variables are meant for the internet, and seldom list the cluster's own Services as exceptions.
     if access.kube.proxy_url.is_none() && !files.is_empty() && config.url.is_none() {
         access.kube.proxy_url = proxy_url::from_environment(&access.kube.cluster_url).and_then(|(_, url)| url.ok());
@@ -78,6 +101,7 @@ fn from_inline(inline: &InlineAccess, config: &UpstreamConfig) -> Result<Access,
         pair: inline.pair.as_ref().map(|(certificate, key)| Pair { certificate: certificate.into(), key: key.into() }),
         authorization: token.map_or(Authorization::None, Authorization::Token),
         origin: "the vcluster's kubeconfig".into(),
+        context: ChosenContext::default(),
     })
 }
 
@@ -109,6 +133,8 @@ fn resolve(
     config: &UpstreamConfig,
     cluster: &Cluster,
     user: User,
+    context: ChosenContext,
+    credential: Credential,
     origin: &str,
 ) -> Result<Access, SetupError> {
     let mut kube = kube::Config::new(config.url.clone().map_or_else(|| server_url(&cluster.server.0), Ok)?);
@@ -121,7 +147,7 @@ fn resolve(
         pem(sources, "certificate-authority", &cluster.certificate_authority_data, &cluster.certificate_authority)?;
     kube.root_cert = authority.as_ref().map(|authority| trusted(&authority.parsed())).transpose()?;
 
-    if user.impersonate.get().is_some() {
+    if user.impersonate.get().is_some() && credential != Credential::Owner {
         return Err(SetupError::new(
             "its user impersonates another with `as`",
             "give the proxy a credential of its own",
@@ -141,11 +167,11 @@ fn resolve(
     } else if let Some(exec) = user.exec.filter(|_| pair.is_none()) {
         // kubectl, too, runs a plugin only for a user who has nothing else.
         let authority = authority.as_ref().map(|authority| authority.text.as_str());
-        Authorization::Plugin(Plugin::new(exec, cluster, authority).into())
+        Authorization::Plugin(Plugin::new(exec, cluster, authority, credential == Credential::Owner).into())
     } else {
         Authorization::None
     };
-    Ok(Access { kube, pair, authorization, origin: origin.into() })
+    Ok(Access { kube, pair, authorization, origin: origin.into(), context })
 }
 
 /// Like kubectl, passes over the certificates of a bundle that don't parse, as long as one does.

@@ -32,6 +32,8 @@ pub struct Plugin {
     exec: Exec,
     /// For a plugin with `provideClusterInfo`.
     cluster: Option<Value>,
+    /// Whether standard error is the kubeconfig's owner's, and no log.
+    runs_for_owner: bool,
 }
 
 /// Has a token, a pair, or both.
@@ -57,7 +59,7 @@ struct Status {
 
 impl Plugin {
     /// `authority` is the cluster's CA as PEM.
-    pub(super) fn new(exec: Exec, cluster: &Cluster, authority: Option<&str>) -> Self {
+    pub(super) fn new(exec: Exec, cluster: &Cluster, authority: Option<&str>, runs_for_owner: bool) -> Self {
         let cluster = (exec.provide_cluster_info == Some(true)).then(|| {
             let extension = cluster.extensions.0.iter().find(|extension| extension.name.0 == CLUSTER_EXTENSION);
             let keys = [
@@ -70,13 +72,13 @@ impl Plugin {
             ];
             keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
         });
-        Self { exec, cluster }
+        Self { exec, cluster, runs_for_owner }
     }
 
     /// Blocks until the plugin has ended, or has been killed at its deadline.
     pub fn run(&self) -> Result<ExecCredential, SetupError> {
         // Unless a person reads our standard error, it is the log, and no place for what a plugin may print.
-        let is_attended = self.exec.interactive_mode.0 != "Never" && io::stderr().is_terminal();
+        let is_attended = self.runs_for_owner || self.may_ask() && io::stderr().is_terminal();
         let failed = |cause: &str, fix: &str| {
             SetupError::new(format!("its credential plugin {} {cause}", self.exec.command.0), fix)
         };
@@ -97,9 +99,13 @@ impl Plugin {
             .map_err(|cause| failed(&format!("gave no usable credential: {cause}"), TRY_KUBECTL))
     }
 
+    fn may_ask(&self) -> bool {
+        self.exec.interactive_mode.0 != "Never"
+    }
+
     fn command(&self, is_attended: bool) -> Command {
         let Exec { api_version, command, args, env, .. } = &self.exec;
-        let is_interactive = is_attended && io::stdin().is_terminal();
+        let is_interactive = is_attended && self.may_ask() && io::stdin().is_terminal();
         let mut spec = json!({"interactive": is_interactive});
         if let Some(cluster) = &self.cluster {
             spec["cluster"] = cluster.clone();

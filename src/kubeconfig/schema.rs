@@ -8,7 +8,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::SetupError;
 use crate::files::text;
@@ -48,6 +48,7 @@ pub struct NamedUser {
 pub struct Context {
     pub cluster: Text,
     pub user: Text,
+    pub namespace: Text,
 }
 
 #[derive(Deserialize, Default)]
@@ -81,6 +82,9 @@ pub struct User {
     pub token_file: Text,
     #[serde(rename = "as")]
     pub impersonate: Text,
+    pub as_uid: Text,
+    pub as_groups: List<Text>,
+    pub as_user_extra: Option<HashMap<String, List<Text>>>,
     pub username: Text,
     pub password: Text,
     pub auth_provider: Option<AuthProvider>,
@@ -114,11 +118,11 @@ pub struct Variable {
 }
 
 /// A string as Go reads it: null is empty, and empty is not set. It has no `Debug`, since it may be a credential.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Text(pub String);
 
 /// A list as Go reads it: null is empty, and a null item is an empty one.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct List<T>(pub Vec<T>);
 
 impl Text {

@@ -5,9 +5,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::CACHE_CONTROL;
 use http::{HeaderValue, Method, Response, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
+use tracing::warn;
 
 use super::failure::Failure;
 use super::shares;
@@ -60,6 +62,7 @@ impl Exchange {
         let (cluster, route, admitted, consumer) = (&self.cluster, &self.route, &self.admitted, &self.consumer);
         let who = match admitted {
             Admitted::Anonymous { .. } => OnBehalfOf::Nobody,
+            Admitted::Owner => OnBehalfOf::Owner,
             Admitted::Forwarded(forwarded) => OnBehalfOf::Bearer(&forwarded.token),
             Admitted::Identified(caller) => match &self.frequent_token {
                 Some(token) => OnBehalfOf::FrequentToken(token, &caller.headers),
@@ -98,6 +101,10 @@ impl Exchange {
         if let (Admitted::Forwarded(token), true) = (admitted, tests_token) {
             token.observe(response.status());
         }
+        if matches!(admitted, Admitted::Owner) {
+            // kubectl and Helm would keep replies on disk under a port that no later run has.
+            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        }
         match (response.status(), response.body()) {
             (StatusCode::SWITCHING_PROTOCOLS, _) => {
                 let (response, tunnel) = tunnel::open(self.upgrade, response, self.stream, consumer)?;
@@ -105,6 +112,9 @@ impl Exchange {
             }
             (StatusCode::UNAUTHORIZED, _) if matches!(admitted, Admitted::Identified(_)) && !route.is_relayed() => {
                 Box::pin(check_proxy_is_accepted(cluster, who)).await?;
+            }
+            (StatusCode::UNAUTHORIZED, _) if matches!(admitted, Admitted::Owner) && !route.is_relayed() => {
+                warn!("the API server does not accept the kubeconfig's credential. Fix: log in again, or renew it");
             }
             (StatusCode::OK, list) if route.verb() == Verb::List && list.is_arriving() => {
                 response = response.map(|body| body.batched(consumer));

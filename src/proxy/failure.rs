@@ -105,6 +105,10 @@ impl Failure {
                 let message = "the API server can no longer be reached, and the request may have taken effect";
                 ("upstream_unreachable", status(StatusCode::BAD_GATEWAY, message), Some(cause))
             }
+            // Directly, the command would fail at once and know why. After a 503 it would keep trying.
+            Self::Upstream(UpstreamError::Unreachable(cause)) if record.is_owners => {
+                ("upstream_unreachable", status(StatusCode::BAD_GATEWAY, &cause), Some(cause))
+            }
             Self::Upstream(UpstreamError::Unreachable(cause)) => {
                 let message = "the API server can't be reached; try again";
                 ("upstream_unreachable", status(StatusCode::SERVICE_UNAVAILABLE, message), Some(cause))

@@ -154,7 +154,10 @@ impl Proxy {
 
         let mut headers = ForwardedHeaders::from(head.headers);
         cluster.authenticators.drop_trusted_headers(&admitted, &mut headers, route.is_proxied()).await?;
-        headers::append_forwarded_for(&mut headers, peer.address_header.as_ref());
+        // For the owner, the audit log should show this machine's address first, and not loopback.
+        if !record.is_owners {
+            headers::append_forwarded_for(&mut headers, peer.address_header.as_ref());
+        }
         let impersonated = impersonate(&cluster, &admitted, &mut headers, record).await?;
         if route.is_watch() {
             // Compression would hide where events end, and a watch may be ended only there.

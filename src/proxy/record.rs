@@ -28,6 +28,8 @@ pub struct Record<'a> {
     pub user_agent: Option<HeaderValue>,
     /// The token's issuer and subject go into the log.
     pub refused_token: Option<Token>,
+    /// Whether the command of `vestibule run` sent the request.
+    pub is_owners: bool,
     caller: Option<Arc<Caller>>,
     verb: Verb,
     started: Instant,
@@ -61,6 +63,7 @@ impl<'a> Record<'a> {
             user_agent: request.headers().get(USER_AGENT).cloned(),
             effect: (!request.method().is_safe()).then(Arc::default),
             refused_token: None,
+            is_owners: false,
             caller: None,
             verb: Verb::Other,
             started: Instant::now(),
@@ -85,6 +88,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn admitted(&mut self, admitted: &Admitted) {
+        self.is_owners = matches!(admitted, Admitted::Owner);
         if let Admitted::Identified(caller) = admitted {
             self.caller = Some(caller.clone());
         }

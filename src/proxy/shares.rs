@@ -32,6 +32,7 @@ fn once_accepted(cluster: &Cluster, admitted: &Admitted) -> Option<Arc<Account>>
         (None, Admitted::Forwarded(forwarded)) => {
             Some(cluster.user(&format!("token {:x}", HASHER.hash_one(forwarded.token.expose()))))
         }
+        (None, Admitted::Owner) => Some(cluster.user("owner")),
         (None, _) => None,
     }
 }

@@ -26,11 +26,13 @@ use self::listener::accept;
 pub use self::listener::listen;
 use self::slots::{Slot, Slots};
 pub use self::workers::Workers;
-use crate::config::Limits;
+use crate::clusters::Clusters;
+use crate::config::{Limits, ProcessOptions};
 use crate::limits::Budget;
 use crate::proxy::Proxy;
 use crate::telemetry::log::is_within_rate;
 use crate::telemetry::{Meter, metrics};
+use crate::tls;
 
 /// The two steps of a shutdown.
 #[derive(Clone, Default)]
@@ -50,6 +52,16 @@ pub struct Server {
 }
 
 impl Server {
+    pub fn new(clusters: Arc<Clusters>, options: &ProcessOptions, budget: Arc<Budget>, shutdown: Shutdown) -> Self {
+        Self {
+            tls: tls::server_config(clusters.clone()).into(),
+            proxy: Proxy::new(clusters, options),
+            budget,
+            limits: options.limits.clone(),
+            shutdown,
+        }
+    }
+
     /// Accepts until draining begins, and returns when the last connection has ended.
     pub async fn run(self, listener: TcpListener, workers: &Workers) {
         let (server, connections) = (Arc::new(self), TaskTracker::new());

@@ -3,6 +3,7 @@
 mod append_map;
 mod collector;
 pub mod escape;
+pub mod held;
 pub mod log;
 mod meter;
 pub mod metrics;

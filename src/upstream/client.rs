@@ -18,7 +18,7 @@ use crate::body::ReplyBody;
 use crate::config::UpstreamConfig;
 use crate::error::SetupError;
 use crate::files::reload::Live;
-use crate::kubeconfig;
+use crate::kubeconfig::{self, ChosenContext};
 use crate::limits::Consumer;
 use crate::telemetry::Meter;
 
@@ -34,13 +34,20 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn start(config: &UpstreamConfig, role: Role, meter: Meter) -> Result<Arc<Self>, SetupError> {
-        let config = config.clone();
+        let mut config = config.clone();
         let what = if matches!(role, Role::Client) { "host credentials" } else { "upstream credentials" };
         let mut first_url = None;
         let unreachable = Arc::<Notify>::default();
         let notify = unreachable.clone();
         let endpoint = Live::start(what, meter.clone(), move |sources| {
-            let access = kubeconfig::load(sources, &config, !matches!(role, Role::Passthrough))?;
+            let access = if matches!(role, Role::Owner) {
+                let access = kubeconfig::load_for_owner(sources, &config)?;
+                // `kubectl config use-context` in another terminal must not change whom a running command acts as.
+                config.context = Some(access.context.name.clone());
+                access
+            } else {
+                kubeconfig::load(sources, &config, !matches!(role, Role::Passthrough))?
+            };
             // After `kubectl config use-context`, one cluster's callers would be let into another.
             if *first_url.get_or_insert_with(|| access.kube.cluster_url.clone()) != access.kube.cluster_url {
                 let error = SetupError::new("now names another server", "restart the proxy if it is to front that one");
@@ -53,6 +60,10 @@ impl Upstream {
 
     pub fn url(&self) -> Uri {
         self.endpoint.get().url.clone()
+    }
+
+    pub fn context(&self) -> ChosenContext {
+        self.endpoint.get().context.clone()
     }
 
     /// Returns once a request has found no connection since this last returned. Only one task may wait here.
@@ -86,7 +97,8 @@ impl Upstream {
             request.headers.remove(AUTHORIZATION);
         }
         let (connections, identity) = match (who, &endpoint.front_proxy) {
-            (OnBehalfOf::Nobody, _) => (&endpoint.no_certificate, None),
+            (OnBehalfOf::Owner, _) if endpoint.is_owners => (endpoint.authorize(&mut request.headers).await?, None),
+            (OnBehalfOf::Nobody | OnBehalfOf::Owner, _) => (&endpoint.no_certificate, None),
             (OnBehalfOf::Bearer(token), _) => {
                 request.headers.insert(AUTHORIZATION, token.authorization());
                 (&endpoint.no_certificate, None)
@@ -100,7 +112,13 @@ impl Upstream {
                 (endpoint.authorize(&mut request.headers).await?, Some(identity))
             }
         };
-        connections.send(&mut request, identity, consumer).await.map(|response| into_reply(response, consumer))
+        let response = connections.send(&mut request, identity, consumer).await?;
+        if let (OnBehalfOf::Owner, StatusCode::UNAUTHORIZED) = (who, response.status())
+            && let Some(refused) = request.headers.get(AUTHORIZATION)
+        {
+            endpoint.credential.forget(refused);
+        }
+        Ok(into_reply(response, consumer))
     }
 
     fn takes_tokens(&self) -> bool {

@@ -1,6 +1,7 @@
 //! All of an upstream that comes from files. A change replaces it whole, and open streams keep their old connections.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Uri};
@@ -16,10 +17,12 @@ use super::server_verifier::ServerVerifier;
 use crate::config::{IdentityConfig, PairSource, UpstreamConfig};
 use crate::error::{BoxError, SetupError};
 use crate::files::reload::Sources;
-use crate::kubeconfig::Access;
+use crate::kubeconfig::{Access, ChosenContext};
 use crate::telemetry::{CertificateRole, Meter};
 use crate::tls;
 use crate::tls::pem::Pair;
+
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the proxy is to the apiserver, which decides the credentials that it loads.
 #[derive(Clone)]
@@ -30,6 +33,8 @@ pub enum Role {
     Passthrough,
     /// Only makes calls of its own, as at the host.
     Client,
+    /// Stands in for the kubeconfig's own user.
+    Owner,
 }
 
 impl From<&IdentityConfig> for Role {
@@ -38,6 +43,7 @@ impl From<&IdentityConfig> for Role {
             IdentityConfig::FrontProxy(pair) => Self::FrontProxy(pair.clone()),
             IdentityConfig::Impersonate => Self::Impersonator,
             IdentityConfig::Passthrough => Self::Passthrough,
+            IdentityConfig::Owner(_) => Self::Owner,
         }
     }
 }
@@ -48,8 +54,10 @@ pub struct Endpoint {
     pub server: String,
     pub no_certificate: Connections,
     pub front_proxy: Option<Connections>,
+    pub context: ChosenContext,
+    pub is_owners: bool,
     own: Connections,
-    credential: OwnCredential,
+    pub(super) credential: OwnCredential,
 }
 
 impl Endpoint {
@@ -89,6 +97,8 @@ impl Endpoint {
             server: format!("{} {:?} {:?}", settings.cluster_url, settings.tls_server_name, settings.proxy_url),
             no_certificate: connections(None, own_role)?,
             own: connections(credential.certificate.as_ref(), own_role)?,
+            context: access.context.clone(),
+            is_owners: matches!(role, Role::Owner),
             front_proxy,
             credential,
         })
@@ -96,7 +106,9 @@ impl Endpoint {
 
     /// Adds the proxy's own token, and returns the connections that present its own certificate.
     pub async fn authorize(&self, headers: &mut HeaderMap) -> Result<&Connections, UpstreamError> {
-        if let Some(value) = self.credential.authorization().await.map_err(UpstreamError::Unreachable)? {
+        // The owner may be asked to log in, and has no other way to the cluster meanwhile.
+        let patience = if self.is_owners { Duration::MAX } else { RENEWAL_TIMEOUT };
+        if let Some(value) = self.credential.authorization(patience).await.map_err(UpstreamError::Unreachable)? {
             headers.insert(AUTHORIZATION, value);
         }
         Ok(&self.own)

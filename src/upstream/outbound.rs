@@ -9,7 +9,7 @@ use crate::api::headers::ForwardedHeaders;
 use crate::api::identity::IdentityHeaders;
 use crate::body::RequestBody;
 
-/// Whom a request is sent as. There is no way to forward one under the proxy's credential alone.
+/// Whom a request is sent as. `serve` has no way to forward one under the proxy's credential alone.
 #[derive(Clone, Copy)]
 pub enum OnBehalfOf<'a> {
     Nobody,
@@ -17,6 +17,8 @@ pub enum OnBehalfOf<'a> {
     Identity(&'a IdentityHeaders),
     /// The caller's own token, which the upstream takes for the same identity at less cost. Only reads are sent with it.
     FrequentToken(&'a Token, &'a IdentityHeaders),
+    /// The kubeconfig's own user. Only an upstream that `vestibule run` has started sends its credential for this.
+    Owner,
 }
 
 /// The connections that a request may share.

@@ -27,7 +27,6 @@ use crate::tls;
 use crate::tls::pem::Pair;
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
-const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct OwnCredential {
     pub certificate: Option<Arc<CertifiedKey>>,
@@ -87,12 +86,23 @@ impl OwnCredential {
         Ok(Self { certificate, header })
     }
 
-    pub async fn authorization(&self) -> Result<Option<HeaderValue>, String> {
+    /// Has the next request ask the plugin again, as client-go does after a 401, unless another has done so already.
+    pub fn forget(&self, refused: &HeaderValue) {
+        let Header::Plugin(plugin) = &self.header else { return };
+        let latest = plugin.latest.load_full();
+        if latest.0.authorization() == refused {
+            let expired = (latest.0.clone(), Some(Term::until(SystemTime::now())));
+            plugin.latest.compare_and_swap(&latest, Arc::new(expired));
+        }
+    }
+
+    /// Waits for a renewal no longer than `patience`.
+    pub async fn authorization(&self, patience: Duration) -> Result<Option<HeaderValue>, String> {
         let value = match &self.header {
             Header::Fixed(value) => return Ok(value.clone()),
-            Header::Plugin(token) => Box::pin(token.authorization()).await,
+            Header::Plugin(token) => Box::pin(token.authorization(patience)).await,
             Header::Provider(provider) => {
-                Box::pin(timeout(RENEWAL_TIMEOUT, ask_provider(provider.clone()))).await.ok().flatten()
+                Box::pin(timeout(patience, ask_provider(provider.clone()))).await.ok().flatten()
             }
         };
         value.map(Some).ok_or_else(|| "the kubeconfig's credential plugin did not renew the proxy's token".into())
@@ -109,11 +119,11 @@ impl Term {
 
 impl PluginToken {
     /// None if the token has expired, and the plugin fails or hangs.
-    async fn authorization(self: &Arc<Self>) -> Option<HeaderValue> {
+    async fn authorization(self: &Arc<Self>, patience: Duration) -> Option<HeaderValue> {
         let is_left_to_another = self.is_valid() && self.renewing.try_lock().is_err();
         let mut is_renewed = false;
         if self.is_due() && !is_left_to_another {
-            is_renewed = timeout(RENEWAL_TIMEOUT, self.clone().renew()).await.unwrap_or(false);
+            is_renewed = timeout(patience, self.clone().renew()).await.unwrap_or(false);
         }
         (is_renewed || self.is_valid()).then(|| self.latest.load().0.authorization())
     }

@@ -32,6 +32,7 @@ mod removed_apis;
 mod report;
 mod revocation;
 mod rotation;
+mod run;
 mod secrecy;
 mod self_link;
 mod shutdown;

@@ -53,7 +53,7 @@ impl ReadUpstream {
         match next.who {
             _ if !rule::is_plain_read(request) => None,
             // vcluster's proxy lets anonymous callers in even where its apiserver would not.
-            OnBehalfOf::Nobody => None,
+            OnBehalfOf::Nobody | OnBehalfOf::Owner => None,
             OnBehalfOf::Bearer(token) => self.read_with_token(request, token, next).await,
             OnBehalfOf::Identity(_) | OnBehalfOf::FrequentToken(..) => self.read_with_identity(request, next).await,
         }

@@ -37,6 +37,10 @@ impl ClusterSources {
         Ok(Self { listed, edits: edits.map(move |edit| placed_in(&process, edit?)).boxed(), discovery })
     }
 
+    pub fn only(cluster: ClusterConfig) -> Self {
+        Self { listed: vec![cluster], edits: stream::pending().boxed(), discovery: None }
+    }
+
     pub fn host(&self) -> Option<HostClient> {
         self.discovery.as_ref().map(|discovery| discovery.host.clone())
     }

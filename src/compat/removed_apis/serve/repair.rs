@@ -17,6 +17,7 @@ use crate::api::route::{Resource, Verb};
 use crate::compat::removed_apis::applied::History;
 use crate::compat::removed_apis::versions::Removed;
 use crate::compat::repair::{Call, Next, Repair, RepairResult};
+use crate::compat::usage::Translation;
 use crate::config::RemovedApisPolicy;
 use crate::upstream::Outbound;
 
@@ -79,12 +80,14 @@ impl RemovedApis {
             Some(Need::Removed(removed)) => match self.served.availability(exchange, removed).await? {
                 Availability::InSuccessor(successor) => match Target::new(exchange.call.route, removed, successor) {
                     Some(target) => {
+                        note(exchange.call, removed, Some(target.successor.api_version));
                         let deleted = self.guard_moves(exchange, Some(target.resource)).await?;
                         Box::pin(resource::answer(exchange, &self.served, &target, &deleted)).await
                     }
                     None => exchange.send().await,
                 },
                 Availability::Discontinued if discards => {
+                    note(exchange.call, removed, None);
                     pod_security_policy::discard(exchange, removed, &self.discarded).await
                 }
                 Availability::Discontinued => pod_security_policy::explain_absence(exchange, removed).await,
@@ -105,6 +108,10 @@ impl RemovedApis {
             None => Ok(History::default()),
         }
     }
+}
+
+fn note(call: &Call, removed: &Removed, to: Option<&'static str>) {
+    call.usage.note_translation(Translation { from: removed.api_version, to, resource: removed.plural });
 }
 
 impl Repair for RemovedApis {

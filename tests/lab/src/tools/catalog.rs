@@ -51,6 +51,8 @@ pub enum Tool {
     Kubectl(Release),
     CoreDns,
     Helm,
+    /// The oldest Helm that conda-forge has.
+    Helm3_9,
     /// The last that runs [`Self::KubernetesProvider`] from a plain folder.
     Terraform0_12,
     Terraform1_5,
@@ -63,6 +65,7 @@ pub enum Tool {
 const ETCD: &str = "3.4.16";
 const COREDNS: &str = "1.8.4";
 const HELM: &str = "4.2.0";
+const HELM_3_9: &str = "3.9.0";
 const TERRAFORM_0_12: &str = "0.12.31";
 const TERRAFORM_1_5: &str = "1.5.7";
 const KUBERNETES_PROVIDER: &str = "1.11.0";
@@ -75,7 +78,7 @@ impl Tool {
             Self::ApiServer(_) => "kube-apiserver",
             Self::Kubectl(_) => "kubectl",
             Self::CoreDns => "coredns",
-            Self::Helm => "helm",
+            Self::Helm | Self::Helm3_9 => "helm",
             Self::Terraform0_12 | Self::Terraform1_5 => "terraform",
             Self::KubernetesProvider => "terraform-provider-kubernetes",
             Self::HelmProvider => "terraform-provider-helm",
@@ -102,6 +105,7 @@ impl Tool {
             }
             Self::Etcd | Self::CoreDns => Self::ApiServer(Release::Current).folder(),
             Self::Helm | Self::KubernetesProvider | Self::HelmProvider => self.program(),
+            Self::Helm3_9 => "helm-3.9",
             Self::Terraform0_12 => "terraform-0.12",
             Self::Terraform1_5 => "terraform-1.5",
         }
@@ -117,7 +121,7 @@ impl Tool {
         let name = match self {
             Self::ApiServer(_) => "kubernetes-server",
             Self::Kubectl(_) => "kubernetes-client",
-            Self::Helm => "kubernetes-helm",
+            Self::Helm | Self::Helm3_9 => "kubernetes-helm",
             _ => self.program(),
         };
         format!("{name}={}", self.version())
@@ -145,7 +149,7 @@ impl Tool {
                 let file = format!("coredns_{version}_{os}_{arch}.tgz");
                 (github("coredns/coredns"), file.clone(), format!("{file}.sha256"), Some(program.to_owned()))
             }
-            Self::Helm => {
+            Self::Helm | Self::Helm3_9 => {
                 let file = format!("helm-v{version}-{os}-{arch}.tar.gz");
                 ("get.helm.sh".to_owned(), file.clone(), format!("{file}.sha256sum"), Some(format!("{os}-{arch}/helm")))
             }
@@ -169,6 +173,7 @@ impl Tool {
             Self::ApiServer(release) | Self::Kubectl(release) => release.version(),
             Self::CoreDns => COREDNS,
             Self::Helm => HELM,
+            Self::Helm3_9 => HELM_3_9,
             Self::Terraform0_12 => TERRAFORM_0_12,
             Self::Terraform1_5 => TERRAFORM_1_5,
             Self::KubernetesProvider => KUBERNETES_PROVIDER,
