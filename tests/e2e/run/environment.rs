@@ -5,7 +5,7 @@ use std::fs;
 use lab::{Port, Release, Tool, scratch_dir, scratch_file, virtual_cluster};
 use serde_json::json;
 
-use super::{edited, run, shell, succeeds};
+use super::{Running, WHOAMI, edited, run, shell, succeeds};
 use crate::support::output;
 
 #[tokio::test]
@@ -26,16 +26,16 @@ async fn the_context_keeps_its_name_and_namespace_and_no_other_is_reached() {
 #[tokio::test]
 async fn a_change_of_the_current_context_leaves_the_command_in_its_own() {
     let api = virtual_cluster().await;
-    let (rotated, other) = (api.token_for_role("view").await, api.token_for_role("view").await);
+    let (rotated, other) = (api.token_for_role("cluster-admin").await, api.token_for_role("cluster-admin").await);
     let name = api.client().with_token(&rotated).whoami().await.unwrap()["username"].take();
-    let before = api.client().with_token(api.token_for_role("view").await).kubeconfig();
+    let before = api.client().with_token(api.token_for_role("cluster-admin").await).kubeconfig();
     let after = edited(&api.client().with_token(rotated), |config| {
         config["users"].as_array_mut().unwrap().push(json!({"name": "b", "user": {"token": other}}));
         let context = json!({"name": "b", "context": {"cluster": "lab", "user": "b"}});
         config["contexts"].as_array_mut().unwrap().push(context);
         config["current-context"] = json!("b");
     });
-    let mut running = super::Running::start(shell(&before, &format!("while read _; do {}; done", super::WHOAMI)));
+    let mut running = Running::start(shell(&before, &format!("while read _; do {}; done", WHOAMI)));
     running.press_enter().await;
     let first = running.line().await;
     fs::rename(after, before).unwrap();
@@ -88,7 +88,7 @@ async fn a_forward_proxy_is_not_used_for_loopback() {
 #[tokio::test]
 async fn no_cache_or_other_file_stays() {
     let api = virtual_cluster().await;
-    let manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+    let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}";
     for release in [Release::V1_17, Release::Current] {
         let (folder, kubectl) = (scratch_dir("home"), Tool::Kubectl(release).path());
         let namespace = api.namespace().await;

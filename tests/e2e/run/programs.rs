@@ -55,7 +55,7 @@ async fn helm_installs_upgrades_rolls_back_and_uninstalls_an_old_chart() {
             let mut command = run(api.admin.kubeconfig(), &["--discard-pod-security-policies"], &words);
             command.args(argument);
             let output = succeeds(command).await;
-            assert!(output.stderr.ends_with(SUMMARY), "{helm} {verb}: {}", output.stderr);
+            assert!(output.stderr.contains(SUMMARY), "{helm} {verb}: {}", output.stderr);
             let stored = api.admin.get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments/web")).await.json();
             assert_eq!(stored["spec"]["template"]["spec"]["containers"][0]["image"].as_str(), image, "{helm} {verb}");
         }

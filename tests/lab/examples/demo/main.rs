@@ -57,7 +57,7 @@ async fn main() -> ExitCode {
     if once {
         screen.note("All as expected. Without --once, the demo stays up for your own kubectl.");
     } else {
-        invite(&stage, &screen).await;
+        invite(&binary, &stage, &screen).await;
         tokio::signal::ctrl_c().await.expect("wait for Ctrl-C");
         screen.note("Stopped.");
     }
@@ -94,7 +94,7 @@ impl Stage {
     }
 }
 
-async fn invite(stage: &Stage, screen: &Screen) {
+async fn invite(binary: &Path, stage: &Stage, screen: &Screen) {
     let kubectl = Tool::Kubectl(Release::Current).path();
     let token = scenes::custom_domain_token(&stage.virtual_cluster, "default", "you").await;
     stage.virtual_cluster.bind("cluster-admin", "system:serviceaccount:default:you").await;
@@ -106,6 +106,11 @@ async fn invite(stage: &Stage, screen: &Screen) {
     screen.command("kubectl get pvc data -o yaml | grep selfLink");
     screen.command(&format!("kubectl get --raw /api --server={}  # refused", stage.virtual_cluster.client().url()));
     screen.command(&format!("tail {}", stage.front.process.log_file().display()));
+
+    screen.heading("Or give one command a proxy of its own");
+    let (binary, admin) = (binary.display(), stage.virtual_cluster.admin.kubeconfig());
+    let old_command = "kubectl get deployments.v1beta1.extensions";
+    screen.command(&format!("{binary} run --kubeconfig {} -- {old_command}", admin.display()));
     screen.note("Ctrl-C stops everything and removes the files.");
 }
 
