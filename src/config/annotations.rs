@@ -1,10 +1,11 @@
 //! The annotations with which a vcluster's Service chooses its repairs. No other setting can be reached from here.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use clap::ValueEnum;
 
-use super::clients::ClientRule;
+use super::clients::EmulatedVersion;
 use super::options::ClusterOptions;
 use crate::error::SetupError;
 
@@ -13,7 +14,7 @@ pub const ANNOTATION_PREFIX: &str = "vestibule/";
 pub const LONGEST_ANNOTATION: usize = 512;
 
 const KNOWN: &str = "an annotation chooses only a repair: self-link, self-link-always, self-link-never, removed-apis, \
-                     removed-apis-for, discard-pod-security-policies or repair-pod-priority";
+                     removed-apis-for, emulated-version, discard-pod-security-policies or repair-pod-priority";
 
 /// Applies those that are valid, and returns what is wrong with the first that is not.
 pub fn apply(annotations: &BTreeMap<String, String>, options: &mut ClusterOptions) -> Option<SetupError> {
@@ -36,6 +37,7 @@ fn set(flag: &str, value: &str, options: &mut ClusterOptions) -> Result<(), Stri
         "self-link-never" => options.self_link_never = rules(value)?,
         "removed-apis" => options.removed_apis = mode(value)?,
         "removed-apis-for" => options.removed_apis_for = rules(value)?,
+        "emulated-version" => options.emulated_version = releases(value)?,
         "discard-pod-security-policies" => options.discard_pod_security_policies = switch(value)?,
         "repair-pod-priority" => options.repair_pod_priority = switch(value)?,
         _ => return Err(KNOWN.into()),
@@ -50,8 +52,14 @@ fn mode<M: ValueEnum>(value: &str) -> Result<M, String> {
     })
 }
 
-fn rules(value: &str) -> Result<Vec<ClientRule>, &'static str> {
+fn rules<R: FromStr>(value: &str) -> Result<Vec<R>, R::Err> {
     value.split([',', '\n']).filter(|rule| !rule.trim().is_empty()).map(str::parse).collect()
+}
+
+fn releases(value: &str) -> Result<Vec<EmulatedVersion>, String> {
+    let versions = rules(value)?;
+    EmulatedVersion::check_agreement(&versions).map_err(|error| format!("{}, so {}", error.problem, error.fix))?;
+    Ok(versions)
 }
 
 fn switch(value: &str) -> Result<bool, &'static str> {
@@ -78,6 +86,13 @@ mod tests {
             error.unwrap().to_string(),
             "the annotation vestibule/repair-pod-priority is ignored. Fix: write true or false"
         );
+    }
+
+    #[test]
+    fn releases_that_contradict_each_other_leave_the_other_annotations_in_force() {
+        let (options, error) = applied(&[("emulated-version", "1.17\n1.20"), ("self-link", "never")]);
+        assert_eq!((options.self_link, options.emulated_version), (LinkMode::Never, Vec::new()));
+        assert!(error.unwrap().fix.contains("both 1.17 and 1.20"));
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! Settings that say which clients get a repair.
 
+use std::fmt;
 use std::str::FromStr;
 
 use clap::ValueEnum;
 use serde::Deserialize;
+
+use crate::error::SetupError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LinkPolicy {
@@ -63,6 +66,16 @@ impl FromStr for ClientRule {
     }
 }
 
+impl fmt::Display for ClientRule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Agent(pattern) => write!(formatter, "agent:{pattern}"),
+            Self::User(pattern) => write!(formatter, "user:{pattern}"),
+            Self::Group(pattern) => write!(formatter, "group:{pattern}"),
+        }
+    }
+}
+
 impl TryFrom<String> for ClientRule {
     type Error = &'static str;
 
@@ -83,6 +96,21 @@ pub struct EmulatedVersion {
 impl EmulatedVersion {
     /// The table of types begins here.
     pub const OLDEST_MINOR: u32 = 17;
+
+    /// Refuses a list that gives the same clients two releases, of which one would silently have no effect.
+    pub fn check_agreement(versions: &[Self]) -> Result<(), SetupError> {
+        for (index, later) in versions.iter().enumerate() {
+            let contradicts = |earlier: &&Self| earlier.rule == later.rule && earlier.minor != later.minor;
+            let Some(earlier) = versions[..index].iter().find(contradicts) else { continue };
+            let (clients, fix) = match &later.rule {
+                Some(rule) => (format!("the rule {:?}", rule.to_string()), "keep one of them"),
+                None => ("all clients".into(), "keep one of them, or give one a rule, as in agent:okhttp/*=1.17"),
+            };
+            let problem = format!("--emulated-version gives {clients} both 1.{} and 1.{}", earlier.minor, later.minor);
+            return Err(SetupError::new(problem, fix));
+        }
+        Ok(())
+    }
 }
 
 impl FromStr for EmulatedVersion {
@@ -95,6 +123,7 @@ impl FromStr for EmulatedVersion {
         };
         match minor_of(version.trim()) {
             Some(minor @ Self::OLDEST_MINOR..) => Ok(Self { rule, minor }),
+            Some(2..=4) => Err("YAML reads 1.20 as the number 1.2, so put the release in quotes; the oldest is 1.17"),
             Some(_) => Err("no release before 1.17 can be emulated, so write 1.17 or a later one"),
             None => Err("write 1.N or RULE=1.N, such as 1.20 or agent:okhttp/*=1.17"),
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::Uri;
 use rustls::pki_types::DnsName;
 
-use super::clients::{LinkPolicy, RemovedApisPolicy};
+use super::clients::{EmulatedVersion, LinkPolicy, RemovedApisPolicy};
 use super::lists::{first_set, names};
 use super::oidc::OidcConfig;
 use super::options::{ClusterOptions, IdentityMode};
@@ -194,6 +194,7 @@ impl ClusterConfig {
 }
 
 fn removed_apis(options: &ClusterOptions) -> Result<RemovedApisPolicy, SetupError> {
+    EmulatedVersion::check_agreement(&options.emulated_version)?;
     let policy = RemovedApisPolicy {
         mode: options.removed_apis,
         clients: options.removed_apis_for.clone(),
@@ -203,7 +204,7 @@ fn removed_apis(options: &ClusterOptions) -> Result<RemovedApisPolicy, SetupErro
     if policy.discards_pod_security_policies && !policy.is_on() {
         return Err(SetupError::new(
             "--discard-pod-security-policies applies only to clients that are served removed API versions",
-            "add --removed-apis=always or --removed-apis-for, or drop it",
+            "add --removed-apis=always, --removed-apis-for or --emulated-version, or drop it",
         ));
     }
     Ok(policy)

@@ -85,6 +85,10 @@ removedAPIs:
   # Accept PodSecurityPolicies from those clients and discard them, so that old charts install. None is enforced.
   discardPodSecurityPolicies: false
 
+# Serve clients as a Kubernetes release did, which implies the removed versions. It is a release in quotes, such as "1.20",
+# or a list of them, each for all clients or for a rule, as in "agent:okhttp/*=1.17".
+emulatedVersion: []
+
 # CIDRs of the ingress pods whose X-Forwarded-For names the client. From other addresses it does not count.
 trustedProxies: []
 

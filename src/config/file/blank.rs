@@ -24,8 +24,18 @@ pub struct Outline {
     pub clusters: Option<Vec<Option<Entry>>>,
 }
 
-/// For each entry, the blank keys that count as missing.
-pub struct Omissions(Vec<Vec<String>>);
+/// The one list whose single value looks like a number, and as a number `1.20` would be `1.2`.
+const RELEASES: &str = "emulatedVersion";
+
+pub struct Omissions(Vec<Reading>);
+
+/// How to read one entry.
+#[derive(Default)]
+struct Reading {
+    /// The blank keys that count as missing.
+    omitted: Vec<String>,
+    has_bare_release: bool,
+}
 
 impl Outline {
     /// A key that `is_known` refuses is left to be reported as unknown.
@@ -45,7 +55,8 @@ impl Outline {
                     }
                 }
             }
-            Ok(omitted)
+            let releases = entry.as_ref().and_then(|entry| entry.get(RELEASES));
+            Ok(Reading { omitted, has_bare_release: releases.is_some_and(|releases| releases.value.is_number()) })
         };
         self.clusters.iter().flatten().enumerate().map(of_entry).collect::<Result<_, _>>().map(Omissions)
     }
@@ -91,8 +102,8 @@ impl<'de> Visitor<'de> for &Omissions {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let mut entries = Vec::new();
-        while let Some(entry) = list.next_element_seed(Without(self.0.get(entries.len()).map_or(&[], Vec::as_slice)))? {
+        let (mut entries, plain) = (Vec::new(), Reading::default());
+        while let Some(entry) = list.next_element_seed(self.0.get(entries.len()).unwrap_or(&plain))? {
             entries.push(entry);
         }
         Ok(entries)
@@ -107,10 +118,7 @@ impl<'de> DeserializeSeed<'de> for &Omissions {
     }
 }
 
-/// Reads an entry without these keys.
-struct Without<'a>(&'a [String]);
-
-impl<'de> DeserializeSeed<'de> for Without<'_> {
+impl<'de> DeserializeSeed<'de> for &Reading {
     type Value = ClusterOptions;
 
     fn deserialize<D: Deserializer<'de>>(self, entry: D) -> Result<Self::Value, D::Error> {
@@ -118,7 +126,7 @@ impl<'de> DeserializeSeed<'de> for Without<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Without<'_> {
+impl<'de> Visitor<'de> for &Reading {
     type Value = ClusterOptions;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -126,13 +134,18 @@ impl<'de> Visitor<'de> for Without<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entry: A) -> Result<Self::Value, A::Error> {
-        ClusterOptions::deserialize(MapAccessDeserializer::new(Skipping { entry, omitted: self.0 }))
+        ClusterOptions::deserialize(MapAccessDeserializer::new(Skipping {
+            entry,
+            reading: self,
+            is_at_bare_release: false,
+        }))
     }
 }
 
 struct Skipping<'a, A> {
     entry: A,
-    omitted: &'a [String],
+    reading: &'a Reading,
+    is_at_bare_release: bool,
 }
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Skipping<'_, A> {
@@ -140,7 +153,8 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Skipping<'_, A> {
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
         while let Some(key) = self.entry.next_key::<String>()? {
-            if !self.omitted.contains(&key) {
+            if !self.reading.omitted.contains(&key) {
+                self.is_at_bare_release = self.reading.has_bare_release && key == RELEASES;
                 return seed.deserialize(StringDeserializer::new(key)).map(Some);
             }
             self.entry.next_value::<IgnoredAny>()?;
@@ -149,6 +163,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Skipping<'_, A> {
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        if self.is_at_bare_release {
+            return seed.deserialize(StringDeserializer::new(self.entry.next_value()?));
+        }
         self.entry.next_value_seed(seed)
     }
 }

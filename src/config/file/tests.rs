@@ -160,3 +160,33 @@ fn clusters_that_could_be_confused_are_refused() {
         assert!(error.problem.contains(problem), "{error}");
     }
 }
+
+#[test]
+fn a_release_is_read_as_it_is_written() {
+    let minors = |keys: &str| {
+        let clusters = parsed(&format!("- name: a\n  kubeconfig: a\n  {keys}\n")).map_err(|error| error.to_string())?;
+        Ok::<Vec<_>, String>(clusters[0].removed_apis.emulated.iter().map(|version| version.minor).collect())
+    };
+    for (keys, expected) in [
+        ("emulatedVersion: 1.20", &[20][..]),
+        ("emulatedVersion: '1.20'", &[20]),
+        ("emulatedVersion: [1.30, 'user:a=1.20', 1.30]", &[30, 20, 30]),
+        ("<<: {emulatedVersion: 1.20}", &[20]),
+        ("context: &release 1.20\n  emulatedVersion: *release", &[20]),
+    ] {
+        assert_eq!(minors(keys).unwrap(), expected, "{keys}");
+    }
+    for blank in BLANKS {
+        assert_eq!(minors(&format!("emulatedVersion:{blank}")).unwrap(), [0_u32; 0], "{blank}");
+    }
+    for (value, cause) in [
+        ("1.2", "put the release in quotes"),
+        ("1.2", "line 5"),
+        ("20", "write 1.N"),
+        ("[1.17, 1.20]", "emulatedVersion gives all clients both 1.17 and 1.20"),
+        ("['user:a=1.17', 'user:a=1.20']", r#"gives the rule "user:a" both"#),
+    ] {
+        let error = minors(&format!("emulatedVersion: {value}")).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}

@@ -40,3 +40,28 @@ async fn bad_values_are_refused_with_their_cause() {
         assert_refused(&["--set", values], cause).await;
     }
 }
+
+#[tokio::test]
+async fn an_emulated_version_keeps_its_zero_or_is_refused() {
+    let file = |text: &str| format!("--values={}", lab::scratch_file("values.yaml", text).display());
+    let discarding = "--set=emulatedVersion=1.20,removedAPIs.discardPodSecurityPolicies=true";
+    for (values, expected) in [
+        (discarding.into(), Some("1.20")),
+        ("--set=emulatedVersion={1.30,user:$(A)=1.20}".into(), Some("1.30,user:$$(A)=1.20")),
+        (file("emulatedVersion: '1.20'"), Some("1.20")),
+        (file("emulatedVersion: ''"), None),
+        (file("emulatedVersion:"), None),
+    ] {
+        assert_eq!(variable(&[&values], "VESTIBULE_EMULATED_VERSION").await.as_deref(), expected, "{values}");
+    }
+    for (values, cause) in [
+        ("emulatedVersion: 1.20", "put the release in quotes"),
+        ("emulatedVersion: [1.20]", "put the release in quotes"),
+        ("env: {VESTIBULE_EMULATED_VERSION: 1.20}", "put the release in quotes"),
+        ("emulatedVersion: '1.2'", "/emulatedVersion"),
+        ("emulatedVersion: ['1.17', 'v1.20.1']", "gives all clients both 1.17 and 1.20"),
+        ("emulatedVersion: ['user:a=1.17', 'user:a=1.20']", "gives user:a both"),
+    ] {
+        assert_refused(&[&file(values)], cause).await;
+    }
+}

@@ -163,6 +163,12 @@ async fn annotations_choose_repairs_and_nothing_else() {
     tenant.host.admin.patch(&vcluster.path("services/vc"), &patch).await.expect(200);
     let old = format!("{prefix}/apis/extensions/v1beta1/namespaces/default/ingresses");
     lab::wait_until("an old version", || async { client.get(&old).await.status == 200 }).await;
+
+    let annotations = json!({"vestibule/removed-apis": null, "vestibule/emulated-version": "agent:old/*=1.20"});
+    let patch = json!({"metadata": {"annotations": annotations}});
+    tenant.host.admin.patch(&vcluster.path("services/vc"), &patch).await.expect(200);
+    lab::wait_until("the end of old versions for all", || async { client.get(&old).await.status == 404 }).await;
+    client.with_user_agent("old/1").get(&old).await.expect(200);
 }
 
 #[tokio::test]

@@ -109,5 +109,9 @@ async fn discarding_policies_for_nobody_is_a_mistake() {
     serve.args(["serve", "--discard-pod-security-policies"]);
     let refused = support::output(serve, b"").await;
     assert_eq!(refused.code, Some(2));
-    assert!(refused.stderr.contains("add --removed-apis=always or --removed-apis-for"), "{}", refused.stderr);
+    assert!(
+        refused.stderr.contains("add --removed-apis=always, --removed-apis-for or --emulated-version"),
+        "{}",
+        refused.stderr
+    );
 }

@@ -51,6 +51,10 @@ VESTIBULE_TLS_CA_KEY_FILE: /var/run/vestibule/vcluster/server-ca.key
 VESTIBULE_TLS_SAN: {{ include "vestibule.servingNames" . | quote }}
 {{- end }}
 
+{{- with include "vestibule.emulatedVersion" . }}
+VESTIBULE_EMULATED_VERSION: {{ . | replace "$" "$$" | quote }}
+{{- end }}
+
 {{- with $v.removedAPIs }}
 {{- $always := eq .mode "always" }}
 {{- if $always }}
@@ -62,8 +66,8 @@ VESTIBULE_REMOVED_APIS_FOR: {{ join "," . | replace "$" "$$" | quote }}
 {{- end }}
 {{- if .discardPodSecurityPolicies }}
 {{- $env := $v.env | default dict }}
-{{- if not (or $always .clients $env.VESTIBULE_REMOVED_APIS $env.VESTIBULE_REMOVED_APIS_FOR) }}
-{{- fail "removedAPIs.discardPodSecurityPolicies applies to no client. Fix: add --set removedAPIs.mode=always, or list some in removedAPIs.clients" }}
+{{- if not (or $always .clients $v.emulatedVersion $env.VESTIBULE_REMOVED_APIS $env.VESTIBULE_REMOVED_APIS_FOR $env.VESTIBULE_EMULATED_VERSION) }}
+{{- fail "removedAPIs.discardPodSecurityPolicies applies to no client. Fix: add --set removedAPIs.mode=always, list some in removedAPIs.clients, or set emulatedVersion" }}
 {{- end }}
 VESTIBULE_DISCARD_POD_SECURITY_POLICIES: "true"
 {{- end }}
@@ -101,6 +105,27 @@ VESTIBULE_HOST_AUDIENCES: {{ join "," . | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* The entries of emulatedVersion, joined by commas. */}}
+{{- define "vestibule.emulatedVersion" -}}
+{{- $given := .Values.emulatedVersion | default list -}}
+{{- $entries := ternary $given (list $given) (kindIs "slice" $given) -}}
+{{- range append $entries ((.Values.env | default dict).VESTIBULE_EMULATED_VERSION | default "") -}}
+{{- if not (kindIs "string" .) -}}
+{{- fail (printf "the emulated version %v is a number, and as a number 1.20 is 1.2. Fix: put the release in quotes" .) -}}
+{{- end -}}
+{{- end -}}
+{{- $minors := dict -}}
+{{- range $entries -}}
+{{- $clients := regexFind "^.*=" . | trimSuffix "=" | default "all clients" -}}
+{{- $minor := index (splitList "=" . | last | splitList ".") 1 -}}
+{{- if ne (get $minors $clients | default $minor) $minor -}}
+{{- fail (printf "emulatedVersion gives %s both 1.%s and 1.%s. Fix: keep one of them" $clients (get $minors $clients) $minor) -}}
+{{- end -}}
+{{- $_ := set $minors $clients $minor -}}
+{{- end -}}
+{{- join "," $entries -}}
 {{- end -}}
 
 {{/* The names under which a gateway serves paths. */}}
