@@ -1,6 +1,6 @@
 //! Which clients get a repair.
 
-use super::user_agent::{component_minor, proven_minor};
+use super::user_agent::{component_minor, is_helm, proven_minor};
 use crate::api::identity::Identity;
 use crate::config::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 
@@ -49,6 +49,11 @@ impl ClientRule {
             Self::Group(pattern) => identity.is_some_and(|who| who.groups.iter().any(|group| glob(pattern, group))),
         }
     }
+}
+
+/// Whether a client that gets links may also need them.
+pub fn may_read_links(user_agent: &str) -> bool {
+    !proves_modern(user_agent) && !is_helm(user_agent)
 }
 
 fn proves_modern(user_agent: &str) -> bool {

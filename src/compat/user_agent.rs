@@ -69,6 +69,10 @@ pub fn is_control_plane(user_agent: &str) -> bool {
     program != "kubectl" && COMPONENTS.contains(&program)
 }
 
+pub fn is_helm(user_agent: &str) -> bool {
+    program(user_agent).eq_ignore_ascii_case("helm")
+}
+
 fn program(user_agent: &str) -> &str {
     user_agent.split_once('/').map_or(user_agent, |(program, _)| program)
 }

@@ -1,6 +1,6 @@
 //! `vestibule report`
 
-use lab::{Output, Proxy, claims_of, command, virtual_cluster};
+use lab::{Output, Proxy, Release, claims_of, command, virtual_cluster};
 use serde_json::{Value, json};
 
 use crate::support::{VESTIBULE, output, proxy, root_client};
@@ -68,4 +68,46 @@ async fn a_client_that_changes_its_agent_crowds_out_nobody() {
 async fn without_a_proxy_it_says_where_to_run() {
     let failed = report(lab::Port::reserve().number(), "table").await;
     assert!(failed.code == Some(2) && failed.stderr.contains("kubectl exec"), "{}", failed.stderr);
+}
+
+#[tokio::test]
+async fn a_current_client_is_told_of_its_manifest_and_not_to_upgrade() {
+    let api = virtual_cluster().await;
+    let proxy = proxy(api).flags(["--removed-apis=always", "--self-link=always"]).start().await;
+    let client = root_client(&proxy, api).await;
+    for agent in ["Helm/4.2.0", "kube-controller-manager/v1.34.3", "kubectl/v1.34.3", "unknown/1"] {
+        client.with_user_agent(agent).get("/apis/batch/v1beta1/cronjobs").await.expect(200);
+    }
+    let listed = json_report(&proxy).await;
+    let rows = listed["clients"].as_array().unwrap().iter().map(|row| [&row["agent"], &row["moveTo"]]);
+    let expected = json!([
+        ["Helm/4.2.0", "batch/v1, in its manifests"],
+        ["kube-controller-manager/v1.34.3", "nothing, since it only follows discovery"],
+        ["kubectl/v1.34.3", "batch/v1, in its manifests"],
+        ["unknown/1", "batch/v1"],
+        ["unknown/1", "nothing, if it also works when --self-link-never names it"],
+    ]);
+    assert_eq!(json!(Vec::from_iter(rows)), expected);
+}
+
+#[tokio::test]
+async fn the_log_names_an_old_kubectl_once_that_discovery_turns_away() {
+    let api = virtual_cluster().await;
+    let proxy = proxy(api).flag("--emulated-version=agent:kubectl/v1.18*=1.18").start().await;
+    let client = root_client(&proxy, api).await;
+    client.with_user_agent("kubectl/v1.18.0").get("/apis").await.expect(200);
+    let manifest = b"apiVersion: extensions/v1beta1\nkind: Ingress\nmetadata: {name: a}";
+    for release in [Release::Current, Release::V1_17, Release::V1_17] {
+        let refused = client.kubectl().release(release).output(&["apply", "-f-"], manifest).await;
+        assert!(refused.stderr.contains("no matches for kind"), "{}", refused.stderr);
+    }
+    client.with_user_agent("kubectl/v1.34.3").get("/apis/batch/v1beta1/cronjobs").await.expect(404);
+    assert!(proxy.log_line("a client calls").await.contains("change the manifest, or"));
+
+    let log = proxy.log();
+    let lines = Vec::from_iter(log.lines().filter(|line| line.contains("an old kubectl")));
+    assert_eq!(lines.len(), 1, "{log}");
+    for words in ["kubectl/v1.17", "extensions/v1beta1", "--emulated-version"] {
+        assert!(lines[0].contains(words), "{log}");
+    }
 }

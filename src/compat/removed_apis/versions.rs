@@ -31,6 +31,11 @@ impl Removed {
         split(self.api_version).0
     }
 
+    /// The minor number of `release`.
+    pub fn minor(&self) -> u32 {
+        self.release.strip_prefix("1.").and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX)
+    }
+
     pub fn has(&self, is_wanted: fn(&Difference) -> bool) -> bool {
         self.differences.iter().any(is_wanted)
     }

@@ -21,6 +21,7 @@ use tracing::warn;
 use self::buffered::{Buffered, SMALL_REPLY, hold_and_relink};
 pub use self::links::Links;
 pub use self::rewriter::Rewriter;
+use super::clients::may_read_links;
 use super::repair::{Call, Next, Repair, RepairResult};
 use super::usage::{Need, Use};
 use crate::api::headers::content_length;
@@ -34,7 +35,7 @@ use crate::telemetry::Meter;
 use crate::telemetry::log::is_within_rate;
 use crate::upstream::Outbound;
 
-const USED: Use = Use::of(Need::SelfLink, "client-go 0.17 or later, if it reads selfLink at all");
+const USED: Use = Use::of(Need::SelfLink, "nothing, if it also works when --self-link-never names it");
 /// A reply that is no longer is rewritten at once.
 const ONE_PIECE: usize = 16 * 1024;
 
@@ -59,17 +60,23 @@ impl Repair for SelfLink {
             let response = next.send(request).await?;
             match plan {
                 Some(plan) if response.status().is_success() => {
-                    call.note(USED);
+                    note(call);
                     plan.apply(call, response).await
                 }
                 Some(plan) if response.status() == StatusCode::SWITCHING_PROTOCOLS && call.route.is_watch() => {
-                    call.note(USED);
+                    note(call);
                     call.meter.rewrite("websocket", "rewritten");
                     Ok(response.map(|body| body.transformed(Rewriter::websocket(plan.links), call.consumer)))
                 }
                 _ => Ok(response),
             }
         })
+    }
+}
+
+fn note(call: &Call) {
+    if may_read_links(call.user_agent) {
+        call.note(USED);
     }
 }
 
