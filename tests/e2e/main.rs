@@ -26,6 +26,7 @@ mod oidc;
 mod outages;
 mod paths;
 mod pod_priority;
+mod post_renderer;
 mod read_upstream;
 mod released;
 mod removed_apis;
