@@ -36,14 +36,26 @@ pub enum Event {
 /// Which objects to follow.
 #[derive(Default)]
 pub struct Collection {
-    /// One of the core group.
-    pub resource: &'static str,
+    /// With its group. Empty for the core group.
+    pub api_version: String,
+    pub resource: String,
     /// Empty for all.
     pub namespace: String,
     /// The selectors, and the size of a page.
     pub params: ListParams,
-    /// Whether events have the objects' JSON too.
-    pub is_whole: bool,
+    pub detail: Detail,
+}
+
+/// What events have of each object.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Detail {
+    /// The fields of [`Metadata`], without JSON.
+    #[default]
+    Names,
+    /// Also the JSON of its metadata.
+    Metadata,
+    /// Also its JSON.
+    Whole,
 }
 
 pub struct ListWatch<'a> {
@@ -137,12 +149,13 @@ impl<'a> ListWatch<'a> {
     /// Asks for the next page or watch.
     async fn open(&mut self, duration: Duration) -> Result<Option<Event>, ApiError> {
         let (api, permission, started) = (self.api, self.permission(), Instant::now());
-        let Collection { resource, namespace, params, is_whole } = &self.collection;
-        let objects = core_request(namespace, resource);
+        let Collection { api_version, resource, namespace, params, detail } = &self.collection;
+        let objects = request(api_version, namespace, resource);
+        let (is_whole, keeps_json) = (*detail == Detail::Whole, *detail != Detail::Names);
         if let State::Listing { .. } = self.state {
-            let request = if *is_whole { objects.list(params) } else { objects.list_metadata(params) };
+            let request = if is_whole { objects.list(params) } else { objects.list_metadata(params) };
             let mut reply = api.within(PAGE_TIMEOUT, &permission, Reply::open(api, &permission, request)).await?;
-            reply.reader.keeps_json = *is_whole;
+            reply.reader.keeps_json = keeps_json;
             self.reply = Some((reply, started + PAGE_TIMEOUT));
             return Ok(None);
         }
@@ -152,10 +165,10 @@ impl<'a> ListWatch<'a> {
             field_selector: params.field_selector.clone(),
             ..WatchParams::default().timeout(duration.as_secs() as u32)
         };
-        let watch = if *is_whole { Request::watch } else { Request::watch_metadata };
+        let watch = if is_whole { Request::watch } else { Request::watch_metadata };
         let request = watch(&objects, &params, &self.version);
         let mut reply = api.within(api.timeout, &permission, Reply::open(api, &permission, request)).await?;
-        reply.reader.keeps_json = *is_whole;
+        reply.reader.keeps_json = keeps_json;
         self.reply = Some((reply, Instant::now() + duration + WATCH_GRACE));
         self.state = State::Watching { since: started };
         Ok(Some(Event::Open))
@@ -228,8 +241,18 @@ impl<'a> ListWatch<'a> {
 
 /// For a resource of the core group. An empty `namespace` means all.
 pub fn core_request(namespace: &str, resource: &str) -> Request {
+    request("", namespace, resource)
+}
+
+fn request(api_version: &str, namespace: &str, resource: &str) -> Request {
+    let root = root_of(api_version);
     match namespace {
-        "" => Request::new(format!("/api/v1/{resource}")),
-        _ => Request::new(format!("/api/v1/namespaces/{namespace}/{resource}")),
+        "" => Request::new(format!("{root}/{resource}")),
+        _ => Request::new(format!("{root}/namespaces/{namespace}/{resource}")),
     }
+}
+
+/// The path of a version's discovery document, and the start of its resources' paths.
+pub fn root_of(api_version: &str) -> String {
+    if api_version.is_empty() { "/api/v1".into() } else { format!("/apis/{api_version}") }
 }

@@ -85,7 +85,8 @@ impl Index {
     /// Begins with a list each time, since a resumed watch would be trusted before it has caught up.
     async fn list_and_watch(&self, api: &Apiserver, outage: &mut Outage) -> Result<Infallible, ApiError> {
         let params = ListParams::default().limit(PAGE_SIZE);
-        let mut events = ListWatch::new(api, Collection { resource: self.resource, params, ..Collection::default() });
+        let mut events =
+            ListWatch::new(api, Collection { resource: self.resource.into(), params, ..Collection::default() });
         let (mut listed, mut is_idle) = (Some(Entries::new(&api.memory)), false);
         loop {
             let is_resting = is_idle && events.is_open();

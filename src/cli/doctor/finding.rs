@@ -31,6 +31,7 @@ pub enum Check {
     HostCredential,
     HostRbac,
     PriorityClass,
+    RemovedApis,
     Token,
 }
 

@@ -7,6 +7,7 @@ mod certificates;
 mod finding;
 mod identity;
 mod keys;
+mod leftovers;
 mod oidc;
 mod priority;
 mod probe;
@@ -25,6 +26,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use tokio_util::sync::CancellationToken;
 
 use self::finding::{Check, Finding, Findings, Outcome};
+use self::leftovers::Search;
 use self::probe::{Probe, Side};
 use self::report::{Format, Report};
 use super::{Settings, files, variables};
@@ -76,7 +78,9 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
     match prepare(&args, &mut process).await {
         Ok(Prepared { clusters, token, _policies }) => {
             report.add(None, process);
-            let examine = async |config: ClusterConfig| (config.name.clone(), examine(config, &args, &token).await);
+            let search = search_for(&args, clusters.len());
+            let examine =
+                async |config: ClusterConfig| (config.name.clone(), examine(config, &args, &token, search).await);
             let mut examined = stream::iter(clusters).map(examine).buffered(CLUSTERS_AT_ONCE);
             while let Some((name, findings)) = examined.next().await {
                 report.add(Some(&name), findings);
@@ -157,7 +161,19 @@ async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared,
     Ok(Prepared { clusters, token, _policies })
 }
 
-async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<Token>) -> Findings {
+/// The search lists every object, so it is made only for a report that is about it.
+fn search_for(args: &DoctorArgs, clusters: usize) -> Option<Search> {
+    let is_unwanted =
+        args.ignore.contains(&Check::RemovedApis) || args.output.is_manifest() || args.token_file.is_some();
+    (!is_unwanted).then(|| Search::new(clusters, args.output))
+}
+
+async fn examine(
+    mut config: ClusterConfig,
+    args: &DoctorArgs,
+    token: &Option<Token>,
+    search: Option<Search>,
+) -> Findings {
     let mut findings = Findings::default();
     if let Some(vcluster) = &config.vcluster {
         findings.extend(vcluster.ignored.clone().map(|error| Check::Settings.warning(error.problem, error.fix)));
@@ -195,6 +211,9 @@ async fn examine(mut config: ClusterConfig, args: &DoctorArgs, token: &Option<To
         Some(host) => examine_host(&cluster, host, &upstream, &mut findings).await,
         None if reached.is_some() => findings.add(priority::without_host(&cluster).await),
         None => {}
+    }
+    if let Some(search) = search.filter(|_| reached.is_some()) {
+        findings.extend(search.run(&cluster).await);
     }
     if let Some(token) = token {
         let largest = args.settings.process.limits.max_token_size;

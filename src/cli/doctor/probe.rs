@@ -50,8 +50,11 @@ impl Probe {
     async fn ask(&self, sender: Sender<'_>, method: Method, path: &str, body: Vec<u8>) -> Result<Answer, ApiError> {
         const JSON: &str = "application/json";
         let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
-        let api = Apiserver::new(self.side.choose("upstream", "host"), self.upstream.clone(), TIMEOUT);
-        api.ask(sender, request.body(body), LARGEST_ANSWER).await
+        self.apiserver().ask(sender, request.body(body), LARGEST_ANSWER).await
+    }
+
+    pub fn apiserver(&self) -> Apiserver {
+        Apiserver::new(self.side.choose("upstream", "host"), self.upstream.clone(), TIMEOUT)
     }
 }
 

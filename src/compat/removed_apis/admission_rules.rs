@@ -53,11 +53,15 @@ struct Requests<'a> {
 /// The removed resources that a rule of `configuration` matches.
 pub fn mentioned(configuration: &Value) -> Vec<&'static Removed> {
     let rules: Vec<_> = rules_in(configuration).into_iter().flat_map(|rules| rules.list).collect();
-    // The apiserver keeps its admission configuration from being admitted by itself.
-    let admitted = REMOVED.iter().filter(|removed| removed.group() != GROUP);
+    let admitted = REMOVED.iter().filter(|removed| is_admitted(removed));
     admitted
         .filter(|row| rules.iter().any(|rule| !subresources(rule, row.api_version, row.plural).is_empty()))
         .collect()
+}
+
+/// The apiserver keeps its admission configuration from being admitted by itself.
+pub fn is_admitted(removed: &Removed) -> bool {
+    removed.group() != GROUP
 }
 
 /// Refuses a rule that `moved` escapes, unless `stored` has that gap already.
@@ -79,8 +83,32 @@ pub fn check(configuration: &Value, stored: &Value, moved: &Moved) -> Result<(),
     Ok(())
 }
 
+/// The rules that would close the gaps through which `moved` escapes, each with the path of the list that lacks it.
+pub fn missing(configuration: &Value, moved: &Moved) -> Vec<(String, Value)> {
+    let (hasher, mut missing) = (RandomState::new(), Vec::new());
+    for rules in rules_in(configuration) {
+        for gaps in rules.gaps(moved, &hasher).chunk_by(|a, b| a.0 == b.0) {
+            // The old rule's scope and names hold for the new one too.
+            let mut rule = rules.list[gaps[0].0].clone();
+            json_patch::merge(&mut rule, &rule_for(moved, gaps.iter().map(|(_, requests)| *requests)));
+            missing.push((rules.field.clone(), rule));
+        }
+    }
+    missing
+}
+
 fn refusal<'a>(field: String, moved: &Moved, missed: impl Iterator<Item = Requests<'a>>) -> StatusError {
     let (Removed { api_version, plural, .. }, successor) = (moved.removed, moved.successor);
+    let rule = rule_for(moved, missed);
+    let message = format!(
+        "{plural} of {api_version} reach the API server as {successor}, which these rules do not match; \
+         make sure that the webhook or policy can read that version, and add this rule: {rule}"
+    );
+    StatusError::invalid(field, message)
+}
+
+fn rule_for<'a>(moved: &Moved, missed: impl Iterator<Item = Requests<'a>>) -> Value {
+    let (Removed { plural, .. }, successor) = (moved.removed, moved.successor);
     let (subresources, operations): (BTreeSet<_>, BTreeSet<_>) =
         missed.map(|requests| (requests.subresource, requests.operation)).unzip();
     let resource = |subresource| format!("{plural}/{subresource}").trim_end_matches('/').to_owned();
@@ -88,13 +116,7 @@ fn refusal<'a>(field: String, moved: &Moved, missed: impl Iterator<Item = Reques
     let resources: Vec<_> =
         if subresources.contains("*") { vec![resource("*")] } else { subresources.into_iter().map(resource).collect() };
     let (group, version) = split(successor);
-    let rule =
-        json!({"apiGroups": [group], "apiVersions": [version], "operations": operations, "resources": resources});
-    let message = format!(
-        "{plural} of {api_version} reach the API server as {successor}, which these rules do not match; \
-         make sure that the webhook or policy can read that version, and add this rule: {rule}"
-    );
-    StatusError::invalid(field, message)
+    json!({"apiGroups": [group], "apiVersions": [version], "operations": operations, "resources": resources})
 }
 
 fn rules_in(configuration: &Value) -> Vec<Rules<'_>> {
@@ -166,6 +188,7 @@ fn subresources<'a>(rule: &'a Value, api_version: &str, plural: &str) -> Vec<&'a
     resources.filter(|(name, _)| *name == "*" || *name == plural).map(|(_, subresource)| subresource).collect()
 }
 
-fn lists(rule: &Value, list: &str, wanted: &str) -> bool {
+/// Whether a list of a rule has this entry, or the wildcard.
+pub fn lists(rule: &Value, list: &str, wanted: &str) -> bool {
     rule.list(list).iter().any(|entry| entry == wanted || entry == "*")
 }

@@ -8,6 +8,7 @@ use flate2::read::GzDecoder;
 use serde_json::Value;
 
 use super::fields::Fields;
+use super::versions::Removed;
 use crate::codec::json::node::Node;
 use crate::codec::yaml;
 
@@ -15,6 +16,7 @@ use crate::codec::yaml;
 pub const LARGEST_RELEASE: usize = 16 << 20;
 /// As much YAML as a request may bring.
 const MOST_PARSED: usize = 3 << 20;
+const SEPARATOR: &str = "\n---";
 
 /// A record of a release, by its labels.
 pub struct Revision {
@@ -34,7 +36,7 @@ impl Revision {
         revisions
     }
 
-    fn of(record: &mut Node) -> Option<Self> {
+    pub fn of(record: &mut Node) -> Option<Self> {
         let mut text = |path| record.get(path)?.string();
         Some(Self {
             name: text("metadata.name")?,
@@ -49,6 +51,15 @@ impl Revision {
         let last = older.first().filter(|last| self.number.checked_sub(1) == Some(last.number))?;
         let deployed = older.iter().find(|revision| revision.status == "deployed");
         Some([last].into_iter().chain(deployed.filter(|deployed| deployed.name != last.name)).collect())
+    }
+
+    /// Those of a release that Helm reads for its next upgrade or uninstall: the last, and the last deployed.
+    pub fn in_use(all: &[Self]) -> Vec<&Self> {
+        let last = all.iter().max_by_key(|revision| revision.number);
+        let Some(last) = last.filter(|last| last.status != "uninstalled") else { return Vec::new() };
+        let deployed =
+            all.iter().filter(|revision| revision.status == "deployed").max_by_key(|revision| revision.number);
+        [last].into_iter().chain(deployed.filter(|deployed| deployed.name != last.name)).collect()
     }
 
     /// Whether Helm is deleting what the previous revision had and this one lacks.
@@ -94,14 +105,14 @@ impl Named<'_> {
     pub fn version_in(&self, manifest: &str) -> Result<Option<&'static str>, Unreadable> {
         let has_version = |text: &str| self.api_versions.iter().any(|version| text.contains(version));
         let is_candidate = |text: &&str| text.contains(self.kind) && text.contains(self.name) && has_version(text);
-        let mut candidates = Vec::from_iter(manifest.split("\n---").filter(is_candidate));
+        let mut candidates = Vec::from_iter(manifest.split(SEPARATOR).filter(is_candidate));
         // The long ones are definitions that only mention the words.
         candidates.sort_by_key(|text| text.len());
         let (mut parsed, mut otherwise) = (0, Ok(None));
         for text in candidates {
             parsed += text.len();
             let document = (parsed <= MOST_PARSED).then(|| yaml::read::parse(text.as_bytes()).ok()).flatten();
-            match document.map(|document| self.find(&document, "", "")) {
+            match document.map(|document| self.find(&document)) {
                 Some(Some(version)) => return Ok(Some(version)),
                 Some(None) => {}
                 None => otherwise = Err(Unreadable),
@@ -115,17 +126,44 @@ impl Named<'_> {
         matches!(self.version_in(manifest), Ok(Some(_))) && as_asked.version_in(manifest) == Ok(None)
     }
 
-    /// The items of a typed list, such as a `DeploymentList`, need not state their version and kind.
-    fn find(&self, object: &Value, list_version: &str, item_kind: &str) -> Option<&'static str> {
-        let stated = |path, otherwise| Some(object.text(path)).filter(|text| !text.is_empty()).unwrap_or(otherwise);
-        let (api_version, kind) = (stated("apiVersion", list_version), stated("kind", item_kind));
-        if let Some(items) = object.at("items").as_array() {
-            return items.iter().find_map(|item| self.find(item, api_version, kind.trim_end_matches("List")));
-        }
-        let is_named = (kind, object.text("metadata.name")) == (self.kind, self.name)
-            && self.namespace.is_none_or(|wanted| wanted == stated("metadata.namespace", self.release_namespace));
-        self.api_versions.iter().copied().find(|version| is_named && *version == api_version)
+    fn find(&self, document: &Value) -> Option<&'static str> {
+        objects_in(document, "", "").into_iter().find_map(|(api_version, kind, object)| {
+            let namespace = stated(object, "metadata.namespace", self.release_namespace);
+            let is_named = (kind, object.text("metadata.name")) == (self.kind, self.name)
+                && self.namespace.is_none_or(|wanted| wanted == namespace);
+            self.api_versions.iter().copied().find(|version| is_named && *version == api_version)
+        })
     }
+}
+
+/// Those of `rows` in which the manifest has an object.
+pub fn named_in(manifest: &str, rows: &[&'static Removed]) -> Result<Vec<&'static Removed>, Unreadable> {
+    let (mut unseen, mut named) = (rows.to_vec(), Vec::new());
+    for text in manifest.split(SEPARATOR) {
+        if !unseen.iter().any(|row| text.contains(row.api_version) && text.contains(row.kind)) {
+            continue;
+        }
+        let document = (text.len() <= MOST_PARSED).then(|| yaml::read::parse(text.as_bytes()).ok());
+        for (api_version, kind, _) in objects_in(&document.flatten().ok_or(Unreadable)?, "", "") {
+            named.extend(unseen.extract_if(.., |row| (row.api_version, row.kind) == (api_version, kind)));
+        }
+    }
+    Ok(named)
+}
+
+/// Each with its version and kind, which the items of a typed list, such as a `DeploymentList`, need not state.
+fn objects_in<'a>(object: &'a Value, list_version: &'a str, item_kind: &'a str) -> Vec<(&'a str, &'a str, &'a Value)> {
+    let (api_version, kind) = (stated(object, "apiVersion", list_version), stated(object, "kind", item_kind));
+    match object.at("items").as_array() {
+        Some(items) => {
+            items.iter().flat_map(|item| objects_in(item, api_version, kind.trim_end_matches("List"))).collect()
+        }
+        None => vec![(api_version, kind, object)],
+    }
+}
+
+fn stated<'a>(object: &'a Value, path: &str, otherwise: &'a str) -> &'a str {
+    Some(object.text(path)).filter(|text| !text.is_empty()).unwrap_or(otherwise)
 }
 
 #[cfg(test)]

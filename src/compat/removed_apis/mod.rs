@@ -11,6 +11,7 @@ mod discovery;
 pub(super) mod encoding;
 pub(super) mod fields;
 mod helm_release;
+pub mod leftovers;
 mod newer_fields;
 mod notice;
 mod patch;

@@ -1,5 +1,6 @@
 //! `vestibule doctor`
 
+mod leftovers;
 mod links;
 mod rbac;
 mod report;
@@ -25,8 +26,12 @@ async fn old_cluster() -> &'static ApiServer {
 struct Doctor(Command);
 
 impl Doctor {
-    /// In impersonate mode, with the credential of `upstream`.
+    /// In impersonate mode, with the credential of `upstream`. What other tests leave in a shared cluster does not count.
     fn of(upstream: &Client) -> Self {
+        Self::searching(upstream).flag("--ignore=removed-apis")
+    }
+
+    fn searching(upstream: &Client) -> Self {
         Self(vestibule(&["doctor", "--review-timeout=60s"])).file("--kubeconfig", upstream.kubeconfig())
     }
 

@@ -14,7 +14,7 @@ use crate::support::output;
 async fn it_reads_serves_variables_writes_no_file_and_colours_only_when_wanted() {
     let (api, home) = (virtual_cluster().await, scratch_dir("home"));
     for coloured in [false, true] {
-        let mut doctor = vestibule(&["doctor"]);
+        let mut doctor = vestibule(&["doctor", "--ignore=removed-apis"]);
         doctor.env("VESTIBULE_KUBECONFIG", api.admin.kubeconfig()).env("VESTIBULE_REVIEW_TIMEOUT", "60s");
         doctor.env("VESTIBULE_CLUSTER_DOMAINS", "a.test").env("HOME", &home).current_dir(&home);
         doctor.envs(coloured.then_some(("CLICOLOR_FORCE", "1")));
@@ -50,7 +50,8 @@ async fn every_cluster_of_a_file_is_checked_but_a_token_goes_to_one() {
         &entry("green", green, json!({"pathPrefix": "/green"})),
     ]);
     let file = scratch_file("clusters.yaml", file);
-    let doctor = || Doctor(vestibule(&["doctor"])).file("--config", &file).file("--cert-dir", &home);
+    let doctor =
+        || Doctor(vestibule(&["doctor", "--ignore=removed-apis"])).file("--config", &file).file("--cert-dir", &home);
 
     let report = doctor().ends_with(3).await;
     assert_eq!(report.problems().iter().map(|finding| &finding["cluster"]).collect::<Vec<_>>(), ["down"]);

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 use super::host::{HostClient, explain};
 use super::service;
-use crate::apiserver::list_watch::{Collection, Event, ListWatch};
+use crate::apiserver::list_watch::{Collection, Detail, Event, ListWatch};
 use crate::apiserver::{ApiError, Metadata, Outage};
 use crate::config::vcluster::{VclusterId, VclusterService};
 use crate::telemetry::metrics;
@@ -86,7 +86,7 @@ impl Watcher {
         let mut watches = Watches {
             scope: self.scope,
             services: self.services(),
-            secrets: self.watch("secrets", ListParams::default().limit(1), false),
+            secrets: self.watch("secrets", ListParams::default().limit(1), Detail::Names),
             changes,
             is_full,
             outage: Outage::default(),
@@ -99,11 +99,12 @@ impl Watcher {
     }
 
     fn services(&self) -> ListWatch<'_> {
-        self.watch("services", self.params.clone(), true)
+        self.watch("services", self.params.clone(), Detail::Whole)
     }
 
-    fn watch(&self, resource: &'static str, params: ListParams, is_whole: bool) -> ListWatch<'_> {
-        ListWatch::new(&self.host.api, Collection { resource, namespace: self.scope.into(), params, is_whole })
+    fn watch(&self, resource: &'static str, params: ListParams, detail: Detail) -> ListWatch<'_> {
+        let (resource, namespace) = (resource.into(), self.scope.into());
+        ListWatch::new(&self.host.api, Collection { resource, namespace, params, detail, ..Collection::default() })
     }
 }
 

@@ -12,6 +12,8 @@ use memchr::memmem::find;
 use serde_json::{Map, Value};
 
 pub use self::body::edited;
+pub use self::objects::naming;
+pub use self::quota::unenforced;
 use super::fields::Fields;
 use super::patch::{PatchType, merge};
 use super::precondition;

@@ -24,8 +24,7 @@ pub(super) fn store(referrer: Referrer, object: &mut Value, successors: &Success
     let mut written = Vec::new();
     for (role, path) in places(referrer) {
         object.each(path, &mut |reference| {
-            let is_named = |row: &Removed| row.api_version == reference.text("apiVersion") && is_of(row, reference);
-            if let Some((row, successor)) = successors.0.iter().find(|(row, _)| is_named(row)) {
+            if let Some((row, successor)) = successors.0.iter().find(|(row, _)| names(reference, row)) {
                 written.push((subject(role, reference), row.api_version));
                 reference.put("apiVersion", *successor);
             }
@@ -47,6 +46,27 @@ pub(super) fn show(referrer: Referrer, object: &mut Value, marks: &Marks) {
             }
         });
     }
+}
+
+/// The references of `object` to `removed`, as JSON pointers.
+pub fn naming(referrer: Referrer, object: &Value, removed: &Removed) -> Vec<String> {
+    let pointer = |path: &str| format!("/{}", path.replace('.', "/"));
+    let mut pointers = Vec::new();
+    for (_, path) in places(referrer) {
+        match path.split_once("[]") {
+            Some((list, rest)) => {
+                let elements = 0..object.list(list).len();
+                pointers.extend(elements.map(|index| pointer(&format!("{list}.{index}{rest}"))));
+            }
+            None => pointers.push(pointer(path)),
+        }
+    }
+    pointers.retain(|pointer| object.pointer(pointer).is_some_and(|reference| names(reference, removed)));
+    pointers
+}
+
+fn names(reference: &Value, row: &Removed) -> bool {
+    row.api_version == reference.text("apiVersion") && is_of(row, reference)
 }
 
 fn is_of(row: &Removed, reference: &Value) -> bool {

@@ -22,14 +22,19 @@ fn keys(row: &Removed) -> Option<[String; 2]> {
     (groups[0] != groups[1]).then(|| groups.map(|group| format!("count/{}.{group}", row.plural)))
 }
 
+/// The successor's key and the old key's limit, unless the successor has one as low already.
+pub fn unenforced(quota: &Value, row: &Removed) -> Option<(String, Value)> {
+    let ([old, new], hard) = (keys(row)?, quota.at(HARD));
+    let limit = hard.get(&old).filter(|limit| !limit.is_null())?;
+    let is_enforced = count(&hard[&new]).zip(count(limit)).is_some_and(|(own, limit)| own <= limit);
+    (!is_enforced).then(|| (new, limit.clone()))
+}
+
 /// Of two limits for the same objects, the lower holds.
 pub(super) fn store(quota: &mut Value, successors: &Successors) {
-    for [old, new] in successors.0.iter().filter_map(|(row, _)| keys(row)) {
+    for (row, _) in &successors.0 {
+        let Some((new, limit)) = unenforced(quota, row) else { continue };
         let Some(Value::Object(hard)) = quota.at_mut(HARD) else { return };
-        let Some(limit) = hard.get(&old).filter(|limit| !limit.is_null()).cloned() else { continue };
-        if hard.get(&new).and_then(count).zip(count(&limit)).is_some_and(|(own, limit)| own <= limit) {
-            continue;
-        }
         let written = hard.insert(new.clone(), limit.clone());
         Marks::put(quota, &new, json!({"stored": limit, "written": written}).to_string());
     }
