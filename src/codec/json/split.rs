@@ -18,6 +18,7 @@ pub enum Piece<'a> {
 #[derive(Default)]
 pub struct Splitter {
     lists: &'static [&'static str],
+    maps: &'static [&'static str],
     scanner: Scanner,
     /// What came after the last token, and its position in the body.
     held: Vec<u8>,
@@ -36,18 +37,29 @@ impl Splitter {
         Self { lists, ..Self::default() }
     }
 
+    /// Gives an object at the top by its members, and the objects with these names as lists of theirs.
+    pub fn maps(maps: &'static [&'static str]) -> Self {
+        Self { maps, ..Self::default() }
+    }
+
     pub fn push(
         &mut self,
         mut chunk: &[u8],
         mut take: impl FnMut(Piece) -> Result<(), CodecError>,
     ) -> Result<(), CodecError> {
-        let Self { lists, scanner, held, start, name } = self;
+        let Self { lists, maps, scanner, held, start, name } = self;
         held.extend_from_slice(chunk);
         let mut done = 0;
         while let Some(token) = scanner.next(&mut chunk)? {
             let text = |from: u64, to: u64| &held[(from - *start) as usize..(to - *start) as usize];
             match (token, scanner.depth()) {
-                (Token::Open(Container::Object, _), 0) if !lists.is_empty() => scanner.enter(Container::Object),
+                (Token::Open(Container::Object, _), 0) if !lists.is_empty() || !maps.is_empty() => {
+                    scanner.enter(Container::Object)
+                }
+                (Token::Open(Container::Object, _), 1) if maps.iter().any(|map| map.as_bytes() == *name) => {
+                    scanner.enter(Container::Object);
+                    take(Piece::ListStart(name))?;
+                }
                 (Token::Open(Container::Array, _), 1) if lists.iter().any(|list| list.as_bytes() == *name) => {
                     scanner.enter(Container::Array);
                     take(Piece::ListStart(name))?;
@@ -56,8 +68,8 @@ impl Splitter {
                 (Token::Key { span, .. }, _) => text(span.start + 1, span.end - 1).clone_into(name),
                 (Token::String(span) | Token::Other(span), depth) => take(match depth {
                     0 => Piece::Document(text(span.start, span.end)),
-                    1 => Piece::Member(name, text(span.start, span.end)),
-                    _ => Piece::Element(text(span.start, span.end)),
+                    2 if maps.is_empty() => Piece::Element(text(span.start, span.end)),
+                    _ => Piece::Member(name, text(span.start, span.end)),
                 })?,
                 (Token::Close, 0) => take(Piece::ObjectEnd)?,
                 (Token::Close, _) => take(Piece::ListEnd)?,
@@ -114,6 +126,9 @@ mod tests {
             let list = r#"{"n": 12, "items": [{"items": [1]}, "]"], "other": [2]}"#;
             let expected = ["n=12", "items[", r#"{"items": [1]}"#, r#""]""#, "]", "other=[2]", "}"];
             prop_assert_eq!(pieces(Splitter::lists(&["items"]), list, &sizes).unwrap(), expected);
+            let map = r#"{"m": {"m": {"a": 1}, "b": [2]}, "c": {}}"#;
+            let expected = ["m[", r#"m={"a": 1}"#, "b=[2]", "]", "c={}", "}"];
+            prop_assert_eq!(pieces(Splitter::maps(&["m"]), map, &sizes).unwrap(), expected);
             prop_assert_eq!(pieces(Splitter::documents(), "{\"a\":1}\n{}\n", &sizes).unwrap(), ["{\"a\":1}", "{}"]);
             prop_assert_eq!(pieces(Splitter::documents(), "{}\n{", &sizes), Err(CodecError::Truncated));
         }

@@ -137,7 +137,7 @@ fn discarded(removed: &Removed) -> Value {
     json!({"verbs": DISCARDED_VERBS, "shortNames": [initials.to_lowercase()]})
 }
 
-fn had(removed: &Removed, subresource: &str) -> bool {
+pub fn had(removed: &Removed, subresource: &str) -> bool {
     subresource != "status" || !removed.has(|difference| matches!(difference, Difference::StatusInUpdate))
 }
 

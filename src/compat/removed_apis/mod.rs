@@ -14,6 +14,7 @@ mod helm_release;
 pub mod leftovers;
 mod newer_fields;
 mod notice;
+mod openapi;
 mod patch;
 mod precondition;
 mod preferences;
@@ -35,6 +36,7 @@ pub mod internals {
     pub use super::encoding::encode;
     pub use super::helm_release::{Named, Revision, manifest_in};
     pub use super::newer_fields::ClientAge;
+    pub use super::openapi::v2::Extender;
     pub use super::patch::PatchType;
     pub use super::preferences::order;
     pub use super::references::{Referrer, Successors, edited};

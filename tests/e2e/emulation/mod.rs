@@ -2,5 +2,6 @@
 
 mod export;
 mod kubectl;
+mod openapi;
 mod preferences;
 mod twins;

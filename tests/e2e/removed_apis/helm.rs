@@ -164,3 +164,11 @@ async fn a_chart_with_a_pod_security_policy_needs_the_opt_in() {
         helm(&modern.client.with_port(proxy.port()), "default", &["install", "web"], Some(&old_chart())).await;
     assert!(refused.stderr.contains(r#"no matches for kind "PodSecurityPolicy""#), "{}", refused.stderr);
 }
+
+#[tokio::test]
+async fn a_typing_error_in_an_old_chart_is_caught() {
+    let modern = modern().await;
+    let chart = chart("1.0.0", &[document("extensions/v1beta1", "Ingress", "spec: {tsl: []}")]);
+    let refused = helm(&modern.client, &modern.api.namespace().await, &["install", "web"], Some(&chart)).await;
+    assert!(refused.stderr.contains(r#"unknown field "tsl""#), "{}", refused.stderr);
+}

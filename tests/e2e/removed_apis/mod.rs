@@ -13,6 +13,7 @@ mod jobs;
 mod limits;
 mod moves;
 mod newer_fields;
+mod openapi_oracle;
 mod oracles;
 mod permissions;
 mod pod_security_policies;

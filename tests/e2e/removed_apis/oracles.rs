@@ -8,7 +8,7 @@ use lab::{Client, Cluster, Http, Release, Reply, Request};
 use serde_json::{Value, json};
 
 use super::samples::{Chooser, Sample, samples};
-use super::{Envelope, JSON, ON, PROTOBUF, field, modern, warnings};
+use super::{Envelope, JSON, ON, PROTOBUF, field, modern, openapi_oracle, warnings};
 use crate::support;
 
 /// What differs between any two writes of an object.
@@ -98,7 +98,8 @@ async fn compare(minor: u32, release: Release, flags: &[String]) {
         pair.run().await;
         pair.differences
     });
-    let differences = runs.buffer_unordered(4).concat().await;
+    let mut differences = runs.buffer_unordered(4).concat().await;
+    differences.extend(openapi_oracle::compare(&ours, &theirs, &samples).await);
     assert!(differences.is_empty(), "{} differences:\n{}", differences.len(), differences.join("\n"));
 }
 

@@ -22,6 +22,8 @@ struct Schema {
 }
 
 pub struct Message {
+    /// Such as `core/v1`.
+    pub package: &'static str,
     /// Without its package.
     pub name: &'static str,
     pub fields: Vec<Field>,
@@ -183,8 +185,8 @@ impl Schema {
                     });
                 }
                 _ => {
-                    let name = line.split_once('.').expect("a package").1;
-                    messages.push(Message { name, fields: Vec::new(), retired: Vec::new() });
+                    let (package, name) = line.split_once('.').expect("a package");
+                    messages.push(Message { package, name, fields: Vec::new(), retired: Vec::new() });
                 }
             }
         }

@@ -168,7 +168,11 @@ impl<'a> Exchange<'a> {
 
     /// Charges for the trees of these bodies, and for a changed copy of each. Only for use before a write is sent.
     pub fn room_to_parse<const N: usize>(&self, bodies: [&[u8]; N]) -> Result<Charge, StatusError> {
-        let bytes = 2 * bodies.into_iter().map(json::value::tree_size).sum::<usize>();
+        self.room_for(2 * bodies.into_iter().map(json::value::tree_size).sum::<usize>())
+    }
+
+    /// Charges for memory that is about to be taken, unless that would pass the caller's share.
+    pub fn room_for(&self, bytes: usize) -> Result<Charge, StatusError> {
         self.call.consumer.try_charge(Resource::Memory, bytes).map_err(|error| {
             self.call.meter.throttled(Resource::Memory.label(), "refused");
             let message = format!("translating this takes {} KiB, and {error}; try again", bytes >> 10);

@@ -9,6 +9,7 @@ mod failure;
 mod helm;
 mod moves;
 mod old_update;
+mod openapi;
 mod pod_security_policy;
 mod read_back;
 mod references;

@@ -12,7 +12,7 @@ use super::pod_security_policy::Discarded;
 use super::served::{Availability, Served};
 use super::target::Target;
 use super::turns::Turns;
-use super::{current, discovery, pod_security_policy, read_back, resource};
+use super::{current, discovery, openapi, pod_security_policy, read_back, resource};
 use crate::api::route::{Resource, Verb};
 use crate::compat::removed_apis::applied::History;
 use crate::compat::removed_apis::versions::Removed;
@@ -31,6 +31,7 @@ pub struct RemovedApis {
 
 enum Need {
     Discovery(discovery::Document),
+    OpenApi(openapi::Document),
     Removed(&'static Removed),
     /// A write, or a read of one object, in a version that is not removed.
     Current,
@@ -43,9 +44,9 @@ impl Need {
             return None;
         }
         let Some(asked) = route.resource() else {
-            return discovery::Document::at(route.raw_path())
-                .filter(|_| route.verb() == Verb::Get)
-                .map(Self::Discovery);
+            let path = Some(route.raw_path()).filter(|_| route.verb() == Verb::Get)?;
+            let discovery = discovery::Document::at(path).map(Self::Discovery);
+            return discovery.or_else(|| openapi::Document::at(path).map(Self::OpenApi));
         };
         let is_write = matches!(route.verb(), Verb::Create | Verb::Update | Verb::Patch)
             || route.verb() == Verb::Delete && Versioned::of(asked, asked).is_some();
@@ -76,6 +77,9 @@ impl RemovedApis {
             Some(Need::Discovery(document)) => {
                 let minor = self.policy.client_minor(exchange.call.user_agent, exchange.call.identity);
                 discovery::answer(exchange, &self.served, document, discards, minor).await
+            }
+            Some(Need::OpenApi(document)) => {
+                Box::pin(openapi::answer(exchange, &self.served, document, discards)).await
             }
             Some(Need::Removed(removed)) => match self.served.availability(exchange, removed).await? {
                 Availability::InSuccessor(successor) => match Target::new(exchange.call.route, removed, successor) {
