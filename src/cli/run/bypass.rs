@@ -13,6 +13,8 @@ use crate::kubeconfig;
 const SERVER_VARIABLES: [&str; 3] = ["HELM_KUBEAPISERVER", "HELM_KUBETOKEN", "KUBE_HOST"];
 const CONTEXT_VARIABLES: [&str; 2] = ["HELM_KUBECONTEXT", "KUBE_CTX"];
 const FILE_VARIABLES: [&str; 2] = ["KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS"];
+/// Terraform's Kubernetes provider took this one before version 2.
+const OLD_FILE_VARIABLE: &str = "KUBE_CONFIG";
 
 const USE_KUBECONFIG: &str = "put the server and the credential into a kubeconfig";
 
@@ -42,7 +44,7 @@ pub fn check_variables(source: &KubeSource) -> Result<(), SetupError> {
     }
     let ours: Vec<_> = kubeconfig::files(source).into_iter().map(resolved).collect();
     let names_others = |value: &OsString| env::split_paths(value).map(resolved).ne(ours.iter().cloned());
-    match set_among(&FILE_VARIABLES).find(|(_, value)| names_others(value)) {
+    match set_among(&FILE_VARIABLES).chain(old_file_variable()).find(|(_, value)| names_others(value)) {
         Some((name, _)) => Err(SetupError::new(
             format!("the variable {name} names another kubeconfig than the proxy would use"),
             "unset it, or name the same in KUBECONFIG or --kubeconfig",
@@ -51,7 +53,19 @@ pub fn check_variables(source: &KubeSource) -> Result<(), SetupError> {
     }
 }
 
-pub fn check_context(context: &str) -> Result<(), SetupError> {
+/// Pipelines often keep a kubeconfig's content under that name, so it counts only if it names a file.
+pub fn old_file_variable() -> Option<(&'static str, OsString)> {
+    set_among(&[OLD_FILE_VARIABLE]).find(|(_, value)| resolved(value.into()).is_file())
+}
+
+/// `context` is the one in use, and `wanted` that of `--context`.
+pub fn check_context(context: &str, wanted: Option<&str>) -> Result<(), SetupError> {
+    if let Some(wanted) = wanted.filter(|wanted| *wanted != context) {
+        return Err(SetupError::new(
+            format!("--context names {wanted:?}, but there is no kubeconfig, only the pod's own cluster"),
+            "name a kubeconfig with --kubeconfig, or drop --context",
+        ));
+    }
     match set_among(&CONTEXT_VARIABLES).find(|(_, value)| value != context) {
         Some((name, value)) => Err(SetupError::new(
             format!("the variable {name} names the context {value:?}, but the proxy would use {context:?}"),

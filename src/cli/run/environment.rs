@@ -9,6 +9,7 @@ use std::{env, io};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use super::bypass;
 use crate::app::PrivateProxy;
 use crate::error::SetupError;
 use crate::files::staged::{IfPresent, PRIVATE, Staged};
@@ -44,6 +45,7 @@ impl Environment {
     pub fn apply(&self, command: &mut Command) {
         let kubeconfig = self.folder.path().join(KUBECONFIG);
         command.env("KUBECONFIG", &kubeconfig).env("KUBE_CONFIG_PATH", &kubeconfig);
+        command.envs(bypass::old_file_variable().map(|(name, _)| (name, &kubeconfig)));
         command.env("KUBECACHEDIR", self.folder.path().join("cache"));
         for name in REPLACED {
             command.env_remove(name);

@@ -83,8 +83,9 @@ pub async fn run(RunArgs { flags, command }: RunArgs) -> Result<ExitCode, SetupE
         command.split_first().ok_or_else(|| SetupError::new("there is no command", "write it after --"))?;
     bypass::check_arguments(arguments)?;
     bypass::check_variables(&config.upstream.source)?;
+    let wanted_context = config.upstream.context.clone();
     let proxy = PrivateProxy::start(config).await?;
-    bypass::check_context(&proxy.context_name())?;
+    bypass::check_context(&proxy.context_name(), wanted_context.as_deref())?;
 
     // Until here, Ctrl-C ends a login and the process with it. From here on, there are files to remove first.
     let signals = Signals::listen()?;

@@ -61,6 +61,7 @@ async fn what_would_lead_elsewhere_is_refused_before_the_command_runs() {
         (&[], "", ("HELM_KUBEAPISERVER", "https://a.test"), "HELM_KUBEAPISERVER"),
         (&[], "", ("HELM_KUBECONTEXT", "other"), "HELM_KUBECONTEXT"),
         (&[], "", ("KUBE_CONFIG_PATH", another.to_str().unwrap()), "KUBE_CONFIG_PATH"),
+        (&[], "", ("KUBE_CONFIG", another.to_str().unwrap()), "KUBE_CONFIG"),
         (&["--emulated-version=user:ann=1.20"], "", ("A", ""), "agent:"),
         (&["--listen=:1"], "", ("A", ""), "--listen"),
     ] {
@@ -73,6 +74,7 @@ async fn what_would_lead_elsewhere_is_refused_before_the_command_runs() {
     let mut agreeing =
         run(&kubeconfig, &[], &["sh", "-c", "test $KUBE_CONFIG_PATH = $KUBECONFIG", "--", "--kubeconfig"]);
     agreeing.env("KUBE_CONFIG_PATH", &kubeconfig).env("HELM_KUBECONTEXT", "lab").env("HELM_KUBETOKEN", "");
+    agreeing.env("KUBE_CONFIG", "a pipeline's own text");
     succeeds(agreeing).await;
 }
 

@@ -1,9 +1,13 @@
 //! Whole jobs of Helm and kubectl.
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use lab::{Kubelet, Tool, scratch_dir, virtual_cluster};
+use lab::{Kubelet, Port, Tool, scratch_dir, soon, virtual_cluster};
+use rustix::process::{Signal, kill_process};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::{Running, run, succeeds};
 use crate::support::output;
@@ -71,7 +75,7 @@ async fn what_was_not_translated_is_not_called_so() {
 }
 
 #[tokio::test]
-async fn exec_and_watches_stream() {
+async fn exec_port_forward_and_watches_stream() {
     let api = virtual_cluster().await;
     let (namespace, kubelet) = (api.namespace().await, Kubelet::start(api).await);
     let _pod = kubelet.pod(&namespace, "shell").await;
@@ -80,11 +84,21 @@ async fn exec_and_watches_stream() {
     let exec = output(kubectl(&["exec", "-i", "shell", "--", "sh", "-c", "tr a-z A-Z; exit 3"]), b"hello\n").await;
     assert_eq!((exec.code, exec.stdout.as_str()), (Some(3), "HELLO\n"), "{exec:?}");
 
+    let port = Port::reserve();
+    let mut forward = Running::start(kubectl(&["port-forward", "--address=127.0.0.1", "shell", &format!("{port}:80")]));
+    assert!(forward.line().await.starts_with("Forwarding from"));
+    let mut echo = TcpStream::connect((Ipv4Addr::LOCALHOST, port.number())).await.unwrap();
+    echo.write_u8(7).await.unwrap();
+    assert_eq!(soon("the echo", echo.read_u8()).await.unwrap(), 7);
+    assert!(forward.line().await.starts_with("Handling connection"));
+    kill_process(forward.pid(), Signal::TERM).unwrap();
+    assert!(forward.finish().await.is_some());
+
     api.service_account(&namespace, "a").await;
     let mut watch = Running::start(kubectl(&["get", "serviceaccounts", "--watch", "-oname"]));
     assert_eq!(watch.line().await, "serviceaccount/a");
     api.service_account(&namespace, "later").await;
     while watch.line().await != "serviceaccount/later" {}
-    rustix::process::kill_process(watch.pid(), rustix::process::Signal::TERM).unwrap();
+    kill_process(watch.pid(), Signal::TERM).unwrap();
     assert!(watch.finish().await.is_some());
 }
