@@ -40,6 +40,7 @@ pub enum Scenario {
     QuietTenant,
     Reconnect,
     Translation,
+    Hiding,
 }
 
 impl Scenario {
@@ -73,6 +74,7 @@ impl Scenario {
                 | QuietTenant
                 | Reconnect
                 | Translation
+                | Hiding
         )
     }
 }

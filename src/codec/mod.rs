@@ -15,7 +15,7 @@ pub mod websocket;
 pub mod yaml;
 
 pub use self::boundary::EventBoundary;
-pub use self::error::{CodecError, MAX_VALUES, check_held};
 #[cfg(test)]
-pub use self::error::{MAX_HELD_BYTES, MAX_NESTING};
+pub use self::error::MAX_HELD_BYTES;
+pub use self::error::{CodecError, MAX_NESTING, MAX_VALUES, check_held};
 pub use self::transform::Transform;

@@ -1,6 +1,7 @@
 //! Which clients get a repair.
 
-use super::user_agent::{component_minor, is_helm, proven_minor};
+use super::removed_apis::schema;
+use super::user_agent::{component_minor, is_component, is_helm, proven_minor};
 use crate::api::identity::Identity;
 use crate::config::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 
@@ -38,6 +39,14 @@ impl RemovedApisPolicy {
     pub fn client_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
         let proven = || proven_minor(user_agent).filter(|_| self.serves(user_agent, identity));
         self.emulated_minor(user_agent, identity).or_else(proven)
+    }
+
+    /// The release whose fields alone a client is shown. None if it is shown all: Kubernetes' own programs and Helm
+    /// ignore what they don't know, and of a release that is newer than the schema nothing is known.
+    pub fn shown_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
+        let minor = self.client_minor(user_agent, identity)?;
+        let is_lenient = is_component(user_agent) || is_helm(user_agent);
+        (!is_lenient && schema::releases().contains(&minor)).then_some(minor)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Repairs for old clients. Each is a folder with a [`Repair`], and a line in [`repairs`].
 
 mod clients;
-mod emulation;
+pub mod emulation;
 pub mod pod_priority;
 pub mod removed_apis;
 mod repair;
+mod rewrite;
 pub mod self_link;
 mod stale_token;
 pub mod usage;
@@ -29,6 +30,7 @@ pub fn repairs(config: &ClusterConfig, meter: Meter) -> Result<Vec<Box<dyn Repai
     if config.removed_apis.is_on() {
         let removed_apis = RemovedApis::new(config.removed_apis.clone());
         let admission = removed_apis.admission();
+        repairs.push(Box::new(emulation::hide::HideFields(config.removed_apis.clone())));
         repairs.push(Box::new(emulation::export::Export(config.removed_apis.clone())));
         repairs.push(Box::new(emulation::priority_class::PriorityClass(config.removed_apis.clone())));
         repairs.push(Box::new(removed_apis));

@@ -63,14 +63,15 @@ pub fn is_component(user_agent: &str) -> bool {
     COMPONENTS.contains(&program.strip_suffix(".exe").unwrap_or(program))
 }
 
+/// Before it set an agent of its own, Helm had the one that client-go makes of a program's name.
+pub fn is_helm(user_agent: &str) -> bool {
+    program(user_agent).eq_ignore_ascii_case("helm")
+}
+
 /// Whether the client is a part of Kubernetes that runs by itself.
 pub fn is_control_plane(user_agent: &str) -> bool {
     let program = program(user_agent);
     program != "kubectl" && COMPONENTS.contains(&program)
-}
-
-pub fn is_helm(user_agent: &str) -> bool {
-    program(user_agent).eq_ignore_ascii_case("helm")
 }
 
 fn program(user_agent: &str) -> &str {
@@ -88,6 +89,8 @@ fn java_minor(user_agent: &str) -> Option<u32> {
     match version(named)?.0 {
         10 if named.starts_with("10.0.0") => Some(18),
         major @ (10 | 11 | 13 | 21..=27) => Some(major + 9),
+        // Version 18 has the model of version 17.
+        18 => Some(25),
         major @ 15..=20 => Some(major + 8),
         _ => None,
     }

@@ -3,6 +3,7 @@
 mod budget;
 mod floods;
 mod h2load;
+mod hiding;
 mod memory;
 mod oidc;
 mod reconnect;
@@ -70,6 +71,7 @@ impl Scenario {
             Self::QuietTenant => tenants::quiet(bench).await,
             Self::Reconnect => reconnect::run(bench).await,
             Self::Translation => translation::run(bench).await,
+            Self::Hiding => hiding::run(bench).await,
         }
     }
 }

@@ -216,7 +216,7 @@ pub fn unquote(token: &[u8]) -> Result<Cow<'_, [u8]>, CodecError> {
 
 /// Eight bytes at a time. The strings that get here are too short to repay a call to `memchr`.
 #[inline(always)]
-fn find_quote_or_backslash(input: &[u8]) -> Option<usize> {
+pub fn find_quote_or_backslash(input: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 0xff;
     // The lowest bit that this sets is in the first byte that is zero.
     let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);

@@ -19,7 +19,7 @@ mod patch;
 mod precondition;
 mod preferences;
 mod references;
-mod reply;
+pub(super) mod reply;
 mod request;
 pub(super) mod schema;
 pub(super) mod serve;

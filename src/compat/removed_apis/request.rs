@@ -74,14 +74,25 @@ impl Write<'_> {
     }
 
     /// Gives a merge patch, which needs no other permission than the client's own would have.
-    pub fn patch(&self, patch: Value, patch_type: PatchType) -> Outcome {
+    pub fn patch(&self, patch: Value, patch_type: PatchType, age: Option<ClientAge>) -> Outcome {
         let mut stored = json::value::parse_stored(self.stored.unwrap_or_default())?;
         // References are stored in a later step, which takes a patch to what the client wrote.
         self.translation.referrer().show(&mut stored);
         let mut object = self.stored_as_old()?.unwrap_or_default();
-        patch_type.apply(&mut object, patch, self.translation.message())?;
+        let (message, mut warnings) = (self.translation.message(), Vec::new());
+        let kept = match message.zip(age) {
+            Some((message, age)) => newer_fields::keep_in_patched(&object, (patch.clone(), patch_type), message, age)?,
+            None => None,
+        };
+        match kept {
+            Some((patched, warning)) => {
+                object = patched;
+                warnings.push(warning);
+            }
+            None => patch_type.apply(&mut object, patch, message)?,
+        }
         keep_mark(&mut object, &stored, self.translation.old);
-        let mut context = Context { stored: Some(&stored), served: self.served, warnings: Vec::new() };
+        let mut context = Context { stored: Some(&stored), served: self.served, warnings };
         self.translation.apply_defaults(&mut object, &context);
         self.translation.convert_request(&mut object, &mut context)?;
         self.check_readable(&object)?;
@@ -93,12 +104,16 @@ impl Write<'_> {
     }
 
     /// A server-side apply. Its manager owns the old defaults that it brings, so it brings none that would change a field.
-    pub fn apply(&self, applied: Value) -> Outcome {
+    pub fn apply(&self, mut applied: Value, age: Option<ClientAge>) -> Outcome {
         let stored = self.stored.map(json::value::parse_stored).transpose()?;
         let mut context = Context { stored: stored.as_ref(), served: self.served, warnings: Vec::new() };
+        let old = self.stored_as_old()?;
+        if let (Some(old), Some(message), Some(age)) = (&old, self.translation.message(), age) {
+            context.warnings.extend(newer_fields::keep_in_applied(&mut applied, old, message, age));
+        }
         let mut object = applied.clone();
         self.translation.apply_defaults(&mut object, &context);
-        if let (Some(old), Value::Object(members)) = (self.stored_as_old()?, &mut object) {
+        if let (Some(old), Value::Object(members)) = (old, &mut object) {
             retain_unchanging(members, &applied, &old);
         }
         self.translation.convert_request(&mut object, &mut context)?;

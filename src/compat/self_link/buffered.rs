@@ -9,10 +9,9 @@ use super::protobuf;
 use crate::body::{BodyError, ReplyBody, charged};
 use crate::codec::CodecError;
 use crate::codec::protobuf::envelope::announced_len;
+use crate::compat::rewrite::SMALL_REPLY;
 use crate::limits::{BudgetError, Consumer};
 
-/// The apiserver compresses replies that are larger.
-pub const SMALL_REPLY: usize = 128 * 1024;
 /// Room for the envelope's fields before and after the object.
 const ENVELOPE: usize = 4096;
 

@@ -14,20 +14,19 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use futures_util::future::BoxFuture;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, VARY};
-use http::{HeaderValue, Response, StatusCode};
+use http::header::ACCEPT;
+use http::{Response, StatusCode};
 use tracing::warn;
 
-use self::buffered::{Buffered, SMALL_REPLY, hold_and_relink};
+use self::buffered::{Buffered, hold_and_relink};
 pub use self::links::Links;
 pub use self::rewriter::Rewriter;
 use super::clients::may_read_links;
 use super::repair::{Call, Next, Repair, RepairResult};
+use super::rewrite::Rewrite;
 use super::usage::{Need, Use};
-use crate::api::headers::content_length;
-use crate::api::media::{Format, accepts_gzip, rewritable_accept};
+use crate::api::media::Format;
 use crate::body::{BodyError, ReplyBody};
-use crate::codec::gzip::{Deflater, Inflater};
 use crate::codec::{CodecError, Transform};
 use crate::config::LinkPolicy;
 use crate::limits::Consumer;
@@ -83,36 +82,24 @@ fn note(call: &Call) {
 /// What must be remembered of a request to give its reply links.
 struct Plan {
     links: Links,
-    wants_gzip: bool,
+    rewrite: Rewrite,
     is_write: bool,
 }
 
 impl Plan {
     /// Also makes the request ask for a reply that can be read.
     fn new(call: &Call, request: &mut Outbound) -> Option<Self> {
-        let (links, headers) = (Links::for_route(call.route)?, &mut request.headers);
-        if let Some(accept) = headers.get(ACCEPT).and_then(rewritable_accept) {
-            headers.insert(ACCEPT, accept);
-        }
-        let wants_gzip = accepts_gzip(headers);
-        headers.remove(ACCEPT_ENCODING);
-        Some(Self { links: links.accepting(headers.get(ACCEPT)), wants_gzip, is_write: !request.method.is_safe() })
+        let links = Links::for_route(call.route)?;
+        let rewrite = Rewrite::prepare(request);
+        Some(Self { links: links.accepting(request.headers.get(ACCEPT)), rewrite, is_write: !request.method.is_safe() })
     }
 
     async fn apply(self, call: &Call<'_>, response: Response<ReplyBody>) -> RepairResult {
         let (mut head, mut body) = response.into_parts();
-        let encoding = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity");
-        let readable = encoding.is_none_or(|encoding| encoding == "gzip") && !body.is_end_stream();
-        let Some(format) = head.headers.get(CONTENT_TYPE).and_then(Format::of).filter(|_| readable) else {
+        let Some((format, length)) = Rewrite::open(call, &mut head, &mut body) else {
             call.meter.rewrite("other", "unsupported");
             return Ok(Response::from_parts(head, body));
         };
-        if encoding.is_some() {
-            head.headers.remove(CONTENT_ENCODING);
-            body = body.transformed(Inflater::default(), call.consumer);
-        }
-        let length = content_length::<usize>(&head.headers);
-        head.headers.remove(CONTENT_LENGTH);
 
         let (meter, label) = (call.meter, label(format));
         let mut result = "rewritten";
@@ -148,25 +135,7 @@ impl Plan {
         };
         meter.rewrite(label, result);
 
-        // Whether to compress depends on the size, and a small reply is cheapest to send in one piece.
-        let is_worth_gathering = self.wants_gzip || length.is_some_and(|length| length <= SMALL_REPLY);
-        if is_worth_gathering && !call.route.is_watch() && body.as_whole().is_none() {
-            body = body.gather(SMALL_REPLY).await?;
-        }
-        match body.as_whole() {
-            Some(bytes) if bytes.len() <= SMALL_REPLY || !self.wants_gzip => {
-                head.headers.insert(CONTENT_LENGTH, bytes.len().into());
-            }
-            _ if self.wants_gzip => {
-                head.headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-                if !head.headers.get_all(VARY).iter().any(|vary| vary == "Accept-Encoding") {
-                    head.headers.append(VARY, HeaderValue::from_static("Accept-Encoding"));
-                }
-                body = body.transformed(Deflater::default(), call.consumer).batched(call.consumer);
-            }
-            _ => {}
-        }
-        Ok(Response::from_parts(head, body))
+        self.rewrite.close(call, head, body, length).await
     }
 }
 

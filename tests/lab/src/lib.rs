@@ -52,7 +52,7 @@ pub use proxy::{Identity, Proxy, ProxyBuilder};
 pub use relay::Relay;
 pub use signing::{Algorithm, SigningKey, base64url, claims_of};
 pub use standin::StandIn;
-pub use tools::{DebianProgram, Release, Tool};
+pub use tools::{DebianProgram, Release, Tool, fabric8_class_path};
 pub use vcluster::Vcluster;
 pub use wait::{PATIENCE, soon, wait_for, wait_until, wait_within};
 

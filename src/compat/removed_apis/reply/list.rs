@@ -19,7 +19,7 @@ const BLOCK: usize = 64 * 1024;
 
 /// In protobuf the list's length comes first, so the items are held in their final form until the last has come.
 pub struct ListTranslator {
-    translation: Translation,
+    translation: Option<Translation>,
     splitter: Splitter,
     is_table: bool,
     writer: Writer,
@@ -47,10 +47,23 @@ struct Blocks {
 
 impl ListTranslator {
     pub fn new(translation: Translation, format: Format) -> Self {
+        Self::with(Some(translation), format)
+    }
+
+    /// Changes only the format, which can't be protobuf.
+    pub fn unconverted(format: Format) -> Self {
+        Self::with(None, format)
+    }
+
+    fn with(translation: Option<Translation>, format: Format) -> Self {
         let writer = match format {
             Format::Json => Writer::Json(b"{"),
             Format::Yaml => Writer::Yaml(None),
-            _ => Writer::Protobuf { item: translation.message(), members: Vec::new(), items: Blocks::default() },
+            _ => Writer::Protobuf {
+                item: translation.and_then(|translation| translation.message()),
+                members: Vec::new(),
+                items: Blocks::default(),
+            },
         };
         Self { translation, splitter: Splitter::lists(&["items", "rows"]), is_table: false, writer }
     }
@@ -60,10 +73,12 @@ impl Transform for ListTranslator {
     fn push(&mut self, chunk: &[u8], out: &mut BytesMut) -> Result<(), CodecError> {
         let Self { translation, splitter, is_table, writer } = self;
         splitter.push(chunk, |piece| match piece {
-            Piece::Member(name @ b"apiVersion", value) if Node::Raw(value).is(translation.new) => {
-                writer.member(name, &Node::encode(&translation.old).to_vec(), out)
-            }
-            Piece::Member(name, value) => writer.member(name, value, out),
+            Piece::Member(name, value) => match translation {
+                Some(translation) if name == b"apiVersion" && Node::Raw(value).is(translation.new) => {
+                    writer.member(name, &Node::encode(&translation.old).to_vec(), out)
+                }
+                _ => writer.member(name, value, out),
+            },
             Piece::ListStart(name) => {
                 *is_table = name == b"rows";
                 writer.start_list(name, out);
@@ -72,10 +87,10 @@ impl Transform for ListTranslator {
             Piece::Element(text) => {
                 json::value::check_stored_count(text)?;
                 let mut item = Node::Raw(text);
-                if *is_table {
-                    translation.convert_row(&mut item)
-                } else {
-                    translation.convert_item(&mut item)
+                match translation {
+                    Some(translation) if *is_table => translation.convert_row(&mut item),
+                    Some(translation) => translation.convert_item(&mut item),
+                    None => {}
                 }
                 writer.item(&item, out)
             }

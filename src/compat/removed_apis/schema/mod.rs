@@ -4,17 +4,25 @@
 
 pub mod decode;
 pub mod encode;
+mod names;
+mod parse;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+
+use self::names::{Declared, Names};
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::parse(include_str!("../../../../data/types.txt")));
 
+/// No field has this number in protobuf.
+const UNNUMBERED: u64 = 0;
+
 struct Schema {
     releases: RangeInclusive<u32>,
+    newest_in_protobuf: u32,
     messages: Vec<Message>,
     by_name: HashMap<&'static str, usize>,
     /// By package and plural, such as `apps/v1.deployments`.
@@ -27,8 +35,11 @@ pub struct Message {
     /// Without its package.
     pub name: &'static str,
     pub fields: Vec<Field>,
+    /// The fields of which only the name and the age are known: retired ones, and those without a protobuf number.
+    json_only: Vec<Field>,
     /// The numbers of fields that Kubernetes has dropped.
     retired: Vec<u64>,
+    names: OnceLock<Names>,
 }
 
 pub struct Field {
@@ -39,6 +50,8 @@ pub struct Field {
     pub of: Type,
     /// The first of [`releases`] that has it.
     pub since: u32,
+    /// The last, if it is retired.
+    until: Option<u32>,
     pub merge: Option<Merge>,
 }
 
@@ -84,25 +97,52 @@ pub fn releases() -> &'static RangeInclusive<u32> {
     &SCHEMA.releases
 }
 
+/// The last of [`releases`] whose protobuf numbers and merge keys the schema has.
+pub fn newest_in_protobuf() -> u32 {
+    SCHEMA.newest_in_protobuf
+}
+
 impl Message {
+    /// By package and name, such as `meta/v1.ObjectMeta`.
+    pub fn named(name: &str) -> Option<&'static Message> {
+        SCHEMA.by_name.get(name).map(|&index| &SCHEMA.messages[index])
+    }
+
+    /// Unlike [`Self::of_kind`], this takes no custom resource for a shared kind that has its name.
+    pub fn of_reply(api_version: &str, kind: &str) -> Option<&'static Message> {
+        match api_version.split_once('/') {
+            Some((group, version)) if group != "meta.k8s.io" => {
+                Self::named(&format!("{}/{version}.{kind}", package(group)?))
+            }
+            _ => Self::of_kind(api_version, kind),
+        }
+    }
+
     pub fn of_kind(api_version: &str, kind: &str) -> Option<&'static Message> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let name = format!("{}/{version}.{kind}", package(group)?);
         // Status and the discovery documents claim to be in the core group.
-        let shared = || SCHEMA.by_name.get(&*format!("meta/v1.{kind}"));
-        SCHEMA.by_name.get(&*name).or_else(shared).map(|&index| &SCHEMA.messages[index])
+        Self::named(&name).or_else(|| Self::named(&format!("meta/v1.{kind}")))
     }
 
     pub fn of_resource(group: &str, version: &str, plural: &str) -> Option<&'static Message> {
         SCHEMA.by_resource.get(&format!("{}/{version}.{plural}", package(group)?)).map(|&index| &SCHEMA.messages[index])
     }
 
-    /// The field of this JSON name, and the message that declares it, which is another if that is inline.
-    pub fn field(&'static self, name: &str) -> Option<(&'static Field, &'static Message)> {
-        self.fields.iter().find_map(|field| match field.name {
-            Some(own) => (own == name).then_some((field, self)),
-            None => field.of.message()?.field(name),
-        })
+    /// The first of [`releases`] that has this kind.
+    pub fn since(&self) -> u32 {
+        self.fields.iter().chain(&self.json_only).map(|field| field.since).min().unwrap_or_default()
+    }
+
+    /// The field of this JSON name, in any release.
+    #[inline]
+    pub fn json_field(&'static self, name: &[u8]) -> Option<Declared> {
+        self.names.get_or_init(|| Names::of(self)).get(name)
+    }
+
+    /// The same, if the schema also knows how it is encoded and merged.
+    pub fn field(&'static self, name: &str) -> Option<Declared> {
+        self.json_field(name.as_bytes()).filter(|(field, _)| field.number != UNNUMBERED)
     }
 
     /// Whether the two have the same protobuf encoding.
@@ -128,6 +168,10 @@ impl Message {
 }
 
 impl Field {
+    pub fn is_in(&self, minor: u32) -> bool {
+        self.since <= minor && self.until.is_none_or(|last| minor <= last)
+    }
+
     /// Whether a field is a pointer in Go doesn't show in its encoding.
     fn on_the_wire(&self) -> (u64, Option<&str>, Label) {
         (self.number, self.name, if self.label == Label::Optional { Label::Plain } else { self.label })
@@ -154,75 +198,5 @@ fn package(group: &str) -> Option<&str> {
         "rbac.authorization.k8s.io" => Some("rbac"),
         "flowcontrol.apiserver.k8s.io" => Some("flowcontrol"),
         _ => Some(group.strip_suffix(".k8s.io").unwrap_or(group)).filter(|package| !package.contains('.')),
-    }
-}
-
-impl Schema {
-    #[expect(clippy::expect_used, reason = "the text is compiled in, so any test finds a mistake in it")]
-    fn parse(text: &'static str) -> Self {
-        let number = |text: &str| text.parse::<u32>().expect("a number");
-        let mut lines = text.lines().filter(|line| !line.starts_with('#'));
-        let range = lines.next().and_then(|line| line.strip_prefix("releases ")?.split_once(' '));
-        let releases = range.map(|(oldest, newest)| number(oldest)..=number(newest)).expect("the releases");
-        let by_name: HashMap<_, _> = lines.clone().filter(|line| !line.starts_with(' ')).zip(0..).collect();
-
-        let mut messages: Vec<Message> = Vec::new();
-        for line in lines {
-            let own = messages.len().saturating_sub(1);
-            match line.split(' ').collect::<Vec<_>>()[..] {
-                ["", field, "retired"] => messages[own].retired.push(number(field).into()),
-                ["", field, name, of, since, ref key @ ..] => {
-                    let labels = [("*", Label::Optional), ("[]", Label::List), ("{}", Label::Map)];
-                    let labelled = labels.iter().find_map(|(sign, label)| Some((*label, of.strip_prefix(sign)?)));
-                    let (label, of) = labelled.unwrap_or((Label::Plain, of));
-                    messages[own].fields.push(Field {
-                        number: number(field).into(),
-                        name: Some(name).filter(|name| *name != "-"),
-                        label,
-                        of: Self::builtin(of, own).unwrap_or_else(|| Type::Message(by_name[of])),
-                        since: number(since),
-                        merge: key.first().map(|&key| if key == "-" { Merge::ByValue } else { Merge::ByKey(key) }),
-                    });
-                }
-                _ => {
-                    let (package, name) = line.split_once('.').expect("a package");
-                    messages.push(Message { package, name, fields: Vec::new(), retired: Vec::new() });
-                }
-            }
-        }
-        let is_listed = |name: &str| by_name.contains_key(&*format!("{name}List"));
-        let kinds = by_name.iter().filter(|(name, _)| is_listed(name));
-        let by_resource = kinds.map(|(name, &index)| (plural(&name.to_lowercase()), index)).collect();
-        Self { releases, messages, by_name, by_resource }
-    }
-
-    /// The types that hold a schema are found only in that schema's own message, `own`.
-    fn builtin(name: &str, own: usize) -> Option<Type> {
-        Some(match name {
-            "bool" => Type::Bool,
-            "int" => Type::Int,
-            "double" => Type::Double,
-            "string" => Type::String,
-            "bytes" => Type::Bytes,
-            "Strings" => Type::Strings,
-            "Time" => Type::Time,
-            "MicroTime" => Type::MicroTime,
-            "Quantity" => Type::Quantity,
-            "IntOrString" => Type::IntOrString,
-            "FieldsV1" | "JSON" | "RawExtension" => Type::Raw,
-            "JSONSchemaPropsOrArray" => Type::SchemaOrArray(own),
-            "JSONSchemaPropsOrBool" => Type::SchemaOrBool(own),
-            "JSONSchemaPropsOrStringArray" => Type::SchemaOrStrings(own),
-            _ => return None,
-        })
-    }
-}
-
-fn plural(singular: &str) -> String {
-    match singular.strip_suffix('y') {
-        Some(stem) => format!("{stem}ies"),
-        None if singular.ends_with("ss") => format!("{singular}es"),
-        None if singular.ends_with('s') => singular.into(),
-        None => format!("{singular}s"),
     }
 }

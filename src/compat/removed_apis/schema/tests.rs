@@ -38,6 +38,11 @@ fn an_object_survives_protobuf() {
 }
 
 #[test]
+fn the_oldest_release_that_can_be_emulated_is_the_first_of_the_schema() {
+    assert_eq!(*super::releases().start(), crate::config::EmulatedVersion::OLDEST_MINOR);
+}
+
+#[test]
 fn only_built_in_groups_have_messages() {
     for (group, plural, name) in [
         ("", "endpoints", Some("Endpoints")),

@@ -13,7 +13,9 @@ use crate::body::{BodyError, ReplyBody, RequestBody, charged};
 use crate::codec::{CodecError, json};
 use crate::compat::removed_apis::accept::Accepted;
 use crate::compat::removed_apis::encoding;
+use crate::compat::removed_apis::newer_fields::ClientAge;
 use crate::compat::removed_apis::patch::PatchType;
+use crate::compat::removed_apis::schema::Message;
 use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::repair::{Call, Effect, LARGEST_REQUEST, Next, RepairError, read_body};
 use crate::limits::{Charge, Resource};
@@ -40,6 +42,8 @@ pub struct Exchange<'a> {
     /// For the client, whatever the reply is.
     pub warnings: Vec<String>,
     pub turns: &'a Turns,
+    /// The release whose fields alone the client is shown.
+    pub shown_minor: Option<u32>,
     /// The client's own `Accept`.
     accept: Option<HeaderValue>,
     next: Next<'a>,
@@ -47,7 +51,13 @@ pub struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     pub fn new(call: &'a Call<'a>, request: Outbound, next: Next<'a>, turns: &'a Turns) -> Self {
-        Self { call, accept: request.headers.get(ACCEPT).cloned(), request, warnings: Vec::new(), turns, next }
+        let accept = request.headers.get(ACCEPT).cloned();
+        Self { call, accept, request, warnings: Vec::new(), turns, shown_minor: None, next }
+    }
+
+    /// `None` unless fields of this kind are hidden. None are of a kind that is newer than the client.
+    pub fn filtered_age(&self, kind: Option<&Message>) -> Option<ClientAge> {
+        self.shown_minor.filter(|minor| kind.is_some_and(|kind| kind.since() <= *minor)).map(ClientAge::filtered)
     }
 
     pub fn accepted(&self) -> Result<Accepted, StatusError> {

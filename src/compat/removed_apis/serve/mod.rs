@@ -8,6 +8,7 @@ pub mod exchange;
 mod failure;
 mod helm;
 mod moves;
+mod old_patch;
 mod old_update;
 mod openapi;
 mod pod_security_policy;

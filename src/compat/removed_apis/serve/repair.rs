@@ -126,6 +126,7 @@ impl Repair for RemovedApis {
     fn run<'a>(&'a self, call: &'a Call, request: Outbound, next: Next<'a>) -> BoxFuture<'a, RepairResult> {
         Box::pin(async move {
             let mut exchange = Exchange::new(call, request, next, &self.turns);
+            exchange.shown_minor = self.policy.shown_minor(call.user_agent, call.identity);
             let outcome = self.answer(&mut exchange).await;
             exchange.finish(outcome)
         })

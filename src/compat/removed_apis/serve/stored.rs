@@ -17,7 +17,16 @@ pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g
 pub type Stored<T = Bytes> = Result<T, Box<Response<Bytes>>>;
 
 pub async fn for_update(exchange: &Exchange<'_>, resource: Resource<'_>) -> Outcome<Stored> {
-    get_or_list(exchange, resource, [JSON, JSON]).await
+    match get_or_list(exchange, resource, [JSON, JSON]).await? {
+        // The caller may have read the object where it writes it, such as at `status`.
+        Err(refusal)
+            if refusal.status() == StatusCode::FORBIDDEN && whole(resource).subresource != resource.subresource =>
+        {
+            let response = exchange.get(path_of(resource)).await?;
+            if response.status().is_client_error() { Ok(Err(refusal)) } else { stored(response) }
+        }
+        stored => Ok(stored),
+    }
 }
 
 /// The object with nothing but its `metadata`.

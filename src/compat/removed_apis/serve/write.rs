@@ -8,7 +8,7 @@ use super::exchange::{Exchange, JSON, Outcome};
 use super::retry::Retry;
 use super::served::Served;
 use super::target::Target;
-use super::{failure, references, status, stored};
+use super::{failure, old_patch, references, status, stored};
 use crate::api::route::{Resource, Verb};
 use crate::body::ReplyBody;
 use crate::compat::removed_apis::convert::workload;
@@ -22,7 +22,8 @@ use crate::compat::removed_apis::status_error::{StatusError, success};
 
 pub async fn object(exchange: &mut Exchange<'_>, served: &Served, target: &Target<'_>) -> Outcome {
     let (body, format) = (exchange.body().await?, exchange.body_format());
-    let age = ClientAge::in_removed_version(exchange.call.user_agent, target.removed.release, format);
+    let typed = || ClientAge::in_removed_version(exchange.call.user_agent, target.removed.release, format);
+    let age = exchange.filtered_age(target.translation.message()).map(|age| age.reading(format)).or_else(typed);
     // A lease is renewed every few seconds, and has nothing to keep.
     let needs_object =
         exchange.call.route.verb() == Verb::Update && target.resource.name.is_some() && target.removed.kind != "Lease";
@@ -54,6 +55,8 @@ pub async fn patch(exchange: &mut Exchange<'_>, served: &Served, target: &Target
     let is_apply = patch_type == PatchType::Apply;
     let parse = || patch_type.parse(&body);
     let needs_object = target.translation.changes_patches() && !(is_apply && target.resource.subresource.is_some());
+    let age = exchange.filtered_age(target.translation.message());
+    let needs_object = needs_object || age.is_some() && old_patch::may_replace(exchange, &body, patch_type)?;
     if !needs_object || target.resource.name.is_none() {
         let parsed = exchange.room_to_parse([&body[..]])?;
         let translated = write(target, None).unchanged_patch(parse()?)?;
@@ -71,8 +74,8 @@ pub async fn patch(exchange: &mut Exchange<'_>, served: &Served, target: &Target
         let parsed = exchange.room_to_parse([&body[..], stored.as_deref().unwrap_or_default()])?;
         let write = write(target, stored.as_deref());
         let (translated, sent_type) = match patch_type {
-            PatchType::Apply => (write.apply(parse()?)?, PatchType::Apply),
-            _ => (write.patch(parse()?, patch_type)?, PatchType::Merge),
+            PatchType::Apply => (write.apply(parse()?, age)?, PatchType::Apply),
+            _ => (write.patch(parse()?, patch_type, age)?, PatchType::Merge),
         };
         drop((parsed, stored));
         let media_type = sent_type.media_type();

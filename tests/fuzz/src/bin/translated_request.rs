@@ -25,10 +25,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let updated = edited((body, Format::Json), referrer, None, store);
     let Ok(body) = parse(body, Some(Format::Json), None) else { return };
     let write = Write { translation, stored, served: &["validatingadmissionpolicies"], may_add_precondition: true };
-    let patches = [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(|kind| write.patch(body.clone(), kind));
+    let age = (data.len() % 2 == 0).then(|| ClientAge::filtered(17));
+    let patches =
+        [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(|kind| write.patch(body.clone(), kind, age));
     let others = [
         write.object(body.clone(), ClientAge::in_removed_version("", "1.16", None)),
-        write.apply(body.clone()),
+        write.apply(body.clone(), age),
         write.unchanged_patch(body),
     ];
     let outputs = patches.into_iter().chain(others).flatten().map(|translated| translated.json);

@@ -7,10 +7,17 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::Messages;
+use crate::{CUSTOM, Field, Key, META_KINDS, Messages};
 
-/// For each type, the JSON names of its fields and the types that they hold. Types are named as in [`Messages`].
-pub struct Bindings(BTreeMap<String, BTreeMap<String, String>>);
+/// Types are named as in [`Messages`].
+pub struct Bindings(BTreeMap<String, Definition>);
+
+struct Definition {
+    /// By their JSON names.
+    fields: BTreeMap<String, Field>,
+    is_kind: bool,
+    is_listed: bool,
+}
 
 impl Bindings {
     pub fn fetch(crate_version: &str, minor: u32) -> Self {
@@ -20,15 +27,16 @@ impl Bindings {
     }
 
     /// The fields of `newest` that this release has, each as its type's name and its number.
-    pub fn fields_among<'a>(&self, newest: &'a Messages) -> Vec<(&'a String, &'a u32)> {
+    pub fn fields_among<'a>(&self, newest: &'a Messages) -> Vec<(&'a String, &'a Key)> {
         // Types get renamed, so they are paired by their place and not only by their name.
         let mut pairs: Vec<_> = newest.keys().map(|name| (name, name.as_str())).collect();
         let (mut seen, mut found) = (HashSet::new(), Vec::new());
         while let Some((new, old)) = pairs.pop() {
-            let (Some(fields), Some(old_fields)) = (newest.get(new), self.0.get(old)) else { continue };
+            let (Some(fields), Some(defined)) = (newest.get(new), self.0.get(old)) else { continue };
             for (number, field) in fields.iter().filter(|(number, _)| seen.insert((new, old, *number))) {
                 // OpenAPI lists the fields of an inline type with those of its holder.
-                let held = if field.name == "-" { Some(old) } else { old_fields.get(&field.name).map(String::as_str) };
+                let held =
+                    if field.name == "-" { Some(old) } else { defined.fields.get(&field.name).map(|field| &*field.of) };
                 if let Some(held) = held {
                     found.push((new, number));
                     pairs.push((&field.of, held));
@@ -36,6 +44,56 @@ impl Bindings {
             }
         }
         found
+    }
+
+    pub fn has(&self, name: &str, field: &str) -> bool {
+        self.0.get(name).is_some_and(|defined| defined.fields.contains_key(field))
+    }
+
+    /// Adds to `table` the kinds, types and fields that it lacks. Returns those fields, each with its type's name.
+    pub fn add_to(&self, table: &mut Messages) -> Vec<(String, Key)> {
+        let mut added = Vec::new();
+        let mut add = |table: &mut Messages, name: &str, field: Field| {
+            let key = Key::Name(field.name.clone());
+            added.push((name.to_owned(), key.clone()));
+            table.entry(name.into()).or_default().insert(key, field);
+        };
+        for (name, defined) in self.0.iter().filter(|(name, defined)| defined.is_kind && !name.contains("alpha")) {
+            table.entry(name.clone()).or_default();
+            let list = format!("{name}List");
+            if defined.is_listed && !table.contains_key(&list) {
+                add(table, &list, unmerged("metadata", "", "meta/v1.ListMeta"));
+                add(table, &list, unmerged("items", "[]", name));
+            }
+        }
+
+        let mut pairs: Vec<_> = table.keys().map(|name| (name.clone(), name.clone())).collect();
+        let mut seen = HashSet::new();
+        while let Some((ours, theirs)) = pairs.pop() {
+            let Some(defined) = self.0.get(&theirs).filter(|_| seen.insert((ours.clone(), theirs.clone()))) else {
+                continue;
+            };
+            let has_type_meta = ours.strip_prefix("meta/v1.").is_some_and(|kind| META_KINDS.contains(&kind));
+            for field in defined.fields.values() {
+                if has_type_meta && matches!(&*field.name, "apiVersion" | "kind") {
+                    continue;
+                }
+                if let Some(known) = find(table, &ours, &field.name) {
+                    pairs.extend(table.contains_key(&known.of).then(|| (known.of.clone(), field.of.clone())));
+                } else if self.is_message(&field.of) {
+                    add(table, &ours, field.clone());
+                    table.entry(field.of.clone()).or_default();
+                    pairs.push((field.of.clone(), field.of.clone()));
+                } else {
+                    add(table, &ours, Field { of: "JSON".into(), ..field.clone() });
+                }
+            }
+        }
+        added
+    }
+
+    fn is_message(&self, name: &str) -> bool {
+        self.0.contains_key(name) && name.split_once('.').is_some_and(|(_, name)| !CUSTOM.contains(&name))
     }
 
     fn read_folder(&mut self, folder: &Path) {
@@ -50,17 +108,33 @@ impl Bindings {
     }
 }
 
-/// The type that a file defines, and its fields.
-fn definition(source: &str) -> Option<(String, BTreeMap<String, String>)> {
+/// The field of this JSON name in a type, or in one that is inline in that type.
+fn find<'a>(table: &'a Messages, of: &str, name: &str) -> Option<&'a Field> {
+    table[of].values().find_map(|field| match &*field.name {
+        "-" => find(table, &field.of, name),
+        own => (own == name).then_some(field),
+    })
+}
+
+fn unmerged(name: &str, label: &'static str, of: &str) -> Field {
+    Field { name: name.into(), label, of: of.into(), merge_key: None }
+}
+
+/// The type that a file defines.
+fn definition(source: &str) -> Option<(String, Definition)> {
     let name = source.lines().next()?.strip_prefix("// Generated from definition ")?;
     let fields = source.lines().filter_map(|line| {
         let (json_name, rust_name) = line.trim().strip_prefix('"')?.split_once("\" => Field::Key_")?;
         let declaration = format!("    pub {}: ", rust_name.trim_end_matches(','));
         let of = source.lines().find_map(|line| line.strip_prefix(&declaration))?;
         let held = table_name(of.trim_end_matches([',', '>']), "::").unwrap_or_default();
-        Some((json_name.to_owned(), held))
+        let labels = [("BTreeMap<", "{}"), ("Vec<", "[]")];
+        let label = labels.iter().find(|(container, _)| of.contains(container)).map_or("*", |(_, label)| label);
+        Some((json_name.to_owned(), unmerged(json_name, label, &held)))
     });
-    Some((table_name(name, ".")?, fields.collect()))
+    let is_kind = source.contains("impl crate::Resource for");
+    let is_listed = source.contains("impl crate::ListableResource for");
+    Some((table_name(name, ".")?, Definition { fields: fields.collect(), is_kind, is_listed }))
 }
 
 /// `core/v1.Pod` for a path that ends in `core`, `v1` and `Pod`.

@@ -6,6 +6,7 @@ mod bindings;
 mod go_types;
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 
 use lab::{Release, Tool};
 
@@ -31,11 +32,23 @@ const SERVERS: [(u32, Release); 14] = [
 ];
 /// The releases that conda-forge lacks, each with a version of the k8s-openapi crate that describes it.
 const BINDINGS: [(u32, &str); 4] = [(19, "0.14.0"), (26, "0.20.0"), (27, "0.20.0"), (28, "0.20.0")];
+/// The same for the releases after the last server. Their new fields have no protobuf number in the file.
+const LATER_BINDINGS: [(u32, &str); 3] = [(35, "0.29.0"), (36, "0.29.0"), (37, "0.29.0")];
 const API_PACKAGES: [&str; 3] =
     ["k8s.io/api/", "k8s.io/apiextensions-apiserver/pkg/apis/", "k8s.io/kube-aggregator/pkg/apis/"];
-/// Groups that no old client writes.
-const LEFT_OUT: [&str; 3] = ["admission/", "imagepolicy/", "resource/"];
-const META_KINDS: [&str; 5] = ["APIGroup", "APIGroupList", "APIResourceList", "DeleteOptions", "Status"];
+/// Groups that an apiserver sends to webhooks, and does not serve.
+const LEFT_OUT: [&str; 2] = ["admission/", "imagepolicy/"];
+const META_KINDS: [&str; 9] = [
+    "APIGroup",
+    "APIGroupList",
+    "APIResourceList",
+    "APIVersions",
+    "DeleteOptions",
+    "PartialObjectMetadata",
+    "PartialObjectMetadataList",
+    "Status",
+    "Table",
+];
 /// Their JSON is not that of their fields, so the proxy has code for each.
 const CUSTOM: [&str; 10] = [
     "FieldsV1",
@@ -53,10 +66,29 @@ const CUSTOM: [&str; 10] = [
 const HEADER: &str = "\
 # The types of the Kubernetes API, which are Copyright The Kubernetes Authors and under the Apache License 2.0.
 # Read from kube-apiserver binaries and k8s-openapi by `cargo run -p lab --example schema > types.txt`. Do not edit.
-# Each field has its protobuf number, JSON name (- if inline), type, first release in the range below, and merge key.";
+# The releases are the oldest, the newest that a server was read for, and the newest.
+# Each field has its protobuf number (- if unknown), JSON name (- if inline), type, first release, and merge key.
+# A retired field has its number, JSON name, and first and last release.";
 
-type Messages = BTreeMap<String, BTreeMap<u32, Field>>;
+type Messages = BTreeMap<String, BTreeMap<Key, Field>>;
 
+/// What identifies a field in every release.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Key {
+    Number(u32),
+    Name(String),
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(_) => f.write_str("-"),
+        }
+    }
+}
+
+#[derive(Clone)]
 struct Field {
     name: String,
     /// `*`, `[]` or `{}` for a pointer, a list or a map.
@@ -84,13 +116,19 @@ fn main() {
                         since.entry((new, number)).or_insert(*minor);
                         pairs.push((&field.of, &old_field.of));
                     }
-                    None => drop(retired.insert((new, number), ())),
+                    None => retired.entry((new, number)).or_insert((&old_field.name, *minor, *minor)).2 = *minor,
                 }
             }
         }
     }
     for (minor, version) in BINDINGS {
-        let found = Bindings::fetch(version, minor).fields_among(newest);
+        let bindings = Bindings::fetch(version, minor);
+        for ((name, _), (field, first, last)) in &mut retired {
+            if bindings.has(name, field) {
+                (*first, *last) = (minor.min(*first), minor.max(*last));
+            }
+        }
+        let found = bindings.fields_among(newest);
         let described: HashSet<_> = found.iter().map(|(name, _)| *name).collect();
         let next = releases.partition_point(|(server, _)| *server < minor);
         let ((_, before), (after, _)) = (&releases[next - 1], &releases[next]);
@@ -104,22 +142,31 @@ fn main() {
         }
     }
 
-    let mut minors = [&SERVERS.map(|(minor, _)| minor)[..], &BINDINGS.map(|(minor, _)| minor)].concat();
+    let (mut table, mut added) = (newest.clone(), BTreeMap::new());
+    for (minor, version) in LATER_BINDINGS {
+        added.extend(Bindings::fetch(version, minor).add_to(&mut table).into_iter().map(|field| (field, minor)));
+    }
+
+    let mut minors = Vec::from(SERVERS.map(|(minor, _)| minor));
+    minors.extend(BINDINGS.iter().chain(&LATER_BINDINGS).map(|(minor, _)| minor));
     minors.sort_unstable();
-    assert!(minors.iter().copied().eq(minors[0]..=*newest_minor), "a release is skipped: {minors:?}");
-    println!("{HEADER}\nreleases {} {newest_minor}", minors[0]);
-    for (name, fields) in newest {
+    let (oldest, last) = (minors[0], minors[minors.len() - 1]);
+    assert!(minors.iter().copied().eq(oldest..=last), "a release is skipped: {minors:?}");
+    println!("{HEADER}\nreleases {oldest} {newest_minor} {last}");
+    for (name, fields) in &table {
         println!("{name}");
-        for (number, Field { name: field, label, of, merge_key }) in fields {
-            let since = since.get(&(name, number)).unwrap_or(newest_minor);
+        for (key, Field { name: field, label, of, merge_key }) in fields {
+            let since = added.get(&(name.clone(), key.clone())).or(since.get(&(name, key))).unwrap_or(newest_minor);
             let merge_key = merge_key.as_ref().map_or(String::new(), |key| format!(" {key}"));
-            println!(" {number} {field} {label}{of} {since}{merge_key}");
+            println!(" {key} {field} {label}{of} {since}{merge_key}");
         }
-        retired.keys().filter(|(of, _)| *of == name).for_each(|(_, number)| println!(" {number} retired"));
+        for ((_, key), (field, first, last)) in retired.iter().filter(|((of, _), _)| *of == name) {
+            println!(" {key} retired {field} {first} {last}");
+        }
     }
 }
 
-/// Every kind that is not alpha, and the types that those contain.
+/// Every kind that is not alpha, the reply to `/version`, and the types that those contain.
 fn messages(program: &Program) -> Messages {
     let mut messages = Messages::new();
     for linked in program.linked() {
@@ -133,7 +180,8 @@ fn messages(program: &Program) -> Messages {
         });
         let is_kind = fields.first().and_then(|first| program.name(first.of)).is_some_and(|(_, of)| of == "TypeMeta");
         let is_meta = package.ends_with("apimachinery/pkg/apis/meta/v1") && META_KINDS.contains(&&*name);
-        if is_kind && (is_meta || is_api && !name.ends_with("Options")) {
+        let is_version = package.ends_with("apimachinery/pkg/version") && name == "Info";
+        if is_version || is_kind && (is_meta || is_api && !name.ends_with("Options")) {
             describe(program, target, &mut messages);
         }
     }
@@ -150,6 +198,7 @@ fn describe(program: &Program, of: Type, messages: &mut Messages) -> String {
         Kind::Slice(item) if matches!(program.kind(item), Kind::Byte) => return "bytes".into(),
         Kind::Slice(item) if matches!(program.kind(item), Kind::String) => return "Strings".into(),
         Kind::Struct(fields) => fields,
+        Kind::Interface => return "JSON".into(),
         _ => panic!("a field has a type that the file can't describe: {:?}", program.name(of)),
     };
     let (package, name) = program.name(of).expect("a named struct");
@@ -168,9 +217,14 @@ fn describe(program: &Program, of: Type, messages: &mut Messages) -> String {
     name
 }
 
-fn describe_field(program: &Program, field: &go_types::Field, messages: &mut Messages) -> Option<(u32, Field)> {
-    let number = field.tag("protobuf")?.split(',').nth(1)?.parse().ok()?;
+fn describe_field(program: &Program, field: &go_types::Field, messages: &mut Messages) -> Option<(Key, Field)> {
     let name = field.tag("json")?.split(',').next().filter(|name| !name.is_empty()).unwrap_or("-").to_owned();
+    let key = match field.tag("protobuf").and_then(|tag| tag.split(',').nth(1)?.parse().ok()) {
+        Some(number) => Key::Number(number),
+        // `TypeMeta`, and what JSON leaves out.
+        None if name == "-" => return None,
+        None => Key::Name(name.clone()),
+    };
     let is_wrapped = program.name(field.of).is_some_and(|(_, name)| name == "Verbs");
     let (label, of) = match program.kind(field.of) {
         Kind::Pointer(target) => ("*", target),
@@ -180,5 +234,5 @@ fn describe_field(program: &Program, field: &go_types::Field, messages: &mut Mes
     };
     let is_merged = field.tag("patchStrategy").is_some_and(|strategy| strategy.contains("merge"));
     let merge_key = is_merged.then(|| field.tag("patchMergeKey").unwrap_or("-").to_owned());
-    Some((number, Field { name, label, of: describe(program, of, messages), merge_key }))
+    Some((key, Field { name, label, of: describe(program, of, messages), merge_key }))
 }

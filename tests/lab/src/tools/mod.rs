@@ -4,6 +4,7 @@ mod catalog;
 mod conda;
 mod debian;
 mod download;
+mod fabric8;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use std::{env, fmt};
 
 pub use self::catalog::{Release, Tool};
 pub use self::debian::DebianProgram;
+pub use self::fabric8::fabric8_class_path;
 use crate::Error;
 use crate::janitor::tethered;
 

@@ -1,17 +1,21 @@
 //! Keeps the fields that a client has never heard of, which its update would otherwise delete.
 //!
 //! A typed client drops what it doesn't know when it reads an object. So where an update lacks a stored field that is
-//! newer than the client, the client has not removed it. That holds only for a client that is proven to be old.
+//! newer than the client, the client has not removed it. That holds only for a client that is proven to be old, or from
+//! which such fields are hidden.
+
+mod age;
+mod patch;
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Map, Value};
 
+pub use self::age::ClientAge;
+pub use self::patch::{keep_in_patched, may_replace};
 use super::fields::Fields;
 use super::schema::{self, Field, Label, Merge, Message};
-use crate::api::media::Format;
-use crate::compat::user_agent::component_minor;
 
 /// Of these, only one member may be set, so a client that sets another has replaced the one that it doesn't know.
 const UNIONS: [&str; 8] = [
@@ -24,37 +28,42 @@ const UNIONS: [&str; 8] = [
     "VolumeProjection",
     "VolumeSource",
 ];
+/// The first of these that an edited element has tells which one it was.
+const IDENTIFYING: [&str; 5] = ["name", "host", "path", "topologyKey", "ip"];
 /// More than this would not help the reader of a warning.
 const MOST_NAMED: usize = 5;
 
-/// The minor number of the newest release whose fields a client is taken to know.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ClientAge(u32);
-
-impl ClientAge {
-    /// `None` unless the user agent proves that the client lacks some of the schema's fields.
-    pub fn in_current_version(user_agent: &str) -> Option<Self> {
-        component_minor(user_agent).filter(|minor| minor < schema::releases().end()).map(Self)
-    }
-
-    /// For a write in a version that `release` has removed. `None` if the client may know fields that the schema lacks.
-    pub fn in_removed_version(user_agent: &str, release: &str, format: Option<Format>) -> Option<Self> {
-        let newest = *schema::releases().end();
-        // Helm has no types of its own, and so drops no field.
-        let proven = if user_agent.starts_with("Helm/") { Some(u32::MAX) } else { component_minor(user_agent) };
-        // Any other client can remove what it could in the last release that served the version.
-        let minor = proven.or_else(|| release.strip_prefix("1.")?.parse::<u32>().ok()?.checked_sub(1))?;
-        // In protobuf, a client has been shown only the schema's fields.
-        (minor <= newest || format == Some(Format::Protobuf)).then_some(Self(minor.min(newest)))
-    }
-}
-
 /// Copies into `update` what only `stored` has and the client can't know. Returns a warning if there was any.
 pub fn keep(update: &mut Value, stored: &Value, message: &'static Message, age: ClientAge) -> Option<String> {
-    // A client that sends a field knows all that are as old.
-    let known = age.0.max(newest_field(update, message)).max(*schema::releases().start());
+    keep_in(update, stored, message, age, true)
+}
 
-    let mut keeper = Keeper { known, hasher: RandomState::new(), path: Vec::new(), kept: Vec::new(), count: 0 };
+/// The same for a server-side apply, which replaces only the lists that have no key.
+pub fn keep_in_applied(
+    applied: &mut Value,
+    stored: &Value,
+    message: &'static Message,
+    age: ClientAge,
+) -> Option<String> {
+    keep_in(applied, stored, message, age, false)
+}
+
+fn keep_in(
+    update: &mut Value,
+    stored: &Value,
+    message: &'static Message,
+    age: ClientAge,
+    is_replaced: bool,
+) -> Option<String> {
+    // A client that was shown everything, and sends a field, knows all that are as old.
+    let age = if age.is_filtered {
+        age
+    } else {
+        ClientAge::typed(age.minor.max(newest_field(update, message)).max(*schema::releases().start()))
+    };
+
+    let mut keeper =
+        Keeper { age, is_replaced, hasher: RandomState::new(), path: Vec::new(), kept: Vec::new(), count: 0 };
     keeper.object(update, stored, message);
     let others = keeper.count - keeper.kept.len();
     let others = if others > 0 { format!(" and {others} more") } else { String::new() };
@@ -66,9 +75,9 @@ pub fn keep(update: &mut Value, stored: &Value, message: &'static Message, age: 
 
 fn newest_field(object: &Value, message: &'static Message) -> u32 {
     let members = object.as_object().into_iter().flatten();
-    let known = members.filter_map(|(name, value)| Some((message.field(name)?.0, value)));
+    let known = members.filter_map(|(name, value)| Some((message.json_field(name.as_bytes())?.0, value)));
     let ages = known.filter(|(_, value)| !value.is_null()).map(|(field, value)| {
-        let Some(inner) = nested(field) else { return field.since };
+        let Some(inner) = field.of.message().filter(|inner| inner.name != "ObjectMeta") else { return field.since };
         let newest = match (field.label, value) {
             (Label::List, Value::Array(elements)) => elements.iter().map(|e| newest_field(e, inner)).max(),
             (Label::Map, Value::Object(members)) => members.values().map(|m| newest_field(m, inner)).max(),
@@ -79,14 +88,10 @@ fn newest_field(object: &Value, message: &'static Message) -> u32 {
     ages.max().unwrap_or_default()
 }
 
-/// The upstream looks after metadata itself.
-fn nested(field: &Field) -> Option<&'static Message> {
-    field.of.message().filter(|message| message.name != "ObjectMeta")
-}
-
 struct Keeper {
-    /// The newest release whose fields the client knows.
-    known: u32,
+    age: ClientAge,
+    /// Whether the write removes what it leaves out at this place.
+    is_replaced: bool,
     hasher: RandomState,
     path: Vec<String>,
     kept: Vec<String>,
@@ -98,12 +103,13 @@ impl Keeper {
         let (Value::Object(update), Value::Object(stored)) = (update, stored) else { return };
         let replaced = replaced_union(update, stored, message);
         for (name, old) in stored.iter().filter(|(name, _)| !matches!(&***name, "apiVersion" | "kind")) {
-            let described = message.field(name);
+            let described = message.json_field(name.as_bytes());
             self.path.push(format!(".{name}"));
             match (update.get_mut(name), described) {
                 (Some(new), Some((field, _))) => self.field(new, old, field),
                 (Some(_), None) => {}
-                (None, Some((field, _))) if field.since <= self.known => {}
+                (None, _) if !self.is_replaced => {}
+                (None, Some((field, _))) if field.is_in(self.age.minor) => {}
                 (None, Some((field, _))) if field.label == Label::Plain && old.is_blank() => {}
                 (None, Some((_, owner))) if replaced == Some(owner.name) => {}
                 (None, None) if replaced.is_some_and(|union| !has_known_member(stored, union, message)) => {}
@@ -117,15 +123,20 @@ impl Keeper {
     }
 
     fn field(&mut self, update: &mut Value, stored: &Value, field: &Field) {
-        let Some(message) = nested(field) else { return };
+        // What a typed client makes of metadata is the upstream's business, as it is without the proxy.
+        let is_followed = |message: &&Message| self.age.is_filtered || message.name != "ObjectMeta";
+        let Some(message) = field.of.message().filter(is_followed) else { return };
         match (field.label, update, stored) {
             (Label::List, Value::Array(update), Value::Array(stored)) => {
                 let partners = self.partners(update, stored, field, message);
+                let was_replaced = self.is_replaced;
+                self.is_replaced |= field.merge.is_none();
                 for (index, (new, old)) in update.iter_mut().zip(partners).enumerate() {
                     self.path.push(format!("[{index}]"));
                     self.object(new, old.map_or(&Value::Null, |old| &stored[old]), message);
                     self.path.pop();
                 }
+                self.is_replaced = was_replaced;
             }
             (Label::Map, Value::Object(update), _) => {
                 for (key, new) in update {
@@ -140,16 +151,30 @@ impl Keeper {
 
     /// For each element, the stored one that it came from: by its key, or else by what the client knows of it.
     fn partners(&self, update: &[Value], stored: &[Value], field: &Field, of: &'static Message) -> Vec<Option<usize>> {
-        let identity = |element: &Value| match field.merge {
-            Some(Merge::ByKey(key)) => self.hasher.hash_one(&element[key]),
-            _ => self.fingerprint(element, Some(of)),
+        let mut partners: Vec<Option<usize>> = vec![None; update.len()];
+        let mut is_taken = vec![false; stored.len()];
+        let mut pair_by = |identity: &dyn Fn(usize, &Value) -> Option<u64>| {
+            let mut unmatched = HashMap::<_, VecDeque<_>>::new();
+            for (index, old) in stored.iter().enumerate().filter(|(index, _)| !is_taken[*index]) {
+                unmatched.entry(identity(index, old)).or_default().push_back(index);
+            }
+            for (index, partner) in partners.iter_mut().enumerate().filter(|(_, partner)| partner.is_none()) {
+                let identity = identity(index, &update[index]);
+                *partner = identity.and_then(|_| unmatched.get_mut(&identity)?.pop_front());
+                partner.iter().for_each(|old| is_taken[*old] = true);
+            }
         };
-        let mut unmatched = HashMap::<_, VecDeque<_>>::new();
-        stored.iter().enumerate().for_each(|(index, old)| unmatched.entry(identity(old)).or_default().push_back(index));
-        let mut partners: Vec<_> = update.iter().map(|new| unmatched.get_mut(&identity(new))?.pop_front()).collect();
+        pair_by(&|_, element| match field.merge {
+            Some(Merge::ByKey(key)) => Some(self.hasher.hash_one(&element[key])),
+            _ => Some(self.fingerprint(element, Some(of))),
+        });
+        pair_by(&|_, element| {
+            let name = IDENTIFYING.iter().find(|name| !element[name].is_blank())?;
+            Some(self.hasher.hash_one((name, &element[name])))
+        });
         // An element without a key that was edited in its place.
         if field.merge.is_none() && update.len() == stored.len() {
-            unmatched.into_values().flatten().for_each(|index| partners[index] = partners[index].or(Some(index)));
+            pair_by(&|index, _| Some(index as u64));
         }
         partners
     }
@@ -161,8 +186,10 @@ impl Keeper {
                 .iter()
                 .fold(0, |hash, element| self.hasher.hash_one((hash, self.fingerprint(element, message)))),
             (Value::Object(members), Some(message)) => {
-                let described = members.iter().filter_map(|(name, value)| Some((name, value, message.field(name)?.0)));
-                let known = described.filter(|(_, value, field)| field.since <= self.known && !value.is_blank());
+                let described = members
+                    .iter()
+                    .filter_map(|(name, value)| Some((name, value, message.json_field(name.as_bytes())?.0)));
+                let known = described.filter(|(_, value, field)| field.is_in(self.age.minor) && !value.is_blank());
                 let hashes = known.map(|(name, value, field)| (name, self.fingerprint(value, field.of.message())));
                 hashes.map(|member| self.hasher.hash_one(member)).fold(0, u64::wrapping_add)
             }
@@ -188,12 +215,12 @@ fn replaced_union(
     of: &'static Message,
 ) -> Option<&'static str> {
     let added = update.iter().filter(|(name, value)| !value.is_null() && !stored.contains_key(*name));
-    added.filter_map(|(name, _)| Some(of.field(name)?.1.name)).find(|owner| UNIONS.contains(owner))
+    added.filter_map(|(name, _)| Some(of.json_field(name.as_bytes())?.1.name)).find(|owner| UNIONS.contains(owner))
 }
 
 /// If it has none, a field that the schema lacks is taken for the union's member.
 fn has_known_member(object: &Map<String, Value>, union: &str, of: &'static Message) -> bool {
-    object.keys().filter_map(|name| of.field(name)).any(|(_, owner)| owner.name == union)
+    object.keys().filter_map(|name| of.json_field(name.as_bytes())).any(|(_, owner)| owner.name == union)
 }
 
 #[cfg(test)]
@@ -211,14 +238,8 @@ mod tests {
         };
         for zero in [json!(false), json!(0), json!(""), json!({}), json!([])] {
             let (mut update, stored) = (pod("httpGet", None), pod("tcpSocket", Some(&zero)));
-            assert!(keep(&mut update, &stored, Message::of_kind("v1", "Pod").unwrap(), ClientAge(17)).is_some());
+            assert!(keep(&mut update, &stored, Message::of_kind("v1", "Pod").unwrap(), ClientAge::typed(17)).is_some());
             assert_eq!(update, pod("httpGet", Some(&zero)));
         }
-    }
-
-    #[test]
-    fn a_client_newer_than_the_schema_cannot_have_read_every_field_in_protobuf() {
-        let age = |format| ClientAge::in_removed_version("kubectl/v1.99.0", "1.22", Some(format));
-        assert_eq!((age(Format::Json), age(Format::Protobuf)), (None, Some(ClientAge(*schema::releases().end()))));
     }
 }

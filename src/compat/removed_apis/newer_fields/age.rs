@@ -1,0 +1,60 @@
+//! Which fields a client is taken to know.
+
+use crate::api::media::Format;
+use crate::compat::removed_apis::schema;
+use crate::compat::user_agent::{component_minor, is_helm};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClientAge {
+    /// The newest release whose fields the client knows.
+    pub(super) minor: u32,
+    /// Whether newer fields are hidden from the client, and not just dropped by its own types.
+    pub(super) is_filtered: bool,
+}
+
+impl ClientAge {
+    /// For a client that is shown only the fields of this release.
+    pub fn filtered(minor: u32) -> Self {
+        Self { minor, is_filtered: true }
+    }
+
+    /// `None` unless the user agent proves that the client lacks some of the schema's fields.
+    pub fn in_current_version(user_agent: &str) -> Option<Self> {
+        component_minor(user_agent).filter(|minor| *minor < schema::newest_in_protobuf()).map(Self::typed)
+    }
+
+    /// For a write in a version that `release` has removed. `None` if the client may know fields that the schema lacks.
+    pub fn in_removed_version(user_agent: &str, release: &str, format: Option<Format>) -> Option<Self> {
+        let newest = schema::newest_in_protobuf();
+        // Helm has no types of its own, and so drops no field.
+        let proven = if is_helm(user_agent) { Some(u32::MAX) } else { component_minor(user_agent) };
+        // Any other client can remove what it could in the last release that served the version.
+        let minor = proven.or_else(|| release.strip_prefix("1.")?.parse::<u32>().ok()?.checked_sub(1))?;
+        // In protobuf, a client has been shown only the fields whose numbers the schema has.
+        (minor <= newest || format == Some(Format::Protobuf)).then(|| Self::typed(minor.min(newest)))
+    }
+
+    /// The same client, if it has read a reply that was encoded here in `format`.
+    pub fn reading(self, format: Option<Format>) -> Self {
+        match format {
+            Some(Format::Protobuf) => Self { minor: self.minor.min(schema::newest_in_protobuf()), ..self },
+            _ => self,
+        }
+    }
+
+    pub(super) fn typed(minor: u32) -> Self {
+        Self { minor, is_filtered: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_newer_than_the_schema_cannot_have_read_every_field_in_protobuf() {
+        let age = |format| ClientAge::in_removed_version("kubectl/v1.99.0", "1.22", Some(format));
+        let newest = ClientAge::typed(schema::newest_in_protobuf());
+        assert_eq!((age(Format::Json), age(Format::Protobuf)), (None, Some(newest)));
+    }
+}
