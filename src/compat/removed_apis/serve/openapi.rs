@@ -46,8 +46,11 @@ pub async fn answer(exchange: &mut Exchange<'_>, served: &Served, document: Docu
         Document::V3(api_version) => Some(api_version),
     };
     let listed = exchange.get(v3::ROOT.into()).await?;
-    if listed.status() != StatusCode::OK {
-        return Ok(listed.map(ReplyBody::whole));
+    match listed.status() {
+        StatusCode::OK => {}
+        // The caller may still be allowed to read one of the upstream's own documents.
+        StatusCode::FORBIDDEN if api_version.is_some() => return exchange.send().await,
+        _ => return Ok(listed.map(ReplyBody::whole)),
     }
     let _room = exchange.room_for(listed.body().len())?;
     let v3 = V3 { index: v3::Index::parse(listed.body()).map_err(bad_reply)?, served, discards };

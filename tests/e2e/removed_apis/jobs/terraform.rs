@@ -140,3 +140,28 @@ async fn the_helm_provider_moves_a_release_out_of_extensions_with_the_same_objec
     terraform.destroy().await;
     assert!(objects().await.iter().all(|status| status["code"] == 404));
 }
+
+#[tokio::test]
+async fn kubernetes_manifest_finds_the_types_of_removed_kinds() {
+    let site = Site::proxied().await;
+    let configuration = |step: Step| {
+        let resource = |kind, spec| {
+            let metadata = json!({"name": "web", "namespace": site.namespace});
+            json!({"manifest": {"apiVersion": OLD, "kind": kind, "metadata": metadata, "spec": spec}})
+        };
+        let ingress = resource("Ingress", json!({"backend": {"serviceName": "web", "servicePort": step.number()}}));
+        let template = &workload("web")["spec"]["template"];
+        let deployment = resource("Deployment", json!({"replicas": step.number(), "template": template}));
+        json!({
+            "provider": {"kubernetes": {"config_path": site.client.kubeconfig()}},
+            "resource": {"kubernetes_manifest": {"ingress": ingress, "deployment": deployment}},
+        })
+    };
+    let terraform = Terraform::init(Tool::Terraform1_5, Tool::ManifestProvider, &configuration(Step::Create)).await;
+    for step in [Step::Create, Step::Change] {
+        terraform.apply(&configuration(step)).await;
+        assert_eq!(site.stored(NEW, "deployments").await["spec"]["replicas"], step.number());
+        let ingress = site.stored("networking.k8s.io/v1", "ingresses").await;
+        assert_eq!(ingress["spec"]["defaultBackend"]["service"]["port"]["number"], step.number());
+    }
+}

@@ -4,7 +4,7 @@
 use bytes::BytesMut;
 use serde_json::Value;
 use vestibule::internals::removed_apis::{
-    ListTranslator, WatchTranslator, add_to_aggregated, order, rename, translate,
+    Extender, ListTranslator, WatchTranslator, add_to_aggregated, order, rename, translate,
 };
 use vestibule::internals::{Format, Transform};
 
@@ -21,6 +21,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         run(|| WatchTranslator::of_websocket(translation, format), body, chunk_size);
     }
     run(|| WatchTranslator::of_protobuf(translation), body, chunk_size);
+    let extended = run(|| Extender::new(true), body, chunk_size);
     let aggregated = add_to_aggregated(body, true).map(|document| order(&document, 17));
 
     // Nesting is left out of the comparison, which adds two levels.
@@ -29,6 +30,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         return;
     }
     aggregated.iter().for_each(|document| drop(json(document)));
+    extended.iter().filter(|_| body.starts_with(b"{")).for_each(|document| drop(json(document)));
     object.insert("kind".into(), translation.kind.into());
     let object = Value::from(object).to_string();
     let alone = json(&translate(&translation, object.as_bytes(), Format::Json).expect("valid JSON is refused"));

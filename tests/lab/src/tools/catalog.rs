@@ -58,6 +58,8 @@ pub enum Tool {
     Terraform1_5,
     /// Terraform's, from when it wrote Ingresses in `extensions`.
     KubernetesProvider,
+    /// A later one of those, whose `kubernetes_manifest` takes its types from OpenAPI.
+    ManifestProvider,
     /// Terraform's, which embeds Helm and does not send Helm's user agent.
     HelmProvider,
 }
@@ -69,6 +71,7 @@ const HELM_3_9: &str = "3.9.0";
 const TERRAFORM_0_12: &str = "0.12.31";
 const TERRAFORM_1_5: &str = "1.5.7";
 const KUBERNETES_PROVIDER: &str = "1.11.0";
+const MANIFEST_PROVIDER: &str = "2.38.0";
 const HELM_PROVIDER: &str = "3.1.2";
 
 impl Tool {
@@ -80,7 +83,7 @@ impl Tool {
             Self::CoreDns => "coredns",
             Self::Helm | Self::Helm3_9 => "helm",
             Self::Terraform0_12 | Self::Terraform1_5 => "terraform",
-            Self::KubernetesProvider => "terraform-provider-kubernetes",
+            Self::KubernetesProvider | Self::ManifestProvider => "terraform-provider-kubernetes",
             Self::HelmProvider => "terraform-provider-helm",
         }
     }
@@ -90,8 +93,9 @@ impl Tool {
         let (program, version, (os, arch)) = (self.program(), self.version(), platform());
         match self {
             Self::KubernetesProvider => Some(format!("{program}_v{version}_x4")),
-            Self::HelmProvider => {
-                Some(format!("registry.terraform.io/hashicorp/helm/{version}/{os}_{arch}/{program}_v{version}"))
+            Self::HelmProvider | Self::ManifestProvider => {
+                let name = program.trim_start_matches("terraform-provider-");
+                Some(format!("registry.terraform.io/hashicorp/{name}/{version}/{os}_{arch}/{program}_v{version}"))
             }
             _ => None,
         }
@@ -106,6 +110,7 @@ impl Tool {
             Self::Etcd | Self::CoreDns => Self::ApiServer(Release::Current).folder(),
             Self::Helm | Self::KubernetesProvider | Self::HelmProvider => self.program(),
             Self::Helm3_9 => "helm-3.9",
+            Self::ManifestProvider => "terraform-provider-kubernetes-2",
             Self::Terraform0_12 => "terraform-0.12",
             Self::Terraform1_5 => "terraform-1.5",
         }
@@ -113,7 +118,7 @@ impl Tool {
 
     /// Where conda puts the program, if not at `bin/<program>`.
     pub(super) fn conda_path(self) -> Option<String> {
-        let folder = if self == Self::HelmProvider { "plugins" } else { "bin" };
+        let folder = if matches!(self, Self::HelmProvider | Self::ManifestProvider) { "plugins" } else { "bin" };
         self.plugin_path().map(|path| format!("{folder}/{path}"))
     }
 
@@ -153,10 +158,14 @@ impl Tool {
                 let file = format!("helm-v{version}-{os}-{arch}.tar.gz");
                 ("get.helm.sh".to_owned(), file.clone(), format!("{file}.sha256sum"), Some(format!("{os}-{arch}/helm")))
             }
-            Self::Terraform0_12 | Self::Terraform1_5 | Self::KubernetesProvider | Self::HelmProvider => {
+            Self::Terraform0_12
+            | Self::Terraform1_5
+            | Self::KubernetesProvider
+            | Self::ManifestProvider
+            | Self::HelmProvider => {
                 let member = match self {
                     Self::KubernetesProvider => format!("{program}_v{version}_x4"),
-                    Self::HelmProvider => format!("{program}_v{version}_x5"),
+                    Self::HelmProvider | Self::ManifestProvider => format!("{program}_v{version}_x5"),
                     _ => program.to_owned(),
                 };
                 let (folder, stem) =
@@ -177,6 +186,7 @@ impl Tool {
             Self::Terraform0_12 => TERRAFORM_0_12,
             Self::Terraform1_5 => TERRAFORM_1_5,
             Self::KubernetesProvider => KUBERNETES_PROVIDER,
+            Self::ManifestProvider => MANIFEST_PROVIDER,
             Self::HelmProvider => HELM_PROVIDER,
         }
     }

@@ -19,7 +19,8 @@ const KUBECTL: Tool = Tool::Kubectl(Release::Current);
 fn every_tool_is_downloaded_checked_and_unpacked() {
     let server = Releases::start();
     let installer = server.installer();
-    let terraform = [Tool::Terraform0_12, Tool::Terraform1_5, Tool::KubernetesProvider, Tool::HelmProvider];
+    let terraform =
+        [Tool::Terraform0_12, Tool::Terraform1_5, Tool::KubernetesProvider, Tool::ManifestProvider, Tool::HelmProvider];
     let others = [Tool::Etcd, KUBECTL, Tool::ApiServer(Release::V1_23), Tool::CoreDns, Tool::Helm];
     for tool in others.into_iter().chain(terraform) {
         server.publish(tool);
