@@ -1,7 +1,7 @@
 //! Which clients get a repair.
 
 use super::removed_apis::schema;
-use super::user_agent::{component_minor, is_component, is_helm, proven_minor};
+use super::user_agent::{component_minor, is_component, is_control_plane, is_helm, proven_minor};
 use crate::api::identity::Identity;
 use crate::config::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 
@@ -33,6 +33,11 @@ impl RemovedApisPolicy {
         let names_client = |rule: &ClientRule| rule.matches(user_agent, identity);
         let named = self.emulated.iter().find(|version| version.rule.as_ref().is_some_and(names_client));
         named.or_else(|| self.emulated.iter().find(|version| version.rule.is_none())).map(|version| version.minor)
+    }
+
+    /// The release for the repairs that create rights. What the control plane writes is only ever a copy or a cleanup.
+    pub fn rights_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
+        self.emulated_minor(user_agent, identity).filter(|_| !is_control_plane(user_agent))
     }
 
     /// The minor number of the release that a client is served as. None if it is not served, or its release is unknown.

@@ -11,6 +11,7 @@ mod stale_token;
 pub mod usage;
 mod user_agent;
 
+use self::emulation::token_secret::TokenSecret;
 use self::pod_priority::PodPriority;
 use self::removed_apis::{Notice, RemovedApis};
 pub use self::repair::{Call, Effect, Next, Repair, RepairError};
@@ -30,11 +31,14 @@ pub fn repairs(config: &ClusterConfig, meter: Meter) -> Result<Vec<Box<dyn Repai
     if config.removed_apis.is_on() {
         let removed_apis = RemovedApis::new(config.removed_apis.clone());
         let admission = removed_apis.admission();
+        let reviews = removed_apis.reviews();
         repairs.push(Box::new(emulation::hide::HideFields(config.removed_apis.clone())));
         repairs.push(Box::new(emulation::export::Export(config.removed_apis.clone())));
         repairs.push(Box::new(emulation::priority_class::PriorityClass(config.removed_apis.clone())));
         repairs.push(Box::new(removed_apis));
         repairs.push(Box::new(admission));
+        repairs.push(Box::new(reviews));
+        repairs.push(Box::new(TokenSecret::new(config.removed_apis.clone())));
     }
     if config.repair_pod_priority {
         repairs.push(Box::new(PodPriority));

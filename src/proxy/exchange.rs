@@ -23,11 +23,13 @@ use crate::body::ReplyBody;
 use crate::clusters::Cluster;
 use crate::compat::{Call, Effect, Next};
 use crate::limits::{Charge, Consumer};
-use crate::upstream::{HANDSHAKE_TIMEOUT, OnBehalfOf, Outbound};
+use crate::upstream::{HANDSHAKE_TIMEOUT, OnBehalfOf, Outbound, Pool};
 
 /// How long, and how much of its reply, a request goes on for after its client has left.
 const ABANDONED_FOR: Duration = Duration::from_secs(2);
 const ABANDONED_REPLY: usize = 16 * 1024;
+/// The same for a request of several writes. An apiserver gives up on one by then.
+const ABANDONED_WRITES_FOR: Duration = Duration::from_secs(60);
 
 pub type Reply = (Response<ReplyBody>, ReplyKind);
 
@@ -69,8 +71,7 @@ impl Exchange {
                 None => OnBehalfOf::Identity(self.impersonated.as_ref().unwrap_or(&caller.headers)),
             },
         };
-        let user_agent =
-            self.user_agent.as_ref().and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or_default();
+        let user_agent = text_of(self.user_agent.as_ref());
         // An apiserver answers a CORS preflight before it looks at the credential.
         let tests_token = request.method != Method::OPTIONS;
         let call = Call {
@@ -127,14 +128,23 @@ impl Exchange {
         })
     }
 
-    /// For a request on an HTTP/1.1 connection of its own, which cancelling would close. It goes on for a moment after
-    /// its client has left, and keeps its place in every limit, so that a flood of such requests opens few connections.
-    pub async fn run_to_its_end(self, request: Outbound) -> Result<Reply, Failure> {
+    /// How long the request goes on after its client has left. Cancelling would leave half of several writes, or close
+    /// an HTTP/1.1 connection, so that a flood of such requests would open many.
+    pub fn outlasts_client(&self, pool: Pool) -> Option<Duration> {
+        let (policy, user_agent) = (&self.cluster.config.removed_apis, text_of(self.user_agent.as_ref()));
+        if policy.gives_token_secret(&self.route, user_agent, self.admitted.identity()) {
+            return Some(ABANDONED_WRITES_FOR);
+        }
+        (pool == Pool::Dedicated && self.stream.is_none()).then_some(ABANDONED_FOR)
+    }
+
+    /// The request keeps its place in every limit for the `grace` that it has after its client has left.
+    pub async fn run_to_its_end(self, request: Outbound, grace: Duration) -> Result<Reply, Failure> {
         let (mut sender, receiver) = oneshot::channel();
         tokio::spawn(async move {
             let abandoned = async {
                 sender.closed().await;
-                sleep(ABANDONED_FOR).await;
+                sleep(grace).await;
             };
             let reply = tokio::select! {
                 reply = self.run(request) => reply,
@@ -146,6 +156,10 @@ impl Exchange {
         });
         receiver.await.map_err(|_| Failure::BadReply("the request was cancelled".into()))?
     }
+}
+
+fn text_of(user_agent: Option<&HeaderValue>) -> &str {
+    user_agent.and_then(|agent| str::from_utf8(agent.as_bytes()).ok()).unwrap_or_default()
 }
 
 /// The request went under the proxy's credential, so a 401 is about that, unless it comes from an aggregated API or

@@ -184,9 +184,9 @@ impl Proxy {
             in_flight,
             effect,
         };
-        let mut reply = match pool {
-            Pool::Dedicated if exchange.stream.is_none() => Box::pin(exchange.run_to_its_end(outbound)).await?,
-            _ => exchange.run(outbound).await?,
+        let mut reply = match exchange.outlasts_client(pool) {
+            Some(grace) => Box::pin(exchange.run_to_its_end(outbound, grace)).await?,
+            None => exchange.run(outbound).await?,
         };
         origin.confine(&mut reply.0, &self.clusters).map_err(|error| Failure::BadReply(error.to_string()))?;
         Ok(reply)

@@ -3,3 +3,4 @@
 pub mod export;
 pub mod hide;
 pub mod priority_class;
+pub mod token_secret;

@@ -6,4 +6,5 @@ mod keep;
 mod kubectl;
 mod openapi;
 mod preferences;
+mod rights;
 mod twins;

@@ -12,7 +12,7 @@ use crate::support;
 const POD: &str =
     "template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: '{{ .Chart.Version }}'}]}}";
 
-fn chart(version: &str, documents: &[String]) -> PathBuf {
+pub fn chart(version: &str, documents: &[String]) -> PathBuf {
     let chart = scratch_dir("chart");
     fs::create_dir(chart.join("templates")).unwrap();
     fs::write(chart.join("Chart.yaml"), format!("apiVersion: v2\nname: web\nversion: {version}\n")).unwrap();
@@ -49,7 +49,7 @@ fn modern_chart() -> PathBuf {
     chart("2.0.0", &documents)
 }
 
-async fn helm(client: &Client, namespace: &str, args: &[&str], chart: Option<&Path>) -> Output {
+pub async fn helm(client: &Client, namespace: &str, args: &[&str], chart: Option<&Path>) -> Output {
     let mut helm = command(Tool::Helm.path());
     helm.env("HOME", scratch_dir("helm")).env("KUBECONFIG", client.kubeconfig());
     helm.args(args).args(chart).args(["--namespace", namespace]);

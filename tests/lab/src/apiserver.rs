@@ -61,6 +61,16 @@ impl ApiServer {
         edit(self.cluster.apiserver().etcd(self._etcd).port(self.port)).start().await
     }
 
+    /// Runs these controllers, such as `serviceaccount-token`, until the result is dropped. Needs 1.22 or later.
+    pub fn controller_manager(&self, release: Release, controllers: &str) -> Process {
+        let mut manager = command(Tool::ControllerManager(release).path());
+        manager.args(["--leader-elect=false", "--secure-port=0"]).arg(format!("--controllers={controllers}"));
+        manager.arg(file_flag("kubeconfig", &self.admin.kubeconfig()));
+        manager.arg(file_flag("service-account-private-key-file", &self.cluster.signing_key.private));
+        manager.arg(file_flag("root-ca-file", &self.cluster.ca.cert));
+        Process::spawn(&format!("{}-controller-manager", self.cluster.name), manager)
+    }
+
     pub async fn ready(&self) {
         for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
             wait_until(&format!("{path} from the {} apiserver", self.cluster.name), || async {

@@ -1,4 +1,5 @@
-//! What an object names by a removed version or group: its owners, an autoscaler's target, or what a quota counts.
+//! What an object names by a removed version or group: its owners, an autoscaler's target, what a quota counts, or
+//! what a role allows.
 //!
 //! Controllers can follow only the successor, so that is stored. A mark, which is an annotation for each reference, says
 //! what the client wrote, so that it can read that back.
@@ -6,6 +7,7 @@
 mod body;
 mod objects;
 mod quota;
+mod role;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use memchr::memmem::find;
@@ -14,9 +16,11 @@ use serde_json::{Map, Value};
 pub use self::body::edited;
 pub use self::objects::naming;
 pub use self::quota::unenforced;
+pub use self::role::hide_notice;
 use super::fields::Fields;
 use super::patch::{PatchType, merge};
 use super::precondition;
+use super::rights::{self, EXTENSIONS};
 use super::schema::Message;
 use super::status_error::StatusError;
 use super::versions::{REMOVED, Removed};
@@ -29,6 +33,8 @@ const MARK_PREFIX: &str = "vestibule/reference-";
 pub enum Referrer {
     Autoscaler,
     Quota,
+    /// A Role or a ClusterRole, of a client for which rights may be added.
+    Role,
     Other,
 }
 
@@ -43,10 +49,11 @@ pub struct ConditionalPatch {
 }
 
 impl Referrer {
-    pub fn of(group: &str, plural: &str) -> Self {
+    pub fn of(group: &str, plural: &str, may_add_rights: bool) -> Self {
         match (group, plural) {
             ("autoscaling", "horizontalpodautoscalers") => Self::Autoscaler,
             ("", "resourcequotas") => Self::Quota,
+            ("rbac.authorization.k8s.io", "roles" | "clusterroles") if may_add_rights => Self::Role,
             _ => Self::Other,
         }
     }
@@ -68,7 +75,15 @@ impl Referrer {
         if self == Self::Quota {
             rows.extend(quota::moved().filter(|row| has(&format!("{}.{}", row.plural, row.group()))));
         }
+        if self == Self::Role && (has(EXTENSIONS) || bodies.iter().any(|body| role::may_have_mark(body))) {
+            rows.extend(rights::extensions());
+        }
         rows
+    }
+
+    /// Takes a body in any format, and parses nothing.
+    pub fn may_have_marks(self, body: &[u8]) -> bool {
+        contains(body, MARK_PREFIX) || self == Self::Role && role::may_have_mark(body)
     }
 
     /// Whether a patch may change a reference or a mark. This parses nothing either.
@@ -76,6 +91,8 @@ impl Referrer {
         let own: &[&str] = match self {
             Self::Autoscaler => &["scaleTargetRef", "metrics"],
             Self::Quota => &["hard"],
+            // An added rule must never outlive its source, however a patch is spelled.
+            Self::Role => return true,
             Self::Other => &[],
         };
         let has = |text: &&str| contains(patch, text);
@@ -87,17 +104,24 @@ impl Referrer {
     pub fn show(self, object: &mut Value) {
         let marks = Marks::take(object);
         objects::show(self, object, &marks);
-        if self == Self::Quota {
-            quota::show(object, &marks);
+        match self {
+            Self::Quota => quota::show(object, &marks),
+            Self::Role => role::show(object),
+            Self::Autoscaler | Self::Other => {}
         }
     }
 
     /// Turns what a client wrote into what is stored. A client that read the object from a list sends its marks along.
     pub fn store(self, object: &mut Value, successors: &Successors) {
+        if self == Self::Role {
+            role::remove_additions(object);
+        }
         self.show(object);
         objects::store(self, object, successors);
-        if self == Self::Quota {
-            quota::store(object, successors);
+        match self {
+            Self::Quota => quota::store(object, successors),
+            Self::Role => role::store(object, successors),
+            Self::Autoscaler | Self::Other => {}
         }
     }
 
@@ -109,7 +133,7 @@ impl Referrer {
         message: Option<&'static Message>,
         successors: &Successors,
     ) -> Result<Option<ConditionalPatch>, StatusError> {
-        let (has_marks, is_conditional) = (may_have_marks(stored), precondition::is_in(&patch));
+        let (has_marks, is_conditional) = (self.may_have_marks(stored), precondition::is_in(&patch));
         let stored = json::value::parse_stored(stored)?;
         let mut patched = stored.clone();
         self.show(&mut patched);
@@ -123,11 +147,6 @@ impl Referrer {
         let precondition = precondition::add(&mut patch, &stored).filter(|_| !is_conditional);
         Ok(Some(ConditionalPatch { json: patch.to_string().into(), precondition }))
     }
-}
-
-/// Takes a body in any format, and parses nothing.
-pub fn may_have_marks(body: &[u8]) -> bool {
-    contains(body, MARK_PREFIX)
 }
 
 fn contains(body: &[u8], text: &str) -> bool {

@@ -16,7 +16,7 @@ fn places(referrer: Referrer) -> &'static [(&'static str, &'static str)] {
             ("metric", "spec.metrics[].object.describedObject"),
             ("metric", "spec.metrics[].object.target"),
         ],
-        Referrer::Quota | Referrer::Other => &[OWNERS],
+        Referrer::Quota | Referrer::Role | Referrer::Other => &[OWNERS],
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Exchange<'a> {
     pub turns: &'a Turns,
     /// The release whose fields alone the client is shown.
     pub shown_minor: Option<u32>,
+    /// Whether the roles that the client writes get rules for moved resources.
+    pub may_add_rights: bool,
     /// The client's own `Accept`.
     accept: Option<HeaderValue>,
     next: Next<'a>,
@@ -52,7 +54,7 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     pub fn new(call: &'a Call<'a>, request: Outbound, next: Next<'a>, turns: &'a Turns) -> Self {
         let accept = request.headers.get(ACCEPT).cloned();
-        Self { call, accept, request, warnings: Vec::new(), turns, shown_minor: None, next }
+        Self { call, accept, request, warnings: Vec::new(), turns, shown_minor: None, may_add_rights: false, next }
     }
 
     /// `None` unless fields of this kind are hidden. None are of a kind that is newer than the client.

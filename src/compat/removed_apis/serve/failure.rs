@@ -10,9 +10,9 @@ use crate::api::route::{Resource, Verb};
 use crate::body::ReplyBody;
 use crate::codec::json;
 use crate::compat::removed_apis::fields::Fields;
-use crate::compat::removed_apis::request;
 use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::removed_apis::versions::{Removed, split};
+use crate::compat::removed_apis::{request, rights};
 
 pub async fn translate(exchange: &Exchange<'_>, target: &Target<'_>, response: Response<ReplyBody>) -> Outcome {
     let response = exchange.gather(response).await?;
@@ -31,6 +31,22 @@ pub async fn translate(exchange: &Exchange<'_>, target: &Target<'_>, response: R
         Some(status) => exchange.with_object(response, status.to_string().into())?,
         None => response.map(ReplyBody::whole),
     })
+}
+
+/// Takes the refusal of a role that has got rules for successors, which its writer may not know of.
+pub async fn explain_escalation(exchange: &Exchange<'_>, response: Response<ReplyBody>) -> Outcome {
+    let response = exchange.gather(response).await?;
+    let names_successor = |status: &Value| {
+        let mut groups = rights::extensions().flat_map(|row| row.successors).map(|successor| split(successor).0);
+        groups.any(|group| status.text("message").contains(&format!("APIGroups:[\"{group}\"]")))
+    };
+    let Some(mut status) = status_in(&response).filter(names_successor) else {
+        return Ok(response.map(ReplyBody::whole));
+    };
+    let cause = "vestibule: under --emulated-version, a rule for a resource that has left \"extensions\" also grants its \
+                 successor; get the rights above, or have someone who holds them write the role";
+    status.put("message", format!("{}\n{cause}", status.text("message")));
+    Ok(exchange.with_object(response, status.to_string().into())?)
 }
 
 /// `None` if the body is not a `Status`.

@@ -17,11 +17,12 @@ mod references;
 mod repair;
 mod resource;
 mod respond;
-mod retry;
+pub mod retry;
+mod reviews;
 mod served;
 mod status;
-mod stored;
-mod target;
+pub mod stored;
+pub mod target;
 pub mod turns;
 mod write;
 

@@ -38,12 +38,16 @@ pub async fn show(exchange: &Exchange<'_>, response: Response<ReplyBody>) -> Out
     let applied_in = removed.filter(|removed| applied::may_have_mark(body, removed.api_version));
     let hides_path_types =
         removed.is_some() && resource.plural == "ingresses" && exchange.call.user_agent.starts_with("kubectl");
-    if applied_in.is_none() && !hides_path_types && !references::may_have_marks(body) {
+    let referrer = Referrer::of(resource.group, resource.plural, exchange.may_add_rights);
+    if applied_in.is_none() && !hides_path_types && !referrer.may_have_marks(body) {
         return Ok(response);
     }
-    let referrer = Referrer::of(resource.group, resource.plural);
     let show = |object: &mut _| {
         referrer.show(object);
+        // Terraform plans to remove every annotation that it has not written.
+        if exchange.call.user_agent.to_ascii_lowercase().contains("terraform") {
+            references::hide_notice(object);
+        }
         if let Some(removed) = applied_in {
             applied::hide_mark(object, removed.api_version);
         }

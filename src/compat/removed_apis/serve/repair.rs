@@ -9,6 +9,7 @@ use super::exchange::{Exchange, Outcome};
 use super::helm::Uninstalls;
 use super::moves::Versioned;
 use super::pod_security_policy::Discarded;
+use super::reviews::Reviews;
 use super::served::{Availability, Served};
 use super::target::Target;
 use super::turns::Turns;
@@ -71,6 +72,11 @@ impl RemovedApis {
         Admission { policy: self.policy.clone(), served: self.served.clone(), turns: Turns::default() }
     }
 
+    /// Follows this one too.
+    pub fn reviews(&self) -> Reviews {
+        Reviews { policy: self.policy.clone(), served: self.served.clone() }
+    }
+
     async fn answer(&self, exchange: &mut Exchange<'_>) -> Outcome {
         let discards = self.policy.discards_pod_security_policies;
         let response = match Need::of(exchange.call) {
@@ -127,6 +133,7 @@ impl Repair for RemovedApis {
         Box::pin(async move {
             let mut exchange = Exchange::new(call, request, next, &self.turns);
             exchange.shown_minor = self.policy.shown_minor(call.user_agent, call.identity);
+            exchange.may_add_rights = self.policy.rights_minor(call.user_agent, call.identity).is_some();
             let outcome = self.answer(&mut exchange).await;
             exchange.finish(outcome)
         })

@@ -77,10 +77,15 @@ pub async fn merge_patch(exchange: &Exchange<'_>, resource: Resource<'_>, patch:
 
 /// For a later step that has failed. Its own code would say that nothing was stored, or ask the client to try again.
 pub fn in_part(left_out: &str, failure: &Response<Bytes>) -> StatusError {
-    let (code, cause) = (failure.status(), Node::Raw(failure.body()).remove("message"));
-    let cause = cause.and_then(|cause| cause.string()).map_or(String::new(), |cause| format!(": {cause}"));
+    let (code, cause) = (failure.status(), cause(failure));
     let message = format!("the object was stored, but {left_out}; the API server answered {code}{cause}");
     StatusError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+}
+
+/// The message of a `Status` after a colon, or nothing.
+pub fn cause(failure: &Response<Bytes>) -> String {
+    let cause = Node::Raw(failure.body()).remove("message");
+    cause.and_then(|cause| cause.string()).map_or(String::new(), |cause| format!(": {cause}"))
 }
 
 /// For a write that can do without the object if there is none, or the caller has never seen it.

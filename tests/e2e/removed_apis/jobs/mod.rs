@@ -1,7 +1,7 @@
 //! Whole jobs of real tools, which must go through the proxy as they go on a real 1.17.
 
 mod kubectl;
-mod terraform;
+pub mod terraform;
 
 use lab::{ApiServer, Client};
 use serde_json::Value;

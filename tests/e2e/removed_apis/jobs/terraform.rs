@@ -11,13 +11,13 @@ use super::{NEW, OLD, Site, Step};
 use crate::removed_apis::workload;
 use crate::support;
 
-struct Terraform {
+pub struct Terraform {
     program: Tool,
     dir: PathBuf,
 }
 
 impl Terraform {
-    async fn init(program: Tool, provider: Tool, configuration: &Value) -> Self {
+    pub async fn init(program: Tool, provider: Tool, configuration: &Value) -> Self {
         let terraform = Self { program, dir: scratch_dir("terraform") };
         let plugin = terraform.dir.join("plugins").join(provider.plugin_path().unwrap());
         fs::create_dir_all(plugin.parent().unwrap()).unwrap();
@@ -32,13 +32,13 @@ impl Terraform {
     }
 
     /// Also expects a plan to find nothing afterwards.
-    async fn apply(&self, configuration: &Value) {
+    pub async fn apply(&self, configuration: &Value) {
         self.configure(configuration);
         self.run(&["apply", "-auto-approve"]).await;
         self.run(&["plan", "-detailed-exitcode"]).await;
     }
 
-    async fn destroy(&self) {
+    pub async fn destroy(&self) {
         self.run(&["destroy", "-auto-approve"]).await;
     }
 

@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         Named { asked: "v2", api_versions: &["v1"], kind: "A", name: "a", namespace: None, release_namespace: "" };
     let _ = named.version_in(&String::from_utf8_lossy(rest));
 
-    let referrer = [Referrer::Autoscaler, Referrer::Quota, Referrer::Other][usize::from(resource) % 3];
+    let referrer = [Referrer::Autoscaler, Referrer::Quota, Referrer::Role, Referrer::Other][usize::from(resource) % 4];
     let store = |object: &mut _| referrer.store(object, &successors);
     let _ = edited((rest, Format::Protobuf), referrer, translation.message(), store);
     let updated = edited((body, Format::Json), referrer, None, store);

@@ -48,6 +48,7 @@ impl Release {
 pub enum Tool {
     Etcd,
     ApiServer(Release),
+    ControllerManager(Release),
     Kubectl(Release),
     CoreDns,
     Helm,
@@ -79,6 +80,7 @@ impl Tool {
         match self {
             Self::Etcd => "etcd",
             Self::ApiServer(_) => "kube-apiserver",
+            Self::ControllerManager(_) => "kube-controller-manager",
             Self::Kubectl(_) => "kubectl",
             Self::CoreDns => "coredns",
             Self::Helm | Self::Helm3_9 => "helm",
@@ -104,7 +106,7 @@ impl Tool {
     /// Its folder in the cache.
     pub(super) fn folder(self) -> &'static str {
         match self {
-            Self::ApiServer(release) | Self::Kubectl(release) => {
+            Self::ApiServer(release) | Self::ControllerManager(release) | Self::Kubectl(release) => {
                 release.version().rsplit_once('.').expect("a patch number").0
             }
             Self::Etcd | Self::CoreDns => Self::ApiServer(Release::Current).folder(),
@@ -124,7 +126,7 @@ impl Tool {
 
     pub(super) fn conda_package(self) -> String {
         let name = match self {
-            Self::ApiServer(_) => "kubernetes-server",
+            Self::ApiServer(_) | Self::ControllerManager(_) => "kubernetes-server",
             Self::Kubectl(_) => "kubernetes-client",
             Self::Helm | Self::Helm3_9 => "kubernetes-helm",
             _ => self.program(),
@@ -137,7 +139,7 @@ impl Tool {
         let (os, arch) = platform();
         let github = |project| format!("github.com/{project}/releases/download/v{version}");
         let (folder, file, checksums, member) = match self {
-            Self::ApiServer(_) | Self::Kubectl(_) => {
+            Self::ApiServer(_) | Self::ControllerManager(_) | Self::Kubectl(_) => {
                 let folder = format!("dl.k8s.io/release/v{version}/bin/{os}/{arch}");
                 (folder, program.to_owned(), format!("{program}.sha256"), None)
             }
@@ -179,7 +181,7 @@ impl Tool {
     fn version(self) -> &'static str {
         match self {
             Self::Etcd => ETCD,
-            Self::ApiServer(release) | Self::Kubectl(release) => release.version(),
+            Self::ApiServer(release) | Self::ControllerManager(release) | Self::Kubectl(release) => release.version(),
             Self::CoreDns => COREDNS,
             Self::Helm => HELM,
             Self::Helm3_9 => HELM_3_9,
