@@ -123,7 +123,7 @@ impl FromStr for EmulatedVersion {
         };
         match minor_of(version.trim()) {
             Some(minor @ Self::OLDEST_MINOR..) => Ok(Self { rule, minor }),
-            Some(2..=4) => Err("YAML reads 1.20 as the number 1.2, so put the release in quotes; the oldest is 1.17"),
+            Some(2..=4) => Err("write 1.17 or a later release; if YAML has dropped a zero, put the release in quotes"),
             Some(_) => Err("no release before 1.17 can be emulated, so write 1.17 or a later one"),
             None => Err("write 1.N or RULE=1.N, such as 1.20 or agent:okhttp/*=1.17"),
         }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, StringDeserializer};
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::Spanned;
@@ -164,8 +164,31 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Skipping<'_, A> {
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
         if self.is_at_bare_release {
-            return seed.deserialize(StringDeserializer::new(self.entry.next_value()?));
+            return self.entry.next_value_seed(AsText(seed));
         }
         self.entry.next_value_seed(seed)
+    }
+}
+
+/// Gives a seed a scalar as it is written.
+struct AsText<S>(S);
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for AsText<S> {
+    type Value = S::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, scalar: D) -> Result<Self::Value, D::Error> {
+        scalar.deserialize_string(self)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for AsText<S> {
+    type Value = S::Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a single value")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+        self.0.deserialize(StringDeserializer::new(text.into()))
     }
 }
