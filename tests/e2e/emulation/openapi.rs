@@ -139,6 +139,24 @@ async fn what_old_manifests_and_newer_replies_have_still_validates() {
 }
 
 #[tokio::test]
+async fn kubectl_patches_an_old_definitions_schema_without_a_warning() {
+    let (_proxy, client) = start(&[ON]).await;
+    let kubectl = client.kubectl();
+    for (maximum, outcome) in [(1, " created\n"), (2, " configured\n")] {
+        let schema = json!({"properties": {"size": {"type": "integer", "maximum": maximum}}});
+        let names = json!({"plural": "sizes", "kind": "Size"});
+        let definition = json!({
+            "apiVersion": "apiextensions.k8s.io/v1beta1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": "sizes.openapi.example"},
+            "spec": {"group": "openapi.example", "version": "v1", "names": names, "validation": {"openAPIV3Schema": schema}},
+        });
+        let (_, printed, errors) = with_manifest(&kubectl, "apply", &definition).await;
+        assert!(printed.ends_with(outcome) && !errors.contains("calculating patch"), "{errors}");
+    }
+}
+
+#[tokio::test]
 async fn kubectl_explains_an_old_version() {
     let (_proxy, client) = start(&[ON]).await;
     for kubectl in kubectls(&client).await {

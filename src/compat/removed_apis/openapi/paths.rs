@@ -11,9 +11,9 @@ use crate::compat::removed_apis::versions::Removed;
 
 const FORMATS: &[&str] = &["application/json", "application/yaml", "application/vnd.kubernetes.protobuf"];
 const PATCHES: &[&str] = &[
+    "application/strategic-merge-patch+json",
     "application/json-patch+json",
     "application/merge-patch+json",
-    "application/strategic-merge-patch+json",
     "application/apply-patch+yaml",
 ];
 /// The first release whose servers validated fields by default. Clients validate a version that was gone by then
@@ -86,6 +86,8 @@ impl Additions<'_> {
             _ => (method, write, (kind != "DeploymentRollback").then(|| schema_of(kind))),
         };
         let body = match method {
+            // kubectl can't make a strategic patch for a custom resource's schema, and warns each time that it tries.
+            "patch" if kind == "CustomResourceDefinition" => Some((&PATCHES[1..], json!({"type": "object"}))),
             "patch" => Some((PATCHES, json!({"type": "object"}))),
             "post" | "put" => Some((FORMATS, schema_of(kind))),
             _ => None,
