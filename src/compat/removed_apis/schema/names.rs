@@ -5,8 +5,10 @@ use super::{Field, Message};
 /// A field, and the message that declares it, which is another if that is inline.
 pub type Declared = (&'static Field, &'static Message);
 
+type Entry = (&'static [u8], Declared);
+
 /// A hash table with open addressing. Its keys are the schema's own, so a peer can't make them collide.
-pub struct Names(Box<[Option<(&'static [u8], Declared)>]>);
+pub struct Names(Box<[Option<Entry>]>);
 
 impl Names {
     pub fn of(message: &'static Message) -> Self {
@@ -36,7 +38,7 @@ impl Names {
     }
 }
 
-fn collect(message: &'static Message, fields: &mut Vec<(&'static [u8], Declared)>) {
+fn collect(message: &'static Message, fields: &mut Vec<Entry>) {
     for field in message.fields.iter().chain(&message.json_only) {
         match field.name {
             Some(name) => fields.push((name.as_bytes(), (field, message))),

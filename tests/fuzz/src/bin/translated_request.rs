@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let updated = edited((body, Format::Json), referrer, None, store);
     let Ok(body) = parse(body, Some(Format::Json), None) else { return };
     let write = Write { translation, stored, served: &["validatingadmissionpolicies"], may_add_precondition: true };
-    let age = (data.len() % 2 == 0).then(|| ClientAge::filtered(17));
+    let age = data.len().is_multiple_of(2).then(|| ClientAge::filtered(17));
     let patches =
         [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(|kind| write.patch(body.clone(), kind, age));
     let others = [
