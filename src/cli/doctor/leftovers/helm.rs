@@ -37,7 +37,7 @@ pub(super) async fn examine(scan: &Scan<'_>) {
             Ok(named) => scan.tally.add_release(&namespace, &release, &named),
             Err(error) => scan.tally.unchecked(&format!("the Helm release {namespace}/{release}"), &error),
         };
-        stream::iter(releases).for_each_concurrent(REQUESTS_AT_ONCE, |release| examine(release)).await;
+        stream::iter(releases).for_each_concurrent(REQUESTS_AT_ONCE, examine).await;
     }
 }
 
