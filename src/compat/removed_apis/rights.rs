@@ -31,7 +31,7 @@ impl<'a> Right<'a> {
         // A wildcard is spelled out, since the other group has other resources too.
         for resource in texts(rule, "resources") {
             match resource.split_once('/').unwrap_or((resource, "")) {
-                ("*", "") => {
+                _ if resource == "*" => {
                     resources.push(row.plural.to_owned());
                     resources.extend(subresources(row).iter().copied().map(of_row));
                 }
@@ -49,6 +49,19 @@ impl<'a> Right<'a> {
     pub fn of(rule: &'a Value) -> Option<Self> {
         let [Value::String(group)] = rule.list("apiGroups") else { return None };
         Some(Self::on(texts(rule, "resources").map(String::from).collect(), rule, group))
+    }
+
+    /// `None` for any rule but one that [`Self::to_addition`] may have made.
+    pub fn of_addition(rule: &'a Value) -> Option<Self> {
+        let [Value::String(group), Value::String(again)] = rule.list("apiGroups") else { return None };
+        (group == again).then(|| Self::on(texts(rule, "resources").map(String::from).collect(), rule, group))
+    }
+
+    /// Names the group twice. That means the same to RBAC, and tells the rule from an equal one that a client writes.
+    pub fn to_addition(&self) -> Value {
+        let mut rule = self.to_rule();
+        rule.put("apiGroups", [self.group; 2]);
+        rule
     }
 
     fn on(resources: Vec<String>, rule: &'a Value, group: &'a str) -> Self {

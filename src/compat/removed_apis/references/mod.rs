@@ -137,9 +137,16 @@ impl Referrer {
         let stored = json::value::parse_stored(stored)?;
         let mut patched = stored.clone();
         self.show(&mut patched);
+        let unnamed_rules = (self == Self::Role && patch.get("rules").is_none()).then(|| patched["rules"].clone());
         patch_type.apply(&mut patched, patch, message)?;
         let mut wanted = patched.clone();
+        if self == Self::Role {
+            role::remove_repeated(&mut wanted, &stored);
+        }
         self.store(&mut wanted, successors);
+        if unnamed_rules.is_some_and(|rules| rules == patched["rules"]) {
+            role::keep_rules(&mut wanted, &stored);
+        }
         if !has_marks && wanted == patched {
             return Ok(None);
         }

@@ -1,7 +1,7 @@
 //! A role for a resource that has left `extensions` also covers its successor.
 
 use http::Method;
-use lab::{Release, Tool, wait_until};
+use lab::{Release, Tool, scratch_file, wait_until};
 use serde_json::{Value, json};
 
 use super::{PROTOBUF, UNNAMED, patch, rule, site};
@@ -24,7 +24,13 @@ fn old(verbs: &[&str]) -> Value {
 }
 
 fn both(verbs: &[&str]) -> Value {
-    json!([rule("extensions", &["ingresses"], verbs), rule(NETWORKING, &["ingresses"], verbs)])
+    json!([rule("extensions", &["ingresses"], verbs), as_added(&rule(NETWORKING, &["ingresses"], verbs))])
+}
+
+fn as_added(rule: &Value) -> Value {
+    let mut added = rule.clone();
+    added["apiGroups"] = json!([rule["apiGroups"][0], rule["apiGroups"][0]]);
+    added
 }
 
 async fn stored(namespace: &str) -> Value {
@@ -53,12 +59,14 @@ async fn the_successor_gets_the_same_rights_and_no_more() {
         ),
         (vec![get("extensions", &["ingresses/status", "statefulsets"])], vec![get(NETWORKING, &["ingresses/status"])]),
         (vec![get("extensions", &["podsecuritypolicies"]), get("apiextensions.k8s.io", &["*"])], vec![]),
+        (vec![get("extensions", &["*/"])], vec![]),
         (vec![get("apps", &["deployments"]), get("extensions", &["deployments"])], vec![]),
         (vec![json!({"apiGroups": ["extensions", "apps"], "resources": ["deployments"], "verbs": ["get"]})], vec![]),
     ] {
         let namespace = site.api.namespace().await;
         let shown = site.client.create(&roles("v1", &namespace), &role("v1", json!(written))).await;
-        assert_eq!(stored(&namespace).await["rules"], json!([&written[..], &added].concat()));
+        let all: Value = written.iter().cloned().chain(added.iter().map(as_added)).collect();
+        assert_eq!(stored(&namespace).await["rules"], all);
         assert_eq!(shown["rules"], json!(written));
         let notice = shown["metadata"]["annotations"]["vestibule/also-grants"].as_str().unwrap_or("[]");
         assert_eq!(serde_json::from_str::<Value>(notice).unwrap(), json!(added));
@@ -125,6 +133,40 @@ async fn a_role_that_is_read_changed_and_written_has_what_its_client_meant() {
     site.client.put(&path, &role("v1", old(&["get"]))).await.expect(200);
     site.api.admin.patch(&path, &json!({"rules": migrated["rules"]})).await.expect(200);
     assert_eq!(site.client.get(&path).await.json()["rules"], migrated["rules"]);
+    site.client.put(&path, &listed().await).await.expect(200);
+    assert_eq!(stored(&namespace).await["rules"], migrated["rules"]);
+}
+
+#[tokio::test]
+async fn an_edit_of_a_list_narrows_the_added_rule_and_a_patch_may_write_an_equal_one() {
+    let site = site().await;
+    let namespace = site.api.namespace().await;
+    let (list, path) = (roles("v1", &namespace), format!("{}/r", roles("v1", &namespace)));
+    site.client.create(&list, &role("v1", old(&["get", "delete"]))).await;
+    let editor = format!("sh {}", scratch_file("editor", "sed -i '0,/^ *- delete$/{/^ *- delete$/d}' $1").display());
+    site.client.kubectl().namespace(&namespace).env("KUBE_EDITOR", &editor).run(&["edit", "roles"]).await;
+    assert_eq!(stored(&namespace).await["rules"], both(&["get"]));
+
+    let own = json!([old(&["get"])[0], rule(NETWORKING, &["ingresses"], &["get"])]);
+    assert_eq!(site.client.patch(&path, &json!({"rules": own})).await.expect(200).json()["rules"], own);
+    assert_eq!(stored(&namespace).await["rules"], own);
+}
+
+#[tokio::test]
+async fn only_a_patch_of_the_rules_adds_any() {
+    let site = site().await;
+    let namespace = site.api.namespace().await;
+    let path = format!("{}/r", roles("v1", &namespace));
+    site.api.admin.create(&roles("v1", &namespace), &role("v1", old(&["get"]))).await;
+    let kubectl = site.client.kubectl().namespace(&namespace);
+    kubectl.run(&["label", "role", "r", "first=yes"]).await;
+    assert_eq!(stored(&namespace).await["rules"], old(&["get"]));
+    site.client.patch(&path, &json!({"rules": old(&["get"])})).await.expect(200);
+    kubectl.run(&["label", "role", "r", "second=yes"]).await;
+    let after = stored(&namespace).await;
+    assert_eq!(after["rules"], both(&["get"]));
+    assert_eq!(after["metadata"]["labels"], json!({"first": "yes", "second": "yes"}));
+    assert_eq!(site.client.get(&path).await.json()["rules"], old(&["get"]));
 }
 
 #[tokio::test]
@@ -146,7 +188,7 @@ async fn kubectl_applies_and_reconciles() {
     run(&["auth", "reconcile", "--remove-extra-permissions"], &["get"]).await;
     assert_eq!(stored(&namespace).await, before);
     run(&["auth", "reconcile"], &["watch"]).await;
-    assert_eq!(stored(&namespace).await["rules"][3], rule(NETWORKING, &["ingresses"], &["watch"]));
+    assert_eq!(stored(&namespace).await["rules"][3], both(&["watch"])[1]);
 }
 
 #[tokio::test]
