@@ -132,11 +132,14 @@ fn not_created(failure: &Response<Bytes>) -> StatusError {
     StatusError::new(code, message)
 }
 
-/// Whether the account is gone.
+/// Whether the account is gone. A finalizer keeps it, and the reply is a success all the same.
 async fn delete(exchange: &Exchange<'_>, account: Resource<'_>, uid: &str) -> bool {
     let options = json!({"preconditions": {"uid": uid}}).to_string();
     let response = exchange.ask(Method::DELETE, path_of(account), Some((JSON, options.into()))).await;
-    response.is_ok_and(|response| response.status().is_success())
+    let is_gone = |account: Value| account.list("metadata.finalizers").is_empty();
+    response.is_ok_and(|response| {
+        response.status().is_success() && json::value::parse_stored(response.body()).is_ok_and(is_gone)
+    })
 }
 
 /// Old clients read the token as soon as its Secret is listed. One that may not read it has nothing to wait for.

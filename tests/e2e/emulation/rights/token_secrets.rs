@@ -175,6 +175,8 @@ async fn an_account_whose_secret_fails_after_all_is_removed_or_reported() {
     assert!(items(admin, &namespace, "serviceaccounts").await.is_empty());
     let (_, creator) = site.user(json!([rule("", &["serviceaccounts", "secrets"], &["create"])])).await;
     assert!(creator.post(&path, &account("a")).await.expect_status_object(500).contains("was stored, but"));
+    let held = json!({"metadata": {"name": "held", "finalizers": ["a.test/hold"]}});
+    assert!(site.client.post(&path, &held).await.expect_status_object(500).contains("was stored, but"));
 }
 
 #[tokio::test]
