@@ -93,9 +93,10 @@ impl Reason {
             Self::AccountGone => ("account_gone", "the token's service account is gone"),
             Self::PodGone => ("pod_gone", "the token's pod is gone"),
             Self::Denied => ("denied", "the token was reviewed and not accepted"),
-            Self::NotOwner => {
-                ("not_owner", "`vestibule run` takes only the token in the kubeconfig that it has written")
-            }
+            Self::NotOwner => (
+                "not_owner",
+                "`vestibule run` takes only the token in the kubeconfig that it has written, and no certificate",
+            ),
             Self::HostNotAllowed => ("host_not_allowed", "this user of the host cluster is not allowed in"),
             Self::Rule => {
                 ("rule", "the token's claims do not meet the rules for its issuer; the proxy's log says which")

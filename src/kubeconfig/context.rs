@@ -17,10 +17,14 @@ pub struct ChosenContext {
 
 impl ChosenContext {
     pub(super) fn new(name: &str, context: &Context, user: &User) -> Self {
-        let impersonation = user.impersonate.get().map(|name| {
-            json!({"as": name, "as-uid": user.as_uid, "as-groups": user.as_groups, "as-user-extra": user.as_user_extra})
+        // The others go along without `as` too. A client refuses that, and must not act as the plain user instead.
+        let impersonation = json!({
+            "as": user.impersonate,
+            "as-uid": user.as_uid,
+            "as-groups": user.as_groups,
+            "as-user-extra": user.as_user_extra,
         });
-        Self { name: name.into(), namespace: context.namespace.0.clone(), impersonation: impersonation.into() }
+        Self { name: name.into(), namespace: context.namespace.0.clone(), impersonation }
     }
 
     /// Has no namespace, so that a client takes the pod's, as it does directly.

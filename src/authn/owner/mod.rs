@@ -18,6 +18,10 @@ impl Owner {
 
 impl Authenticator for Owner {
     fn cached(&self, credentials: &Credentials) -> Outcome {
+        // Directly, the command would be the certificate's user, who may have fewer rights than the kubeconfig's.
+        if credentials.certificates.is_some() {
+            return Outcome::Refused(Reason::NotOwner.because("the command has sent a client certificate of its own"));
+        }
         match credentials.token().map(|bearer| verify_slices_are_equal(bearer.token.expose(), &self.secret)) {
             Some(Ok(())) => Outcome::Accepted(Admitted::Owner),
             _ => Outcome::Refused(Reason::NotOwner.because("the request lacks the command's secret")),

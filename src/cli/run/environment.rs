@@ -16,11 +16,13 @@ use crate::files::staged::{IfPresent, PRIVATE, Staged};
 
 const KUBECONFIG: &str = "kubeconfig";
 /// Helm's and Terraform's settings for the way to the real server, which would spoil the way to the proxy.
-const REPLACED: [&str; 6] = [
+const REPLACED: [&str; 8] = [
     "HELM_KUBECAFILE",
     "HELM_KUBETLS_SERVER_NAME",
     "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
+    "KUBE_CLUSTER_CA_CERT_DATA",
     "KUBE_CONFIG_PATHS",
+    "KUBE_INSECURE",
     "KUBE_PROXY_URL",
     "KUBE_TLS_SERVER_NAME",
 ];

@@ -9,7 +9,8 @@ use std::{env, fs};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lab::{
-    ApiServer, Client, Identity, Kubectl, Pair, Port, StandIn, scratch_dir, scratch_file, standin, virtual_cluster,
+    ApiServer, Client, Identity, Kubectl, Pair, Port, Release, StandIn, Tool, scratch_dir, scratch_file, standin,
+    virtual_cluster,
 };
 use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -276,6 +277,11 @@ async fn assert_same_user(files: &[&str], variables: &[(&str, &str)]) {
     let report = output(doctor(&list, variables), b"").await;
     let is_known = report.stdout.contains(&format!("knows the proxy as {user:?}"));
     assert!(report.code == Some(0) && is_known, "{files:?} with {variables:?}:\n{}", report.stdout);
+
+    let mut run = vestibule(&["run", "--", text(&Tool::Kubectl(Release::Current).path())]);
+    run.args(WHOAMI).env("KUBECONFIG", &list).env("HOME", scratch_dir("home")).envs(variables.iter().copied());
+    let through = output(run, b"").await;
+    assert_eq!(through.stdout.trim(), user.trim(), "{files:?} with {variables:?}:\n{}", through.stderr);
 }
 
 async fn failures(file: &Value, variables: &[(&str, &str)]) -> String {

@@ -62,6 +62,21 @@ async fn the_commands_own_impersonation_is_as_it_is_directly() {
 }
 
 #[tokio::test]
+async fn a_command_that_asks_to_be_someone_else_is_never_the_kubeconfigs_user() {
+    let api = virtual_cluster().await;
+    let in_group = edited(&api.admin, |config| config["users"][0]["user"]["as-groups"] = json!(["team"]));
+    let ann = api.cluster.ca.client("ann", &[]);
+    let as_ann = format!("{WHOAMI} --client-certificate={} --client-key={}", ann.cert.display(), ann.key.display());
+    for (command, cause) in [
+        (shell(in_group, WHOAMI), "without impersonating a user"),
+        (shell(api.admin.kubeconfig(), &as_ann), "certificate"),
+    ] {
+        let output = output(command, b"").await;
+        assert!(output.code == Some(1) && output.stdout.is_empty() && output.stderr.contains(cause), "{output:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_plugin_is_asked_again_when_its_token_has_expired_or_is_refused() {
     let (api, (name, token)) = (virtual_cluster().await, nobody_special().await);
     let expired = json!({"token": "old", "expirationTimestamp": "2020-01-01T00:00:00Z"});

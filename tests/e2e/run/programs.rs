@@ -1,4 +1,4 @@
-//! Whole jobs of Helm and kubectl.
+//! Whole jobs of Helm, Terraform and kubectl.
 
 use std::fs;
 use std::net::Ipv4Addr;
@@ -6,10 +6,12 @@ use std::path::PathBuf;
 
 use lab::{Kubelet, Port, Tool, scratch_dir, soon, virtual_cluster};
 use rustix::process::{Signal, kill_process};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{Running, run, succeeds};
+use crate::removed_apis::jobs::terraform::Terraform;
 use crate::support::output;
 
 const OLD_OBJECTS: &str = "
@@ -63,6 +65,24 @@ async fn helm_installs_upgrades_rolls_back_and_uninstalls_an_old_chart() {
             let stored = api.admin.get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments/web")).await.json();
             assert_eq!(stored["spec"]["template"]["spec"]["containers"][0]["image"].as_str(), image, "{helm} {verb}");
         }
+    }
+}
+
+#[tokio::test]
+async fn terraforms_providers_find_the_proxy() {
+    let api = virtual_cluster().await;
+    let authority = fs::read_to_string(&api.cluster.ca.cert).unwrap();
+    for (program, provider) in
+        [(Tool::Terraform0_12, Tool::KubernetesProvider), (Tool::Terraform1_5, Tool::ManifestProvider)]
+    {
+        let metadata = json!({"name": "web", "namespace": api.namespace().await});
+        let spec = json!({"backend": {"service_name": "web", "service_port": 80}});
+        let configuration = json!({"resource": {"kubernetes_ingress": {"web": {"metadata": metadata, "spec": spec}}}});
+        let (terraform, path) = (Terraform::init(program, provider, &configuration).await, program.path());
+        let mut command = run(api.admin.kubeconfig(), &[], &[path.to_str().unwrap(), "apply", "-auto-approve"]);
+        command.current_dir(&terraform.dir).env("CHECKPOINT_DISABLE", "1").env("KUBE_CLUSTER_CA_CERT_DATA", &authority);
+        let output = succeeds(command).await;
+        assert!(output.stderr.contains("translated ingresses"), "{program}: {output:?}");
     }
 }
 

@@ -13,7 +13,7 @@ use crate::support;
 
 pub struct Terraform {
     program: Tool,
-    dir: PathBuf,
+    pub dir: PathBuf,
 }
 
 impl Terraform {
