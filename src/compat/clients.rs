@@ -1,7 +1,7 @@
 //! Which clients get a repair.
 
 use super::removed_apis::schema;
-use super::user_agent::{component_minor, is_component, is_control_plane, is_helm, proven_minor};
+use super::user_agent::{component_minor, is_component, is_control_plane, is_helm, is_unnamed_go, proven_minor};
 use crate::api::identity::Identity;
 use crate::config::{ClientRule, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 
@@ -47,10 +47,11 @@ impl RemovedApisPolicy {
     }
 
     /// The release whose fields alone a client is shown. None if it is shown all: Kubernetes' own programs and Helm
-    /// ignore what they don't know, and of a release that is newer than the schema nothing is known.
+    /// ignore what they don't know, and of a release that is newer than the schema nothing is known. An unnamed Go
+    /// program may be Helm, whose patch would miss the removal of a field that it isn't shown.
     pub fn shown_minor(&self, user_agent: &str, identity: Option<&Identity>) -> Option<u32> {
         let minor = self.client_minor(user_agent, identity)?;
-        let is_lenient = is_component(user_agent) || is_helm(user_agent);
+        let is_lenient = is_component(user_agent) || is_helm(user_agent) || is_unnamed_go(user_agent);
         (!is_lenient && schema::releases().contains(&minor)).then_some(minor)
     }
 }

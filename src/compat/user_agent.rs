@@ -59,13 +59,17 @@ pub fn component_minor(user_agent: &str) -> Option<u32> {
 }
 
 pub fn is_component(user_agent: &str) -> bool {
-    let program = program(user_agent);
-    COMPONENTS.contains(&program.strip_suffix(".exe").unwrap_or(program))
+    COMPONENTS.contains(&program(user_agent))
 }
 
 /// Before it set an agent of its own, Helm had the one that client-go makes of a program's name.
 pub fn is_helm(user_agent: &str) -> bool {
     program(user_agent).eq_ignore_ascii_case("helm")
+}
+
+/// Go's own agent. Helm 3.9 reads and writes a chart's objects with it, and so may any program with types of its own.
+pub fn is_unnamed_go(user_agent: &str) -> bool {
+    program(user_agent) == "Go-http-client"
 }
 
 /// Whether the client is a part of Kubernetes that runs by itself.
@@ -75,7 +79,8 @@ pub fn is_control_plane(user_agent: &str) -> bool {
 }
 
 fn program(user_agent: &str) -> &str {
-    user_agent.split_once('/').map_or(user_agent, |(program, _)| program)
+    let file = user_agent.split_once('/').map_or(user_agent, |(file, _)| file);
+    file.strip_suffix(".exe").unwrap_or(file)
 }
 
 /// The official client often names the version before its own. Where two share a name, the older one's release counts.

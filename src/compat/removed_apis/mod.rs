@@ -36,7 +36,7 @@ pub mod internals {
     pub use super::discovery::add_to_aggregated;
     pub use super::encoding::encode;
     pub use super::helm_release::{Named, Revision, manifest_in};
-    pub use super::newer_fields::ClientAge;
+    pub use super::newer_fields::{ClientAge, Writer};
     pub use super::openapi::v2::Extender;
     pub use super::patch::PatchType;
     pub use super::preferences::order;

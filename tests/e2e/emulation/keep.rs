@@ -134,19 +134,24 @@ async fn an_edited_element_keeps_its_fields_while_its_list_grows() {
     assert_eq!([&paths[0]["pathType"], &paths[1]["pathType"]], ["ImplementationSpecific", "Exact"]);
 }
 
+async fn token_with_rule(namespace: &str, rule: Value) -> String {
+    let upstream = &twins().await.upstream;
+    let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}");
+    upstream.admin.create(&format!("{rbac}/roles"), &json!({"metadata": {"name": "r"}, "rules": [rule]})).await;
+    let subject = json!({"kind": "ServiceAccount", "name": "controller", "namespace": namespace});
+    let binding = json!({"metadata": {"name": "r"}, "roleRef": {"kind": "Role", "name": "r"}, "subjects": [subject]});
+    upstream.admin.create(&format!("{rbac}/rolebindings"), &binding).await;
+    upstream.service_account(namespace, "controller").await;
+    upstream.token(namespace, "controller").await
+}
+
 #[tokio::test]
 async fn an_update_by_a_client_with_rights_only_on_the_status_keeps_them_too() {
     let twins = twins().await;
     let (upstream, namespace) = (&twins.upstream, twins.upstream.namespace().await);
-    let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}");
     let rule = json!({"apiGroups": [""], "resources": ["services/status"], "verbs": ["get", "update"]});
-    upstream.admin.create(&format!("{rbac}/roles"), &json!({"metadata": {"name": "r"}, "rules": [rule]})).await;
-    let subject = json!({"kind": "ServiceAccount", "name": "balancer", "namespace": namespace});
-    let binding = json!({"metadata": {"name": "r"}, "roleRef": {"kind": "Role", "name": "r"}, "subjects": [subject]});
-    upstream.admin.create(&format!("{rbac}/rolebindings"), &binding).await;
-    upstream.service_account(&namespace, "balancer").await;
     let proxy = support::proxy(upstream).flag("--emulated-version=1.17").start().await;
-    let client = proxy.client().with_token(upstream.token(&namespace, "balancer").await);
+    let client = proxy.client().with_token(token_with_rule(&namespace, rule).await);
 
     let services = format!("/api/v1/namespaces/{namespace}/services");
     let service = json!({"metadata": {"name": "s"}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}});
@@ -162,4 +167,89 @@ async fn an_update_by_a_client_with_rights_only_on_the_status_keeps_them_too() {
     client.put(&path, &seen).await.expect(200);
     let expected = json!({"loadBalancer": seen["status"]["loadBalancer"], "conditions": [condition]});
     assert_eq!(upstream.admin.get(&path).await.json()["status"], expected);
+}
+
+/// Creates an object directly, lets a client of 1.17 edit and replace it, and gives the `spec` that is then stored.
+async fn replaced(group_version: &str, plural: &str, spec: Value, edit: impl Fn(&mut Value)) -> Value {
+    let (upstream, client) = (&twins().await.upstream, python().await);
+    let collection = format!("{group_version}/namespaces/{}/{plural}", upstream.namespace().await);
+    upstream.admin.create(&collection, &json!({"metadata": {"name": "o"}, "spec": spec})).await;
+    let path = format!("{collection}/o");
+    let mut seen = client.get(&path).await.json();
+    edit(&mut seen["spec"]);
+    client.put(&path, &seen).await.expect(200);
+    upstream.admin.get(&path).await.json()["spec"].take()
+}
+
+#[tokio::test]
+async fn elements_with_the_same_key_keep_their_own_fields() {
+    let port = |name, protocol| json!({"name": name, "port": 53, "protocol": protocol, "appProtocol": name});
+    for target in [53, 5353] {
+        let ports = json!({"ports": [port("tcp", "TCP"), port("udp", "UDP")]});
+        let spec = replaced("/api/v1", "services", ports, |spec| {
+            spec["ports"].as_array_mut().unwrap().remove(0);
+            spec["ports"][0]["targetPort"] = target.into();
+        });
+        assert_eq!(spec.await["ports"][0]["appProtocol"], "udp");
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_element_keeps_its_fields_and_another_in_its_place_gets_none() {
+    let deployment = Deployment::new("apps/v1").await;
+    let (mut seen, mut expected) = (deployment.seen().await, deployment.stored_pod().await);
+    for pod in [&mut seen["spec"]["template"]["spec"], &mut expected] {
+        pod["volumes"][0]["name"] = "renamed".into();
+        pod["containers"][0]["name"] = "another".into();
+        pod["containers"][0]["image"] = "another".into();
+        pod["containers"][0]["securityContext"] = json!({});
+    }
+    python().await.put(&deployment.path, &seen).await.expect(200);
+    assert_eq!(deployment.stored_pod().await, expected);
+}
+
+#[tokio::test]
+async fn an_edited_element_without_a_name_keeps_its_fields_while_its_list_grows() {
+    let policy = json!({"podSelector": {}, "ingress": [{"ports": [{"port": 1000, "endPort": 2000}]}]});
+    let spec = replaced("/apis/networking.k8s.io/v1", "networkpolicies", policy, |spec| {
+        spec["ingress"][0]["from"] = json!([{"podSelector": {}}]);
+        spec["ingress"].as_array_mut().unwrap().insert(0, json!({"ports": [{"port": 80}]}));
+    });
+    let rules = spec.await["ingress"].take();
+    assert_eq!([&rules[0]["ports"][0]["endPort"], &rules[1]["ports"][0]["endPort"]], [&Value::Null, &json!(2000)]);
+}
+
+#[tokio::test]
+async fn helm_with_the_agent_of_go_removes_a_newer_field_that_another_such_program_keeps() {
+    let upstream = &twins().await.upstream;
+    let proxy = support::proxy(upstream).flag("--emulated-version=1.17").start().await;
+    let client = proxy.client().with_certificate(&upstream.cluster.admin).with_user_agent("Go-http-client/2.0");
+    for version in ["apps/v1", "extensions/v1beta1"] {
+        let deployment = Deployment::new(version).await;
+        let shown = client.get(&deployment.path).await.json();
+        assert_eq!(shown["spec"]["template"]["spec"]["hostUsers"], false);
+        for (options, host_users) in [("", json!(false)), ("?fieldManager=helm", Value::Null)] {
+            let update = deployment.seen().await;
+            client.put(&format!("{}{options}", deployment.path), &update).await.expect(200);
+            assert_eq!(deployment.stored_pod().await["hostUsers"], host_users, "{version}{options}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_update_by_a_controller_that_may_list_and_not_get_keeps_them_too() {
+    let (upstream, deployment) = (&twins().await.upstream, Deployment::new("apps/v1").await);
+    let (mut seen, mut expected) = (deployment.seen().await, deployment.stored_pod().await);
+    let namespace = seen["metadata"]["namespace"].as_str().unwrap().to_owned();
+    let rule = json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch", "update"]});
+    let proxy = support::proxy(upstream).flag("--emulated-version=1.17").start().await;
+    let client = proxy.client().with_token(token_with_rule(&namespace, rule).await);
+    let collection = deployment.path.trim_end_matches("/d");
+    wait_until("the right", async || client.get(collection).await.status == 200).await;
+
+    for pod in [&mut seen["spec"]["template"]["spec"], &mut expected] {
+        pod["containers"][0]["image"] = "two".into();
+    }
+    client.put(&deployment.path, &seen).await.expect(200);
+    assert_eq!(deployment.stored_pod().await, expected);
 }

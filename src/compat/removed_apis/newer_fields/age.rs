@@ -2,7 +2,27 @@
 
 use crate::api::media::Format;
 use crate::compat::removed_apis::schema;
-use crate::compat::user_agent::{component_minor, is_helm};
+use crate::compat::user_agent::{component_minor, is_helm, is_unnamed_go};
+
+/// What tells the age of a client that is shown every field.
+#[derive(Clone, Copy, Default)]
+pub struct Writer<'a> {
+    pub user_agent: &'a str,
+    pub field_manager: Option<&'a str>,
+    pub emulated_minor: Option<u32>,
+}
+
+impl Writer<'_> {
+    /// The newest release whose fields the writer's types have, if that is known.
+    fn minor(self) -> Option<u32> {
+        let is_unnamed = is_unnamed_go(self.user_agent);
+        // Helm has no types of its own, and so drops no field.
+        if is_helm(self.user_agent) || is_unnamed && self.field_manager.is_some_and(is_helm) {
+            return Some(u32::MAX);
+        }
+        if is_unnamed { self.emulated_minor } else { component_minor(self.user_agent) }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ClientAge {
@@ -18,18 +38,16 @@ impl ClientAge {
         Self { minor, is_filtered: true }
     }
 
-    /// `None` unless the user agent proves that the client lacks some of the schema's fields.
-    pub fn in_current_version(user_agent: &str) -> Option<Self> {
-        component_minor(user_agent).filter(|minor| *minor < schema::newest_in_protobuf()).map(Self::typed)
+    /// `None` unless the client is known to lack some of the schema's fields.
+    pub fn in_current_version(writer: Writer) -> Option<Self> {
+        writer.minor().filter(|minor| *minor < schema::newest_in_protobuf()).map(Self::typed)
     }
 
     /// For a write in a version that `release` has removed. `None` if the client may know fields that the schema lacks.
-    pub fn in_removed_version(user_agent: &str, release: &str, format: Option<Format>) -> Option<Self> {
+    pub fn in_removed_version(writer: Writer, release: &str, format: Option<Format>) -> Option<Self> {
         let newest = schema::newest_in_protobuf();
-        // Helm has no types of its own, and so drops no field.
-        let proven = if is_helm(user_agent) { Some(u32::MAX) } else { component_minor(user_agent) };
-        // Any other client can remove what it could in the last release that served the version.
-        let minor = proven.or_else(|| release.strip_prefix("1.")?.parse::<u32>().ok()?.checked_sub(1))?;
+        // A client of unknown age can remove what it could in the last release that served the version.
+        let minor = writer.minor().or_else(|| release.strip_prefix("1.")?.parse::<u32>().ok()?.checked_sub(1))?;
         // In protobuf, a client has been shown only the fields whose numbers the schema has.
         (minor <= newest || format == Some(Format::Protobuf)).then(|| Self::typed(minor.min(newest)))
     }
@@ -53,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_client_newer_than_the_schema_cannot_have_read_every_field_in_protobuf() {
-        let age = |format| ClientAge::in_removed_version("kubectl/v1.99.0", "1.22", Some(format));
+        let writer = Writer { user_agent: "kubectl/v1.99.0", ..Writer::default() };
+        let age = |format| ClientAge::in_removed_version(writer, "1.22", Some(format));
         let newest = ClientAge::typed(schema::newest_in_protobuf());
         assert_eq!((age(Format::Json), age(Format::Protobuf)), (None, Some(newest)));
     }

@@ -5,17 +5,15 @@
 //! which such fields are hidden.
 
 mod age;
+mod partners;
 mod patch;
-
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Map, Value};
 
-pub use self::age::ClientAge;
+pub use self::age::{ClientAge, Writer};
 pub use self::patch::{keep_in_patched, may_replace};
 use super::fields::Fields;
-use super::schema::{self, Field, Label, Merge, Message};
+use super::schema::{self, Field, Label, Message};
 
 /// Of these, only one member may be set, so a client that sets another has replaced the one that it doesn't know.
 const UNIONS: [&str; 8] = [
@@ -28,8 +26,6 @@ const UNIONS: [&str; 8] = [
     "VolumeProjection",
     "VolumeSource",
 ];
-/// The first of these that an edited element has tells which one it was.
-const IDENTIFYING: [&str; 5] = ["name", "host", "path", "topologyKey", "ip"];
 /// More than this would not help the reader of a warning.
 const MOST_NAMED: usize = 5;
 
@@ -62,8 +58,7 @@ fn keep_in(
         ClientAge::typed(age.minor.max(newest_field(update, message)).max(*schema::releases().start()))
     };
 
-    let mut keeper =
-        Keeper { age, is_replaced, hasher: RandomState::new(), path: Vec::new(), kept: Vec::new(), count: 0 };
+    let mut keeper = Keeper { age, is_replaced, path: Vec::new(), kept: Vec::new(), count: 0 };
     keeper.object(update, stored, message);
     let others = keeper.count - keeper.kept.len();
     let others = if others > 0 { format!(" and {others} more") } else { String::new() };
@@ -92,7 +87,6 @@ struct Keeper {
     age: ClientAge,
     /// Whether the write removes what it leaves out at this place.
     is_replaced: bool,
-    hasher: RandomState,
     path: Vec<String>,
     kept: Vec<String>,
     count: usize,
@@ -128,7 +122,7 @@ impl Keeper {
         let Some(message) = field.of.message().filter(is_followed) else { return };
         match (field.label, update, stored) {
             (Label::List, Value::Array(update), Value::Array(stored)) => {
-                let partners = self.partners(update, stored, field, message);
+                let partners = partners::find(update, stored, field, message, self.age.minor);
                 let was_replaced = self.is_replaced;
                 self.is_replaced |= field.merge.is_none();
                 for (index, (new, old)) in update.iter_mut().zip(partners).enumerate() {
@@ -146,54 +140,6 @@ impl Keeper {
                 }
             }
             (_, update, _) => self.object(update, stored, message),
-        }
-    }
-
-    /// For each element, the stored one that it came from: by its key, or else by what the client knows of it.
-    fn partners(&self, update: &[Value], stored: &[Value], field: &Field, of: &'static Message) -> Vec<Option<usize>> {
-        let mut partners: Vec<Option<usize>> = vec![None; update.len()];
-        let mut is_taken = vec![false; stored.len()];
-        let mut pair_by = |identity: &dyn Fn(usize, &Value) -> Option<u64>| {
-            let mut unmatched = HashMap::<_, VecDeque<_>>::new();
-            for (index, old) in stored.iter().enumerate().filter(|(index, _)| !is_taken[*index]) {
-                unmatched.entry(identity(index, old)).or_default().push_back(index);
-            }
-            for (index, partner) in partners.iter_mut().enumerate().filter(|(_, partner)| partner.is_none()) {
-                let identity = identity(index, &update[index]);
-                *partner = identity.and_then(|_| unmatched.get_mut(&identity)?.pop_front());
-                partner.iter().for_each(|old| is_taken[*old] = true);
-            }
-        };
-        pair_by(&|_, element| match field.merge {
-            Some(Merge::ByKey(key)) => Some(self.hasher.hash_one(&element[key])),
-            _ => Some(self.fingerprint(element, Some(of))),
-        });
-        pair_by(&|_, element| {
-            let name = IDENTIFYING.iter().find(|name| !element[name].is_blank())?;
-            Some(self.hasher.hash_one((name, &element[name])))
-        });
-        // An element without a key that was edited in its place.
-        if field.merge.is_none() && update.len() == stored.len() {
-            pair_by(&|index, _| Some(index as u64));
-        }
-        partners
-    }
-
-    /// A hash of the fields that the client knows, whatever their order.
-    fn fingerprint(&self, value: &Value, message: Option<&'static Message>) -> u64 {
-        match (value, message) {
-            (Value::Array(elements), _) => elements
-                .iter()
-                .fold(0, |hash, element| self.hasher.hash_one((hash, self.fingerprint(element, message)))),
-            (Value::Object(members), Some(message)) => {
-                let described = members
-                    .iter()
-                    .filter_map(|(name, value)| Some((name, value, message.json_field(name.as_bytes())?.0)));
-                let known = described.filter(|(_, value, field)| field.is_in(self.age.minor) && !value.is_blank());
-                let hashes = known.map(|(name, value, field)| (name, self.fingerprint(value, field.of.message())));
-                hashes.map(|member| self.hasher.hash_one(member)).fold(0, u64::wrapping_add)
-            }
-            _ => self.hasher.hash_one(value),
         }
     }
 

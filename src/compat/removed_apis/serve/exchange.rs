@@ -13,7 +13,7 @@ use crate::body::{BodyError, ReplyBody, RequestBody, charged};
 use crate::codec::{CodecError, json};
 use crate::compat::removed_apis::accept::Accepted;
 use crate::compat::removed_apis::encoding;
-use crate::compat::removed_apis::newer_fields::ClientAge;
+use crate::compat::removed_apis::newer_fields::{ClientAge, Writer};
 use crate::compat::removed_apis::patch::PatchType;
 use crate::compat::removed_apis::schema::Message;
 use crate::compat::removed_apis::status_error::StatusError;
@@ -44,6 +44,8 @@ pub struct Exchange<'a> {
     pub turns: &'a Turns,
     /// The release whose fields alone the client is shown.
     pub shown_minor: Option<u32>,
+    /// The release that `--emulated-version` gives the client.
+    pub emulated_minor: Option<u32>,
     /// Whether the roles that the client writes get rules for moved resources.
     pub may_add_rights: bool,
     /// The client's own `Accept`.
@@ -54,12 +56,27 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     pub fn new(call: &'a Call<'a>, request: Outbound, next: Next<'a>, turns: &'a Turns) -> Self {
         let accept = request.headers.get(ACCEPT).cloned();
-        Self { call, accept, request, warnings: Vec::new(), turns, shown_minor: None, may_add_rights: false, next }
+        Self {
+            call,
+            accept,
+            request,
+            warnings: Vec::new(),
+            turns,
+            shown_minor: None,
+            emulated_minor: None,
+            may_add_rights: false,
+            next,
+        }
     }
 
     /// `None` unless fields of this kind are hidden. None are of a kind that is newer than the client.
     pub fn filtered_age(&self, kind: Option<&Message>) -> Option<ClientAge> {
         self.shown_minor.filter(|minor| kind.is_some_and(|kind| kind.since() <= *minor)).map(ClientAge::filtered)
+    }
+
+    pub fn writer(&self) -> Writer<'_> {
+        let field_manager = self.parameter("fieldManager");
+        Writer { user_agent: self.call.user_agent, field_manager, emulated_minor: self.emulated_minor }
     }
 
     pub fn accepted(&self) -> Result<Accepted, StatusError> {

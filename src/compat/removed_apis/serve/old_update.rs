@@ -43,7 +43,7 @@ impl<'a> OldUpdate<'a> {
             }
             (Some(_), _) => exchange.filtered_age(message)?,
             (None, Some(_)) if !NOTHING_TO_KEEP.contains(&resource.plural) => {
-                ClientAge::in_current_version(exchange.call.user_agent)?
+                ClientAge::in_current_version(exchange.writer())?
             }
             (None, _) => return None,
         };

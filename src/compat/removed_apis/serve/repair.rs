@@ -133,6 +133,7 @@ impl Repair for RemovedApis {
         Box::pin(async move {
             let mut exchange = Exchange::new(call, request, next, &self.turns);
             exchange.shown_minor = self.policy.shown_minor(call.user_agent, call.identity);
+            exchange.emulated_minor = self.policy.emulated_minor(call.user_agent, call.identity);
             exchange.may_add_rights = self.policy.rights_minor(call.user_agent, call.identity).is_some();
             let outcome = self.answer(&mut exchange).await;
             exchange.finish(outcome)

@@ -22,7 +22,7 @@ use crate::compat::removed_apis::status_error::{StatusError, success};
 
 pub async fn object(exchange: &mut Exchange<'_>, served: &Served, target: &Target<'_>) -> Outcome {
     let (body, format) = (exchange.body().await?, exchange.body_format());
-    let typed = || ClientAge::in_removed_version(exchange.call.user_agent, target.removed.release, format);
+    let typed = || ClientAge::in_removed_version(exchange.writer(), target.removed.release, format);
     let age = exchange.filtered_age(target.translation.message()).map(|age| age.reading(format)).or_else(typed);
     // A lease is renewed every few seconds, and has nothing to keep.
     let needs_object =

@@ -3,7 +3,7 @@
 
 use serde_json::value::RawValue;
 use vestibule::internals::Format;
-use vestibule::internals::removed_apis::{ClientAge, Named, PatchType, REMOVED, Referrer, Successors, Write};
+use vestibule::internals::removed_apis::{ClientAge, Named, PatchType, REMOVED, Referrer, Successors, Write, Writer};
 use vestibule::internals::removed_apis::{Revision, edited, manifest_in, parse};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let patches =
         [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(|kind| write.patch(body.clone(), kind, age));
     let others = [
-        write.object(body.clone(), ClientAge::in_removed_version("", "1.16", None)),
+        write.object(body.clone(), ClientAge::in_removed_version(Writer::default(), "1.16", None)),
         write.apply(body.clone(), age),
         write.unchanged_patch(body),
     ];
