@@ -10,6 +10,7 @@
 //! | `server` | Accepts, shakes hands and drains; the admin port |
 //! | `proxy` | One request from top to bottom; tunnels; the one place where errors become replies |
 //! | `clusters` | A cluster, the table that picks one, and the sources that say which should exist |
+//! | `access` | Who may enter which cluster as what |
 //! | `compat` | The repairs for old clients, with a folder for each |
 //! | `authn` | The ordered chain of authenticators, with a folder for each |
 //! | `apiserver` | The proxy's own calls to an apiserver |
@@ -29,6 +30,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
 
+mod access;
 mod api;
 mod apiserver;
 mod app;

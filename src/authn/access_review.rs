@@ -19,12 +19,18 @@ const PATH: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 const PERMISSION: &str = "create subjectaccessreviews.authorization.k8s.io";
 
 pub struct AccessReviews {
-    api: Apiserver,
-    /// The label `reviewer` in the metrics.
-    purpose: &'static str,
+    reviewer: AccessReviewer,
     answers: Lookup<Digest, bool, Refusal>,
     /// Its parties are user names, since one user can mint any number of tokens.
     gate: Gate,
+}
+
+/// Sends one review, and remembers nothing.
+#[derive(Clone)]
+pub struct AccessReviewer {
+    api: Apiserver,
+    /// The label `reviewer` in the metrics.
+    purpose: &'static str,
 }
 
 impl AccessReviews {
@@ -34,8 +40,7 @@ impl AccessReviews {
         Self {
             answers: Lookup::new(config.cache_size, lifetime, Duration::ZERO, &api.memory),
             gate: Gate::new(limits.divided_by(4)),
-            api,
-            purpose,
+            reviewer: AccessReviewer::new(api, purpose),
         }
     }
 
@@ -45,36 +50,52 @@ impl AccessReviews {
         if let Some(is_allowed) = self.answers.get(&key) {
             return Ok(is_allowed);
         }
-        let spec = SubjectAccessReviewSpec {
-            user: Some(user.username.clone()),
-            uid: user.uid.clone(),
-            groups: Some(user.groups.clone()),
-            extra: Some(user.extra.clone()),
-            resource_attributes: Some(attributes.clone()),
-            ..Default::default()
+        let (reviewer, gate) = (self.reviewer.clone(), self.gate.clone());
+        let (user, attributes) = (user.clone(), attributes.clone());
+        let review = async move {
+            let is_allowed = reviewer.allows(&gate, Party::of(&user.username), &user, attributes).await?;
+            Ok(Finding::new(is_allowed, is_allowed))
         };
-        self.answers.get_or_ask(key, review(self.api.clone(), self.gate.clone(), self.purpose, spec)).await
+        self.answers.get_or_ask(key, review).await
     }
 }
 
-async fn review(
-    api: Apiserver,
-    gate: Gate,
-    purpose: &'static str,
-    spec: SubjectAccessReviewSpec,
-) -> Result<Finding<bool>, Refusal> {
-    let party = Party::of(&spec.user);
-    let review = SubjectAccessReview { spec, ..Default::default() };
-    let creating = api.review::<SubjectAccessReviewStatus>(PERMISSION, PATH, &review);
-    let (result, answer) = match api.gated(&[&gate], party, PERMISSION, creating).await {
-        Ok(status) if status.allowed => ("accepted", Ok(Finding::new(true, true))),
-        Ok(_) => ("denied", Ok(Finding::new(false, false))),
-        Err(GatedError::Throttled) => {
-            let detail = format!("the user is past its share of --max-review-rate for {purpose}");
-            ("throttled", Err(Reason::Throttled.because(detail)))
-        }
-        Err(GatedError::Failed(error)) => ("failed", Err(error.into())),
-    };
-    api.meter.review(purpose, result);
-    answer
+impl AccessReviewer {
+    pub fn new(api: Apiserver, purpose: &'static str) -> Self {
+        Self { api, purpose }
+    }
+
+    pub async fn allows(
+        &self,
+        gate: &Gate,
+        party: Party,
+        user: &Identity,
+        attributes: ResourceAttributes,
+    ) -> Result<bool, Refusal> {
+        let Self { api, purpose } = self;
+        // Built behind the gate, so that a review that waits holds no copy of the user.
+        let creating = async {
+            let spec = SubjectAccessReviewSpec {
+                user: Some(user.username.clone()),
+                uid: user.uid.clone(),
+                groups: Some(user.groups.clone()),
+                extra: Some(user.extra.clone()),
+                resource_attributes: Some(attributes),
+                ..Default::default()
+            };
+            let review = SubjectAccessReview { spec, ..Default::default() };
+            api.review::<SubjectAccessReviewStatus>(PERMISSION, PATH, &review).await
+        };
+        let (result, answer) = match api.gated(&[gate], party, PERMISSION, creating).await {
+            Ok(status) if status.allowed => ("accepted", Ok(true)),
+            Ok(_) => ("denied", Ok(false)),
+            Err(GatedError::Throttled) => {
+                let detail = format!("the user is past its share of --max-review-rate for {purpose}");
+                ("throttled", Err(Reason::Throttled.because(detail)))
+            }
+            Err(GatedError::Failed(error)) => ("failed", Err(error.into())),
+        };
+        api.meter.review(purpose, result);
+        answer
+    }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use tracing::warn;
 
 use super::binding::Binding;
 use super::frequent::Uses;
+use super::person::Person;
 use super::refusal::{Reason, Refusal};
 use super::stale::WarnAfter;
-use crate::api::identity::{Carrier, Identity, IdentityHeaders, LeftOut};
+use crate::api::identity::{Carrier, Identity, IdentityHeaders, LeftOut, ROLE_GROUP_PREFIX};
 use crate::telemetry::Meter;
 use crate::telemetry::log::{clip, is_within_rate};
 
@@ -16,6 +18,10 @@ pub struct Caller {
     pub identity: Identity,
     pub headers: IdentityHeaders,
     pub source: CallerSource,
+    /// None for a caller with the cluster's own credential.
+    pub person: Option<Arc<Person>>,
+    /// The last result of [`with_role_group`](Self::with_role_group).
+    pub(super) with_role: ArcSwapOption<Self>,
     /// Whether the credential is a token that the upstream has surely issued or seen, so that its tenant has it anyway.
     pub(super) has_upstreams_token: bool,
     /// The objects that a locally validated token dies with.
@@ -55,14 +61,16 @@ impl Caller {
         meter: &Meter,
     ) -> Result<Self, Refusal> {
         let mut identity = identity.authenticated();
+        if let Some(group) = identity.groups.iter().find(|group| group.starts_with(ROLE_GROUP_PREFIX)) {
+            return Err(Reason::ReservedName.because(format!("only the proxy gives the group {:?}", clip(group))));
+        }
+        let person = (source == CallerSource::Oidc).then(|| Person::new(identity.clone()));
         // A service account's token may go on in place of the headers, so both must show the same identity.
         let left_out = match source {
             CallerSource::ServiceAccount => LeftOut::default(),
             _ => identity.leave_out_uncarriable(),
         };
-        let headers = IdentityHeaders::new(&identity, carrier).map_err(|error| {
-            Reason::UncarriableName.because(format!("user {:?}: {error}", clip(&identity.username)))
-        })?;
+        let headers = headers_of(&identity, carrier)?;
         if left_out != LeftOut::default() && is_within_rate(meter, "left_out") {
             warn!(
                 cluster = meter.cluster(),
@@ -72,8 +80,39 @@ impl Caller {
                 "left out the groups and extras that a header can't carry exactly",
             );
         }
-        let has_upstreams_token = source == CallerSource::UpstreamReview;
-        Ok(Self { identity, headers, source, has_upstreams_token, binding: None, warn_after: None, uses: None })
+        Ok(Self {
+            identity,
+            headers,
+            source,
+            person,
+            with_role: ArcSwapOption::empty(),
+            has_upstreams_token: source == CallerSource::UpstreamReview,
+            binding: None,
+            warn_after: None,
+            uses: None,
+        })
+    }
+
+    /// The same person with one more group, which stands for their role from the host.
+    pub fn with_role_group(&self, group: String, carrier: Carrier) -> Result<Arc<Self>, Refusal> {
+        if let Some(known) = self.with_role.load_full().filter(|known| known.identity.groups.last() == Some(&group)) {
+            return Ok(known);
+        }
+        let mut identity = self.identity.clone();
+        identity.groups.push(group);
+        let caller = Arc::new(Self {
+            headers: headers_of(&identity, carrier)?,
+            identity,
+            source: self.source,
+            person: self.person.clone(),
+            with_role: ArcSwapOption::empty(),
+            has_upstreams_token: self.has_upstreams_token,
+            binding: None,
+            warn_after: None,
+            uses: None,
+        });
+        self.with_role.store(Some(caller.clone()));
+        Ok(caller)
     }
 
     pub(super) fn note_use(&self, now: impl FnOnce() -> i64, meter: &Meter) {
@@ -82,8 +121,15 @@ impl Caller {
         }
     }
 
-    /// The bytes that the caller takes. The identity is there twice, once as headers.
+    /// The bytes that the caller takes. The identity is there twice, once as headers, and a person's may be again with a role.
     pub(super) fn size(&self) -> usize {
-        size_of::<Self>() + 2 * self.identity.size() + self.binding.as_ref().map_or(0, |binding| binding.size())
+        let own = size_of::<Self>() + 2 * self.identity.size();
+        let as_person = self.person.as_ref().map_or(0, |person| person.identity.size() + own);
+        own + as_person + self.binding.as_ref().map_or(0, |binding| binding.size())
     }
+}
+
+fn headers_of(identity: &Identity, carrier: Carrier) -> Result<IdentityHeaders, Refusal> {
+    IdentityHeaders::new(identity, carrier)
+        .map_err(|error| Reason::UncarriableName.because(format!("user {:?}: {error}", clip(&identity.username))))
 }

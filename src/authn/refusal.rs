@@ -35,6 +35,8 @@ pub enum Reason {
     Rule,
     ReservedName,
     ClusterNotAllowed,
+    /// The host's RBAC gives the person no role in the vcluster.
+    NotGranted,
     UncarriableName,
     ImpersonationForbidden,
     Throttled,
@@ -61,7 +63,7 @@ impl Reason {
 
     pub fn code(self) -> StatusCode {
         match self {
-            Self::ImpersonationForbidden => StatusCode::FORBIDDEN,
+            Self::NotGranted | Self::ImpersonationForbidden => StatusCode::FORBIDDEN,
             Self::Throttled => StatusCode::TOO_MANY_REQUESTS,
             Self::Unavailable | Self::AudiencesUnknown => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNAUTHORIZED,
@@ -103,6 +105,7 @@ impl Reason {
             }
             Self::ReservedName => ("reserved_name", "the token yields a user or group name that is reserved"),
             Self::ClusterNotAllowed => ("cluster_not_allowed", "this user is not allowed into this cluster"),
+            Self::NotGranted => ("not_granted", "the host grants this user no access to this cluster"),
             Self::UncarriableName => {
                 ("uncarriable_name", "a name in the identity can't be carried in a header exactly")
             }

@@ -8,6 +8,8 @@ use tracing::info;
 
 use super::accounting::Accounting;
 use super::read_upstream::ReadUpstream;
+use super::source::discovery::HostClient;
+use crate::access::Grants;
 use crate::api::identity::Carrier;
 use crate::authn::Authenticators;
 use crate::compat::{self, Repair};
@@ -20,6 +22,8 @@ pub struct Cluster {
     pub config: ClusterConfig,
     pub upstream: Arc<Upstream>,
     pub authenticators: Authenticators,
+    /// Only where the host's RBAC decides which people enter.
+    pub grants: Option<Box<Grants>>,
     pub repairs: Vec<Box<dyn Repair>>,
     pub accounting: Accounting,
     pub meter: Meter,
@@ -34,7 +38,7 @@ impl Cluster {
         config: ClusterConfig,
         accounting: Accounting,
         retired: CancellationToken,
-        host: Option<Arc<Upstream>>,
+        host: Option<&HostClient>,
     ) -> Result<Self, SetupError> {
         Self::load(config.clone(), accounting, retired, host).map_err(|error| config.reword(error))
     }
@@ -43,7 +47,7 @@ impl Cluster {
         config: ClusterConfig,
         accounting: Accounting,
         retired: CancellationToken,
-        shared_host: Option<Arc<Upstream>>,
+        discovered_at: Option<&HostClient>,
     ) -> Result<Self, SetupError> {
         let meter = accounting.meter.clone();
         let (carrier, identity) = match &config.identity {
@@ -54,6 +58,7 @@ impl Cluster {
         };
         let upstream = Upstream::start(&config.upstream, Role::from(&config.identity), meter.clone())?;
         let settings = &config.authentication;
+        let shared_host = discovered_at.and_then(|host| host.reviewer.clone());
         let connect =
             |host: &HostConfig| shared_host.map_or_else(|| Upstream::start(&host.api, Role::Client, meter.clone()), Ok);
         let host = settings.host.as_ref().map(connect).transpose()?;
@@ -65,11 +70,27 @@ impl Cluster {
             (None, IdentityConfig::Owner(secret)) => Authenticators::owner(&secret.text, settings, meter.clone()),
             (None, _) => Authenticators::passthrough(settings, caches, meter.clone()),
         };
+        let grants = match (discovered_at.and_then(|host| host.authorizer.clone()), &config.vcluster, carrier) {
+            (Some(authorizer), Some(vcluster), Some(carrier)) => {
+                Some(Box::new(Grants::new(authorizer, vcluster.clone(), carrier)))
+            }
+            _ => None,
+        };
         info!(cluster = meter.cluster(), upstream = %upstream.url(), identity, "forwarding");
         let mut repairs = compat::repairs(&config, meter.clone())?;
         if let Some(read_upstream) = &config.read_upstream {
             repairs.push(Box::new(ReadUpstream::start(read_upstream, Role::from(&config.identity), meter.clone())?));
         }
-        Ok(Self { repairs, config, upstream, authenticators, accounting, meter, retired, started: Instant::now() })
+        Ok(Self {
+            repairs,
+            config,
+            upstream,
+            authenticators,
+            grants,
+            accounting,
+            meter,
+            retired,
+            started: Instant::now(),
+        })
     }
 }

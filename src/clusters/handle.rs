@@ -10,12 +10,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::accounting::Accounting;
 use super::cluster::Cluster;
+use super::source::discovery::HostClient;
 use super::status::{State, Status};
 use crate::authn::OidcPolicy;
 use crate::config::{ClusterConfig, IdentityConfig};
 use crate::error::SetupError;
 use crate::tls::Serving;
-use crate::upstream::Upstream;
 
 /// After this long, a cluster that is not ready is taken to be unhealthy.
 pub(super) const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -85,8 +85,8 @@ impl ClusterHandle {
         Arc::new(handle)
     }
 
-    /// Reads files, and may run a credential plugin. `host` is a connection to share for the host fallback.
-    pub(super) fn load(&self, host: Option<Arc<Upstream>>) -> Result<Arc<Cluster>, SetupError> {
+    /// Reads files, and may run a credential plugin. `host` is where the cluster was discovered.
+    pub(super) fn load(&self, host: Option<&HostClient>) -> Result<Arc<Cluster>, SetupError> {
         self.load_serving()?;
         Cluster::start(self.config.clone(), self.accounting.clone(), self.retired.clone(), host).map(Arc::new)
     }

@@ -32,6 +32,7 @@ use self::reconciler::Reconciler;
 use self::source::ClusterSources;
 pub use self::status::{Listing, State, Status};
 use self::table::ClusterTable;
+use crate::access::HostAuthorizer;
 use crate::authn::OidcPolicy;
 use crate::config::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
@@ -45,6 +46,9 @@ const DISCOVERY_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Clusters {
     /// For every server name that has no certificate of its own.
     pub serving: Serving,
+    /// Only with `--host-authorization`. It has a say in the discovered clusters alone.
+    #[expect(dead_code, reason = "nothing lists a person's clusters yet")]
+    pub authorizer: Option<Arc<HostAuthorizer>>,
     table: Arc<ArcSwap<ClusterTable>>,
     _reconciler: AbortOnDropHandle<()>,
     /// Keeps the process's file and its providers' keys while no cluster runs.
@@ -81,12 +85,13 @@ impl Clusters {
         budget: Arc<Budget>,
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
+        let authorizer = sources.host().and_then(|host| host.authorizer);
         let mut reconciler = Reconciler::new(budget, sources.host(), draining);
         let (first, updates) = sources.follow();
         reconciler.reconcile(first)?;
         let table = reconciler.table.clone();
         let reconciler = AbortOnDropHandle::new(tokio::spawn(reconciler.follow(updates)));
-        Ok(Self { serving, table, _reconciler: reconciler, _oidc: oidc })
+        Ok(Self { serving, authorizer, table, _reconciler: reconciler, _oidc: oidc })
     }
 
     pub fn all(&self) -> Vec<Arc<ClusterHandle>> {

@@ -104,8 +104,8 @@ impl Supervisor {
         if matches!(*self.handle.phase(), Phase::Queued) {
             self.handle.set_phase(Phase::Loading(Instant::now()));
         }
-        let (handle, reviewer) = (self.handle.clone(), self.host.as_ref().and_then(|host| host.reviewer.clone()));
-        let cluster = on_own_thread(move || handle.load(reviewer)).await??;
+        let (handle, host) = (self.handle.clone(), self.host.clone());
+        let cluster = on_own_thread(move || handle.load(host.as_ref())).await??;
         self.handle.serve(cluster.clone());
         Ok(cluster)
     }

@@ -42,6 +42,10 @@ pub struct DiscoveryOptions {
     #[arg(long, value_name = "BOOL", default_value = "true", action = ArgAction::Set, hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub discovery_host_fallback: bool,
+
+    /// Let the host's RBAC decide who of OpenID Connect's and the host's users enters a vcluster, and as what
+    #[arg(long)]
+    pub host_authorization: bool,
 }
 
 impl DiscoveryOptions {
@@ -51,6 +55,7 @@ impl DiscoveryOptions {
             ("--discovery-domain", self.discovery_domain.is_some()),
             ("--discovery-namespaces", !self.discovery_namespaces.is_empty()),
             ("--discovery-selector", self.discovery_selector.is_some()),
+            ("--host-authorization", self.host_authorization),
         ]);
         match given.filter(|_| !self.discover_vclusters) {
             Some(flag) => Err(SetupError::new(

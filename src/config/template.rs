@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::annotations;
-use super::cluster::{ClusterConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig};
+use super::cluster::{Authentication, ClusterConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig};
 use super::discovery_options::DiscoveryOptions;
 use super::lists::first_set;
 use super::oidc::{NAMESPACE, OidcConfig};
@@ -52,13 +52,13 @@ impl Template {
                 options.host_in_cluster = options.host_kubeconfig.is_none();
             }
             if options.host_allow_users.is_none() && options.host_allow_groups.is_none() {
-                let own_accounts =
-                    discovery.discovery_host_fallback.then(|| format!("system:serviceaccounts:{NAMESPACE}"));
-                options.host_allow_groups = Some(own_accounts.into_iter().collect());
+                options.host_allow_groups = Some(default_host_group(discovery).into_iter().collect());
             }
         }
         let defaults = ClusterConfig::resolve(&options)?;
-        defaults.authentication.oidc.iter().try_for_each(OidcConfig::require_rule)?;
+        if !discovery.host_authorization {
+            defaults.authentication.oidc.iter().try_for_each(OidcConfig::require_rule)?;
+        }
         let host = UpstreamConfig {
             source: discovery.discovery_kubeconfig.clone().map_or(KubeSource::InCluster, KubeSource::File),
             server_name: None,
@@ -66,6 +66,11 @@ impl Template {
             ..defaults.upstream.clone()
         };
         Ok(Self { options, defaults, identity: flags.identity, domain: discovery.discovery_domain.clone(), host })
+    }
+
+    /// What holds for every vcluster.
+    pub fn authentication(&self) -> &Authentication {
+        &self.defaults.authentication
     }
 
     /// Where the host fallback sends its reviews.
@@ -137,6 +142,16 @@ impl UpstreamConfig {
     }
 }
 
+/// The host's users that get past the allow-lists where the operator has written none.
+fn default_host_group(discovery: &DiscoveryOptions) -> Option<String> {
+    match (discovery.discovery_host_fallback, discovery.host_authorization) {
+        (false, _) => None,
+        (true, false) => Some(format!("system:serviceaccounts:{NAMESPACE}")),
+        // The host's RBAC is then the only rule, also for the namespace's own accounts.
+        (true, true) => Some("system:authenticated".into()),
+    }
+}
+
 fn check_flags(discovery: &DiscoveryOptions, flags: &ClusterOptions) -> Result<(), SetupError> {
     let of_one_cluster = first_set([
         ("--kubeconfig", flags.kubeconfig.is_some()),
@@ -154,6 +169,12 @@ fn check_flags(discovery: &DiscoveryOptions, flags: &ClusterOptions) -> Result<(
         return Err(SetupError::new(
             format!("{flag} describes one cluster, while --discover-vclusters finds each one's settings"),
             format!("drop {flag}; the host's kubeconfig is given as --discovery-kubeconfig"),
+        ));
+    }
+    if discovery.host_authorization && flags.identity == Some(IdentityMode::Passthrough) {
+        return Err(SetupError::new(
+            "--host-authorization can't work with --identity=passthrough, where the upstream alone authenticates callers",
+            "keep one of them",
         ));
     }
     if !discovery.discovery_host_fallback && (flags.host_allow_users.is_some() || flags.host_allow_groups.is_some()) {

@@ -71,6 +71,7 @@ impl Failure {
             Self::Refused(Refusal { reason, detail }) => {
                 let message = match reason {
                     Reason::ImpersonationForbidden => detail.clone(),
+                    Reason::NotGranted => format!("vestibule: {detail}"),
                     _ if reason.code() == StatusCode::UNAUTHORIZED => format!("Unauthorized: {}", reason.message()),
                     _ => format!("vestibule: {}", reason.message()),
                 };

@@ -109,7 +109,7 @@ impl Proxy {
         let is_open = matches!(token, Ok(None))
             && cluster.authenticators.allows_anonymous(path.path(), is_bodiless && route.is_public());
         let is_preflight = is_bodiless && head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN);
-        let (admitted, token) = {
+        let (mut admitted, token) = {
             let credentials = Credentials::new(peer.certificates.as_ref(), token, record.client);
             let verdict = match route.is_watch() {
                 true => Box::pin(streams::authenticate_watch(&cluster, &credentials, is_open)).await,
@@ -124,6 +124,12 @@ impl Proxy {
             }
         };
         record.admitted(&admitted);
+        if let (Some(grants), Admitted::Identified(caller)) = (&cluster.grants, &mut admitted)
+            && caller.person.is_some()
+        {
+            *caller = Box::pin(grants.admit(caller)).await?;
+            record.admitted(&admitted);
+        }
         let origin = Origin {
             handle,
             host: host.clone(),

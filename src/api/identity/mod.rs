@@ -13,6 +13,8 @@ pub const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 pub const ANONYMOUS: &str = "system:anonymous";
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+/// Begins the groups that stand for a role from the host. No credential may bring one.
+pub const ROLE_GROUP_PREFIX: &str = "system:vestibule:";
 pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]

@@ -9,6 +9,7 @@ use crate::api::identity::{Carrier, Identity};
 use crate::apiserver::Apiserver;
 use crate::authn::bound_objects::BoundObjects;
 use crate::authn::caller::{Caller, CallerSource};
+use crate::authn::person::Person;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::stale::WarnAfter;
 use crate::authn::token::claims::binding_of;
@@ -149,8 +150,9 @@ impl ReviewDispatcher {
 
     async fn ask_host(&self, request: &ReviewRequest) -> Result<Caller, Refusal> {
         let host = self.host.as_ref().ok_or_else(|| request.routed.unknown_key("the host fallback is off"))?;
-        let identity = host.review(&request.token, request.priority(request.routed.is_signed_by_host())).await?;
-        Caller::new(identity, self.carrier, CallerSource::HostReview, &self.meter)
+        let user = host.review(&request.token, request.priority(request.routed.is_signed_by_host())).await?;
+        let caller = Caller::new(host.prefixed(&user), self.carrier, CallerSource::HostReview, &self.meter)?;
+        Ok(Caller { person: Some(Person::new(user)), ..caller })
     }
 }
 

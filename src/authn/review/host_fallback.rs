@@ -85,8 +85,9 @@ impl HostFallback {
         })
     }
 
+    /// The user as the host knows them.
     pub async fn review(&self, token: &Token, priority: Priority) -> Result<Identity, Refusal> {
-        let HostConfig { audiences, allow_users, allow_groups, prefix, .. } = &self.config;
+        let HostConfig { audiences, allow_users, allow_groups, .. } = &self.config;
         let user = self.ask(token, audiences, priority).await?;
         let allowed =
             allow_users.contains(&user.username) || user.groups.iter().any(|group| allow_groups.contains(group));
@@ -96,11 +97,16 @@ impl HostFallback {
                 clip(&user.username)
             )));
         }
-        // The uid and extras describe the host's objects, and would be mistaken for this cluster's.
-        Ok(Identity {
+        Ok(user)
+    }
+
+    /// The uid and extras describe the host's objects, and would be mistaken for this cluster's.
+    pub fn prefixed(&self, user: &Identity) -> Identity {
+        let prefix = &self.config.prefix;
+        Identity {
             username: format!("{prefix}{}", user.username),
             groups: user.groups.iter().map(|group| format!("{prefix}{group}")).collect(),
             ..Identity::default()
-        })
+        }
     }
 }

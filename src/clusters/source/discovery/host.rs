@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::object::{Metadata, Object};
+use crate::access::HostAuthorizer;
 use crate::apiserver::list_watch::core_request;
 use crate::apiserver::{ApiError, Apiserver, LARGEST_OBJECT};
 use crate::config::UpstreamConfig;
@@ -35,6 +36,8 @@ pub struct HostClient {
     pub(super) api: Apiserver,
     /// The connection that all vclusters share for the host fallback.
     pub reviewer: Option<Arc<Upstream>>,
+    /// Only with `--host-authorization`.
+    pub authorizer: Option<Arc<HostAuthorizer>>,
     reports: Arc<Semaphore>,
 }
 
@@ -44,6 +47,7 @@ impl HostClient {
         Ok(Self {
             api: Apiserver::new("host", start(config)?, TIMEOUT),
             reviewer: reviewer.map(start).transpose()?,
+            authorizer: None,
             reports: Semaphore::new(REPORTS_AT_ONCE).into(),
         })
     }

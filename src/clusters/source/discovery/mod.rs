@@ -25,6 +25,7 @@ use self::inventory::Inventory;
 pub use self::secrets::access;
 use self::watch::{Scope, Watcher};
 use super::desired::DesiredClusters;
+use crate::access::HostAuthorizer;
 use crate::apiserver::ApiError;
 use crate::config::vcluster::{Obstacle, VclusterId, VclusterService};
 use crate::config::{ClusterConfig, ClusterOptions, DiscoveryOptions, Template, UpstreamConfig, VclusterKeys};
@@ -54,8 +55,12 @@ impl Discovery {
         let template = Template::new(options, flags)?;
         let namespaces: BTreeSet<_> = options.discovery_namespaces.iter().cloned().collect();
         let scopes: Vec<Scope> = namespaces.into_iter().map(|namespace| &*namespace.leak()).collect();
+        let mut host = HostClient::connect(&template.host, template.reviewer())?;
+        if options.host_authorization {
+            host.authorizer = Some(HostAuthorizer::new(host.api.clone(), template.authentication()).into());
+        }
         Ok(Self {
-            host: HostClient::connect(&template.host, template.reviewer())?,
+            host,
             template,
             scopes: if scopes.is_empty() { vec![""] } else { scopes },
             selector: options.discovery_selector.clone(),

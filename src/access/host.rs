@@ -1,0 +1,181 @@
+//! Asks the host's RBAC which role a person has in a vcluster, and keeps the answers fresh for those who use them.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::warn;
+
+use super::role::Role;
+use crate::apiserver::{Apiserver, Finding, Lookup};
+use crate::authn::{AccessReviewer, Digest, Person, Reason, Refusal};
+use crate::config::Authentication;
+use crate::config::vcluster::{Discovered, VclusterId};
+use crate::limits::{Gate, GateLimits, Party};
+use crate::telemetry::Meter;
+use crate::telemetry::log::{clip, is_within_rate};
+
+/// From this age on, a request has a grant checked again, and does not wait for that.
+const REFRESH_AFTER: Duration = Duration::from_secs(5);
+/// From this age on, a request waits. This bounds how long a lost binding lets anyone in.
+const USABLE_FOR: Duration = Duration::from_secs(10);
+/// Open streams are many and last long, so they have a grant checked as late as keeps it usable.
+const STREAM_REFRESH_AFTER: Duration = Duration::from_secs(8);
+/// The least time between two checks for an open stream.
+const STREAM_PAUSE: Duration = Duration::from_secs(1);
+/// How long a grant stands while the host does not answer.
+const OUTAGE_GRACE: Duration = Duration::from_secs(300);
+const DENIAL_LIFETIME: Duration = Duration::from_secs(2);
+/// Grants are checked again and again, so they get this many times `--max-review-rate`.
+const KNOWN_RATE_FACTOR: NonZeroU32 = NonZeroU32::new(10).unwrap();
+
+/// A gateway has one, so that its limits are those of the host.
+pub struct HostAuthorizer {
+    reviewer: AccessReviewer,
+    /// By person and vcluster.
+    answers: Lookup<Digest, Option<Grant>, Refusal>,
+    /// For those who had a grant at the last check. Its parties are namespaces, whose tenants can grant to any number.
+    known: Gate,
+    /// For all others, so that they hold up nobody who is at work.
+    unknown: Gate,
+}
+
+#[derive(Clone, Copy)]
+struct Grant {
+    role: Role,
+    /// When the host was last asked, whether or not it answered.
+    checked: Instant,
+    confirmed: Instant,
+}
+
+impl HostAuthorizer {
+    pub fn new(host: Apiserver, config: &Authentication) -> Self {
+        let gate = |rate| Gate::new(GateLimits::new(Some(rate), config.max_reviews_in_flight).divided_by(4));
+        Self {
+            answers: Lookup::new(config.cache_size, OUTAGE_GRACE, DENIAL_LIFETIME, &host.memory),
+            reviewer: AccessReviewer::new(Apiserver { timeout: config.review_timeout, ..host }, "host_authorization"),
+            known: gate(config.max_review_rate.saturating_mul(KNOWN_RATE_FACTOR)),
+            unknown: gate(config.max_review_rate),
+        }
+    }
+
+    /// The highest role that the host gives, or None if the person may not enter. An error says that nobody knows.
+    pub async fn role(self: &Arc<Self>, person: &Arc<Person>, vcluster: &Discovered) -> Result<Option<Role>, Refusal> {
+        let key = key(person, vcluster);
+        let ask = || self.answers.get_or_ask(key, self.clone().check(key, person.clone(), vcluster.id.clone()));
+        let Some(grant) = self.last_grant(&key).filter(|grant| grant.checked.elapsed() < USABLE_FOR) else {
+            return Ok(Box::pin(ask()).await?.map(|grant| grant.role));
+        };
+        if grant.checked.elapsed() >= REFRESH_AFTER {
+            // The first poll starts the call, which then goes on by itself.
+            let _ = ask().now_or_never();
+        }
+        Ok(Some(grant.role))
+    }
+
+    /// Returns when the person has less than `role`, or the host has not confirmed that role for too long.
+    pub async fn until_below(self: &Arc<Self>, role: Role, person: &Arc<Person>, vcluster: &Discovered) -> Refusal {
+        let key = key(person, vcluster);
+        loop {
+            if let Some(grant) = self.last_grant(&key).filter(|grant| grant.role >= role) {
+                sleep_until(grant.checked + STREAM_REFRESH_AFTER).await;
+            }
+            match self.answers.get_or_ask(key, self.clone().check(key, person.clone(), vcluster.id.clone())).await {
+                Ok(Some(grant)) if grant.role >= role => {}
+                Ok(_) => return not_granted(role, person, &vcluster.id),
+                Err(refusal) if self.last_grant(&key).is_none() => return refusal,
+                Err(_) => {}
+            }
+            sleep(STREAM_PAUSE).await;
+        }
+    }
+
+    fn last_grant(&self, key: &Digest) -> Option<Grant> {
+        self.answers.last_yes(key).flatten().filter(|grant| grant.confirmed.elapsed() < OUTAGE_GRACE)
+    }
+
+    async fn check(
+        self: Arc<Self>,
+        key: Digest,
+        person: Arc<Person>,
+        vcluster: VclusterId,
+    ) -> Result<Finding<Option<Grant>>, Refusal> {
+        let started = Instant::now();
+        let grant = match self.highest_role(&key, &person, &vcluster).await {
+            Ok(Some(role)) => Grant { role, checked: started, confirmed: started },
+            Ok(None) => return Ok(Finding::new(None, false)),
+            Err(failure) => match self.last_grant(&key) {
+                // Being throttled prolongs nothing, since a leaver could bring that about.
+                Some(last) if failure.reason == Reason::Unavailable => {
+                    if is_within_rate(&Meter::PROCESS, "host_authorization") {
+                        warn!(error = clip(&failure.detail), "the host's last answers on who may enter stand for now");
+                    }
+                    Grant { checked: Instant::now(), ..last }
+                }
+                _ => return Err(failure),
+            },
+        };
+        let is_fresh_for = REFRESH_AFTER.saturating_sub(grant.checked.elapsed()).max(STREAM_PAUSE);
+        Ok(Finding::new(Some(grant), true).for_at_most(is_fresh_for))
+    }
+
+    async fn highest_role(
+        &self,
+        key: &Digest,
+        person: &Person,
+        vcluster: &VclusterId,
+    ) -> Result<Option<Role>, Refusal> {
+        let held = self.last_grant(key).map(|grant| grant.role);
+        let (gate, party) = match held {
+            Some(_) => (&self.known, Party::of(&vcluster.namespace)),
+            None => (&self.unknown, party_of(person)),
+        };
+        for role in Role::HIGHEST_FIRST {
+            if self.reviewer.allows(gate, party, &person.identity, attributes(role, vcluster)).await? {
+                return Ok(Some(role));
+            }
+            // At once, so that a lost role does not stand if the next review fails.
+            if held == Some(role) {
+                self.answers.forget(key);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The UID keeps an answer from a later vcluster of the same name.
+fn key(person: &Person, vcluster: &Discovered) -> Digest {
+    Digest::of_value(&(person.digest, &vcluster.id, &vcluster.uid))
+}
+
+/// A namespace's service accounts count as one, since its tenant can make any number.
+fn party_of(person: &Person) -> Party {
+    match person.identity.as_service_account() {
+        Some((namespace, _)) => Party::of(("namespace", namespace)),
+        None => Party::of(("user", &person.identity.username)),
+    }
+}
+
+fn attributes(role: Role, vcluster: &VclusterId) -> ResourceAttributes {
+    ResourceAttributes {
+        verb: Some(role.verb().into()),
+        group: Some("vestibule".into()),
+        resource: Some("clusters".into()),
+        namespace: Some(vcluster.namespace.clone()),
+        name: Some(vcluster.name.clone()),
+        ..Default::default()
+    }
+}
+
+/// The person is told this. The request's own address has named the vcluster.
+pub(super) fn not_granted(role: Role, person: &Person, vcluster: &VclusterId) -> Refusal {
+    Reason::NotGranted.because(format!(
+        "you are logged in as {:?}, but the host grants you no {} to the vcluster {vcluster}; \
+         ask its owners for a RoleBinding in its namespace on the host",
+        clip(&person.identity.username),
+        if role == Role::Access { "access".into() } else { format!("{} access", role.verb()) },
+    ))
+}

@@ -1,0 +1,11 @@
+//! Who may enter which cluster as what.
+//!
+//! With `--host-authorization`, `host` asks the host's RBAC for a person's `role`, and `grants` gives that role inside
+//! one vcluster.
+
+mod grants;
+mod host;
+mod role;
+
+pub use self::grants::Grants;
+pub use self::host::HostAuthorizer;
