@@ -17,17 +17,23 @@ use super::error::{ApiError, ErrorKind, retry_after};
 use crate::error::BoxError;
 use crate::limits::memory::Memory;
 use crate::upstream::OwnBody;
-use crate::upstream::fetch::{self, TIMEOUT};
+use crate::upstream::fetch::{self, Misconfigured, TIMEOUT};
 
 /// After inflating. Keys with their certificate chains take about 2 KiB each.
 const LARGEST_DOCUMENT: usize = 1 << 20;
 const MOST_REDIRECTS: usize = 5;
 
 /// A public JSON document, from a server that `authorities` vouch for, or else the system's.
+///
+/// An error is [`ErrorKind::Unusable`] if the settings are at fault, and of another kind if the provider is down.
 pub async fn get<T: DeserializeOwned>(url: &Uri, authorities: Option<&[Vec<u8>]>) -> Result<T, ApiError> {
     let reading = async {
         let request = Request::get(url).header(ACCEPT, "application/json, */*").body(Empty::new());
-        let response = send(request.map_err(BoxError::from)?, authorities).await?;
+        let response = send(request.map_err(BoxError::from)?, authorities).await;
+        let response = response.map_err(|error| match error.downcast::<Misconfigured>() {
+            Ok(fault) => ApiError::unusable(fault.to_string()),
+            Err(other) => other.into(),
+        })?;
         match response.status() {
             StatusCode::OK => Answer::read(response, LARGEST_DOCUMENT, &Memory::default()).await?.parse(),
             code if code.is_redirection() => {
@@ -37,6 +43,9 @@ pub async fn get<T: DeserializeOwned>(url: &Uri, authorities: Option<&[Vec<u8>]>
                 let retry_after = Some(retry_after(response.headers().get(RETRY_AFTER)));
                 let kind = ErrorKind::Status { code: code.as_u16(), name: String::new(), retry_after };
                 Err(ApiError { kind, detail: format!("it answers {code}") })
+            }
+            code if code.is_server_error() || code == StatusCode::REQUEST_TIMEOUT => {
+                Err(ApiError::unanswered(format!("it answers {code}")))
             }
             code => Err(ApiError::unusable(format!("it answers {code}"))),
         }

@@ -98,7 +98,8 @@ impl Clusters {
         self.table.load().all.clone()
     }
 
-    /// What a new replica still waits for before it takes traffic: that it serves every healthy cluster.
+    /// What a new replica still waits for before it takes traffic: that it serves every healthy cluster, and has
+    /// the keys of every OpenID provider that is up.
     pub fn why_not_ready(&self) -> Option<String> {
         let table = self.table.load();
         let Some(since) = table.complete_since else { return Some("looking for the host's vclusters".into()) };
@@ -108,7 +109,7 @@ impl Clusters {
         // If none of the operator's own clusters works, the fault is more likely in this replica.
         let own = table.all.first().filter(|first| !first.config.policy.is_self_service);
         let unready = unsettled.or(own.filter(|_| !table.all.iter().any(|handle| handle.is_ready())));
-        unready.map(|handle| handle.status().summary())
+        unready.map(|handle| handle.status().summary()).or_else(OidcPolicy::why_not_ready)
     }
 
     pub fn are_several(&self) -> bool {

@@ -45,6 +45,7 @@ pub struct Dialer {
     tcp: HttpConnector,
     tls: Option<Tls>,
     lacks_http2: AtomicBool,
+    met_wrong_server: AtomicBool,
 }
 
 struct Tls {
@@ -96,6 +97,7 @@ impl Dialer {
             tcp,
             tls: secure.then_some(tls),
             lacks_http2: (!secure).into(),
+            met_wrong_server: false.into(),
         })
     }
 
@@ -106,6 +108,11 @@ impl Dialer {
     /// Whether the server declined HTTP/2 when that was last offered.
     pub fn lacks_http2(&self) -> bool {
         self.lacks_http2.load(Relaxed)
+    }
+
+    /// Whether a handshake has shown that the address or the CA is not that of the server that answers.
+    pub fn met_wrong_server(&self) -> bool {
+        self.met_wrong_server.load(Relaxed)
     }
 
     /// Returns the protocol that the server chose, which is HTTP/1.1 if it lacks the `wanted` one.
@@ -135,7 +142,10 @@ impl Dialer {
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), Protocol::Http1)) };
         let connector = if wanted == Protocol::Http2 { &tls.either } else { &tls.http1 };
         let connecting = connector.connect(tls.name.clone(), ReadAhead::new(tcp));
-        let stream = connecting.await.map_err(|error| explain(error, &tls.fixes))?;
+        let stream = connecting.await.map_err(|error| {
+            self.met_wrong_server.fetch_or(is_wrong_server(&error), Relaxed);
+            explain(error, &tls.fixes)
+        })?;
         let chosen = if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
         if wanted == Protocol::Http2 {
             self.lacks_http2.store(chosen == Protocol::Http1, Relaxed);
@@ -149,6 +159,20 @@ impl Dialer {
             Some(proxy) => forward_proxy::connect(proxy, tcp, address).await,
             None => Ok(tcp.oneshot(address).await?.into_inner()),
         }
+    }
+}
+
+fn is_wrong_server(error: &std::io::Error) -> bool {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        // No setting of ours renews a certificate.
+        Some(rustls::Error::InvalidCertificate(
+            CertificateError::Expired
+            | CertificateError::ExpiredContext { .. }
+            | CertificateError::NotValidYet
+            | CertificateError::NotValidYetContext { .. },
+        )) => false,
+        Some(rustls::Error::InvalidCertificate(_) | rustls::Error::InvalidMessage(_)) => true,
+        _ => false,
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::configuration::{Configuration, Issuer, Reader};
 use super::expression::{Expression, Variable, Variables};
+use super::provider::Provider;
 use crate::api::identity::Identity;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
@@ -49,6 +50,11 @@ impl OidcPolicy {
     /// Makes a cluster's issuers known to all the others, for as long as the result lives.
     pub fn preload(cluster: &ClusterConfig) -> Option<Self> {
         Self::load(cluster.authentication.oidc.as_ref()?).ok()
+    }
+
+    /// What a new replica still waits for from the providers in any cluster's file.
+    pub fn why_not_ready() -> Option<String> {
+        Provider::all().iter().find_map(|provider| provider.why_not_ready())
     }
 
     /// Each issuer, with the number of its keys or why they can't be read.

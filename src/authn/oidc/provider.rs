@@ -10,12 +10,13 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use crate::apiserver::{ApiError, DemandLimit, Refreshed, provider};
+use crate::apiserver::{ApiError, DemandLimit, ErrorKind, Refreshed, provider};
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::registry::Registry;
 use crate::authn::token::jwt::Signed;
 use crate::authn::token::key::{self, Key, KeySet};
 use crate::sync::lock;
+use crate::telemetry::log::clip;
 use crate::telemetry::metrics;
 use crate::upstream::fetch;
 
@@ -27,6 +28,8 @@ const DEMAND_INTERVAL: Duration = Duration::from_secs(5);
 const DEMAND_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a token that names no key, which anyone can make up. A provider with several keys has to name the one it used.
 const MOST_KEY_TRIALS: usize = 64;
+/// How long a new replica waits for a provider that is down. Its service accounts must not wait for longer.
+const START_PATIENCE: Duration = Duration::from_secs(10);
 
 static PROVIDERS: Registry<Endpoint, Provider> = Registry::new();
 
@@ -43,6 +46,8 @@ pub struct Provider {
     issuer: String,
     keys: Arc<Refreshed<Keys>>,
     started: Instant,
+    /// The latest failure that the settings caused. An outage after it does not make them right.
+    fault: Arc<Mutex<Option<String>>>,
     demands: DemandLimit,
     _polling: AbortOnDropHandle<()>,
 }
@@ -71,8 +76,21 @@ impl Provider {
         let keys = Arc::new(Refreshed::new(move |error| {
             warn!(issuer = logged, error, "could not read the provider's keys; those that are known stay in use");
         }));
-        let polling = AbortOnDropHandle::new(tokio::spawn(endpoint.follow(keys.clone())));
-        Self { issuer, keys, started, demands: DemandLimit::new(DEMAND_INTERVAL, DEMAND_BURST), _polling: polling }
+        let fault = Arc::<Mutex<_>>::default();
+        let polling = AbortOnDropHandle::new(tokio::spawn(endpoint.follow(keys.clone(), fault.clone())));
+        let demands = DemandLimit::new(DEMAND_INTERVAL, DEMAND_BURST);
+        Self { issuer, keys, started, fault, demands, _polling: polling }
+    }
+
+    /// Why a new replica should not yet replace one that may have this provider's keys.
+    pub fn why_not_ready(&self) -> Option<String> {
+        if self.has_answered() {
+            return None;
+        }
+        match &*lock(&self.fault) {
+            Some(fault) => Some(format!("the settings for {} give no keys: {fault}", self.issuer)),
+            None => (self.started.elapsed() < START_PATIENCE).then(|| format!("reading the keys of {}", self.issuer)),
+        }
     }
 
     pub fn issuer(&self) -> &str {
@@ -135,11 +153,22 @@ impl Keys {
 }
 
 impl Endpoint {
-    async fn follow(self, keys: Arc<Refreshed<Keys>>) {
+    async fn follow(self, keys: Arc<Refreshed<Keys>>, fault: Arc<Mutex<Option<String>>>) {
         let down = Mutex::new(None);
         let fetch = || async {
             let outcome = self.fetch_keys(&keys).await;
             *lock(&down) = outcome.is_err().then(metrics::provider_down);
+            if let Err(ApiError { kind: ErrorKind::Unusable, detail }) = &outcome
+                && keys.get().is_none()
+                && lock(&fault).replace(clip(detail).into()).is_none()
+            {
+                warn!(
+                    issuer = self.issuer,
+                    error = clip(detail),
+                    "the settings for a provider give no keys, so a new replica stays unready. \
+                     Fix: correct the issuer's url, discoveryURL or certificateAuthority"
+                );
+            }
             outcome
         };
         keys.follow(POLL_INTERVAL, None, fetch).await;

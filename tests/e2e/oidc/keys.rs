@@ -4,12 +4,11 @@ use std::io::Write;
 
 use flate2::write::GzEncoder;
 use lab::standin::{full, json_response, response};
-use lab::{Algorithm, Ca, Identity, Provider, SigningKey, StandIn, authentication_config, claims_of};
+use lab::{Algorithm, Identity, Provider, SigningKey, StandIn, authentication_config, claims_of};
 use lab::{virtual_cluster, wait_until};
 use serde_json::json;
 
-use super::{authenticator, file_for, many_groups, now, start, username};
-use crate::cli::read;
+use super::{authenticator, file_for, many_groups, now, spawn, start, username};
 use crate::support::proxy;
 
 #[tokio::test]
@@ -76,22 +75,6 @@ async fn a_provider_that_is_down_matters_only_where_no_known_key_fits() {
 }
 
 #[tokio::test]
-async fn a_provider_must_prove_itself_and_name_the_issuer() {
-    let (provider, other_ca) = (Provider::start().await, read(Ca::new("other").cert));
-    for (key, value, cause) in [
-        ("certificateAuthority", other_ca, "certificateAuthority"),
-        ("url", format!("{}/", provider.url), "write exactly that as issuer.url"),
-    ] {
-        let mut item = authenticator(&provider);
-        item["issuer"][key] = json!(value);
-        let token = provider.token(json!({"iss": item["issuer"]["url"]}));
-        let proxy = start(&authentication_config(json!([item]))).await;
-        assert_eq!(username(&proxy, &token).await, Err(503));
-        proxy.log_line(cause).await;
-    }
-}
-
-#[tokio::test]
 async fn a_set_of_many_keys_lets_new_ones_in_and_ends_withdrawn_ones() {
     let (provider, keys) = (Provider::start().await, [(); 120].map(|()| SigningKey::new(Algorithm::Es256)));
     let (proxy, old) = (start(&file_for(&provider)).await, provider.token(json!({})));
@@ -142,7 +125,7 @@ async fn redirects_are_followed_within_https_and_documents_are_bounded_after_inf
     ] {
         let mut item = authenticator(&provider);
         item["issuer"]["discoveryURL"] = json!(format!("https://127.0.0.1:{}/{path}", front.port()));
-        let proxy = start(&authentication_config(json!([item]))).await;
+        let proxy = spawn(&authentication_config(json!([item]))).await;
         proxy.log_line(logged).await;
         proxy.client().with_token(provider.token(json!({}))).self_review().await.expect(status);
     }

@@ -7,10 +7,11 @@ mod file;
 mod keys;
 mod login;
 mod names;
+mod readiness;
 
 use std::path::{Path, PathBuf};
 
-use lab::{Provider, Proxy, authentication_config, virtual_cluster};
+use lab::{Provider, Proxy, authentication_config, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::proxy;
@@ -28,6 +29,14 @@ pub fn file_for(provider: &Provider) -> PathBuf {
 
 async fn start(file: &Path) -> Proxy {
     proxy(virtual_cluster().await).file("--authentication-config", file).start().await
+}
+
+/// Waits for the cluster alone, since a proxy without its provider's keys may never be ready.
+async fn spawn(file: &Path) -> Proxy {
+    let proxy = proxy(virtual_cluster().await).file("--authentication-config", file).spawn();
+    let is_served = || async { proxy.try_admin("/readyz/default").await.is_ok_and(|reply| reply.status == 200) };
+    wait_until("the cluster", is_served).await;
+    proxy
 }
 
 async fn username(proxy: &Proxy, token: &str) -> Result<String, u16> {
