@@ -15,6 +15,7 @@
 //! Functions panic with the cause when they fail. Those named `try_*` return the error instead.
 
 mod apiserver;
+mod certified_provider;
 mod client;
 mod cluster;
 mod etcd;
@@ -37,6 +38,7 @@ mod vcluster;
 mod wait;
 
 pub use apiserver::{ApiServer, ApiServerBuilder, host_cluster, virtual_cluster};
+pub use certified_provider::CertifiedProvider;
 pub use client::{Client, Head, Http, RawConnection, Reply, Request, Streaming};
 pub use cluster::{Cluster, ISSUER};
 pub use etcd::Etcd;

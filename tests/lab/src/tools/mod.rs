@@ -5,6 +5,7 @@ mod conda;
 mod debian;
 mod download;
 mod fabric8;
+mod oidc_provider;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use std::{env, fmt};
 pub use self::catalog::{Release, Tool};
 pub use self::debian::DebianProgram;
 pub use self::fabric8::fabric8_class_path;
+pub(crate) use self::oidc_provider::oidc_provider;
 use crate::Error;
 use crate::janitor::tethered;
 
