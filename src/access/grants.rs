@@ -30,7 +30,6 @@ impl Grants {
 
     /// Resolves when a person whom [`admit`](Self::admit) has returned loses that role, also for a lower one. The host
     /// is asked only while this is polled. None for a caller who is no person.
-    #[expect(dead_code, reason = "no stream follows its grant yet")]
     pub fn until_lost(&self, admitted: &Caller) -> Option<impl Future<Output = Refusal> + Send + use<>> {
         let (person, role) = (admitted.person.clone()?, Role::of(&admitted.identity));
         let (authorizer, vcluster) = (self.authorizer.clone(), self.vcluster.clone());

@@ -9,3 +9,4 @@ mod role;
 
 pub use self::grants::Grants;
 pub use self::host::HostAuthorizer;
+pub use self::role::Role;

@@ -3,7 +3,7 @@
 use crate::api::identity::{Identity, ROLE_GROUP_PREFIX};
 
 /// Each includes those before it.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Role {
     /// The person may enter, and the tenant's RBAC decides the rest.
     Access,

@@ -7,6 +7,7 @@ use tracing::warn;
 
 use super::binding::Binding;
 use super::frequent::Uses;
+use super::login::Login;
 use super::person::Person;
 use super::refusal::{Reason, Refusal};
 use super::stale::WarnAfter;
@@ -22,6 +23,8 @@ pub struct Caller {
     pub person: Option<Arc<Person>>,
     /// The last result of [`with_role_group`](Self::with_role_group).
     pub(super) with_role: ArcSwapOption<Self>,
+    /// What a person was let in on, to be judged again when the rules change.
+    pub login: Option<Arc<Login>>,
     /// Whether the credential is a token that the upstream has surely issued or seen, so that its tenant has it anyway.
     pub(super) has_upstreams_token: bool,
     /// The objects that a locally validated token dies with.
@@ -85,6 +88,7 @@ impl Caller {
             headers,
             source,
             person,
+            login: None,
             with_role: ArcSwapOption::empty(),
             has_upstreams_token: source == CallerSource::UpstreamReview,
             binding: None,
@@ -105,6 +109,7 @@ impl Caller {
             identity,
             source: self.source,
             person: self.person.clone(),
+            login: self.login.clone(),
             with_role: ArcSwapOption::empty(),
             has_upstreams_token: self.has_upstreams_token,
             binding: None,
@@ -125,7 +130,8 @@ impl Caller {
     pub(super) fn size(&self) -> usize {
         let own = size_of::<Self>() + 2 * self.identity.size();
         let as_person = self.person.as_ref().map_or(0, |person| person.identity.size() + own);
-        own + as_person + self.binding.as_ref().map_or(0, |binding| binding.size())
+        let login = self.login.as_ref().map_or(0, |login| login.size());
+        own + as_person + login + self.binding.as_ref().map_or(0, |binding| binding.size())
     }
 }
 

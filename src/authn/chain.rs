@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::access_review::AccessReviews;
+use super::admission::Admission;
 use super::authenticator::{Admitted, Authenticator, Credentials, Outcome, Revocation};
 use super::bound_objects::BoundObjects;
+use super::caller::Caller;
 use super::certificate::ClientCertificates;
 use super::impersonation;
 use super::oidc::{Oidc, OtherIssuers};
@@ -42,6 +44,7 @@ pub struct Authenticators {
 impl Authenticators {
     pub fn validating(
         config: &Authentication,
+        admission: &Admission,
         carrier: Carrier,
         upstream: Arc<Upstream>,
         host: Option<Arc<Upstream>>,
@@ -57,9 +60,9 @@ impl Authenticators {
             memory: memory.clone(),
         };
         let upstream = api("upstream", upstream);
-        let host = host.zip(config.host.as_ref()).map(|(server, host)| {
+        let host = host.zip(config.host.as_ref()).zip(admission.host.clone()).map(|((server, host), policy)| {
             let (endpoint, api) = (server.endpoint(), api("host", server));
-            HostFallback::new(api.clone(), HostMembership::join(endpoint, api, &host.api, config), host, config)
+            HostFallback::new(api.clone(), HostMembership::join(endpoint, api, &host.api, config), host, policy, config)
         });
 
         let mut chain = Vec::<Box<dyn Authenticator>>::new();
@@ -68,8 +71,8 @@ impl Authenticators {
         }
         let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.as_ref().map(HostFallback::keys))?);
         // Before any link that could show a token to the upstream.
-        if let Some(oidc) = Oidc::start(config, carrier, &upstream, router.clone())? {
-            chain.push(Box::new(oidc));
+        if let Some(policy) = &admission.oidc {
+            chain.push(Box::new(Oidc::new(config, policy.clone(), carrier, &upstream, router.clone())));
         }
         chain.push(Box::new(OtherIssuers));
         let objects = Arc::new(BoundObjects::new(upstream.clone(), config));
@@ -173,8 +176,7 @@ impl Authenticators {
     }
 
     /// Resolves when the caller's pod or account is deleted. None if the proxy would not learn of that.
-    pub fn revocation(&self, admitted: &Admitted) -> Option<Revocation> {
-        let Admitted::Identified(caller) = admitted else { return None };
+    pub fn revocation(&self, caller: &Caller) -> Option<Revocation> {
         self.chain.iter().find_map(|link| link.revocation(caller))
     }
 }

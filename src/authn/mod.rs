@@ -16,8 +16,10 @@
 //!
 //! `token` is no link. It has what the links for tokens share: JWTs, keys, and the rule for where a token goes.
 //! `bound_objects` knows which accounts and pods exist, and `shared_host` has what clusters share of their host.
+//! `admission` has the rules for people, which `oidc` and `review` apply.
 
 mod access_review;
+mod admission;
 mod authenticator;
 mod binding;
 mod bound_objects;
@@ -29,6 +31,7 @@ mod digest;
 mod forwarded_token;
 mod frequent;
 mod impersonation;
+mod login;
 mod oidc;
 mod owner;
 mod passthrough;
@@ -46,10 +49,12 @@ mod token;
 mod unauthenticated;
 
 pub use self::access_review::AccessReviewer;
+pub use self::admission::Admission;
 pub use self::authenticator::{Admitted, Credentials, Revocation};
 pub use self::caller::{Caller, CallerSource};
 pub use self::chain::Authenticators;
 pub use self::digest::Digest;
+pub use self::login::Login;
 pub use self::oidc::{IssuerSettings, OidcPolicy, issuers_in};
 pub use self::peer_certificates::PeerCertificates;
 pub use self::person::Person;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
-use futures_util::Stream;
+use futures_util::{Stream, stream};
 use http::HeaderMap;
 
 use super::pipeline::{ORDINARY, Pipeline};
@@ -107,10 +107,7 @@ impl ReplyBody {
 
     /// How many bytes can be [taken](Self::take). Zero at the end.
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, BodyError>> {
-        if let Some(Poll::Ready(ended)) = self.interrupt.as_mut().map(|interrupt| interrupt.poll_end(cx)) {
-            *self = Self::default();
-            return Poll::Ready(ended.map(|()| 0));
-        }
+        self.heed_interrupt(cx);
         let polled = self.poll_next(cx);
         if polled.is_pending() {
             // Only a large part of an event is worth evicting.
@@ -132,9 +129,11 @@ impl ReplyBody {
         self.source.take()?.take_trailers()
     }
 
-    /// For while the client has no room, at every wake of the task. It keeps the charge true.
+    /// For while the client has no room, at every wake of the task. It keeps the charge true, and lets go of an
+    /// interrupted source.
     pub fn hold(&mut self, cx: &mut Context<'_>) {
         if !self.is_pending {
+            self.heed_interrupt(cx);
             self.source.iter_mut().for_each(|source| source.fill(cx));
             self.note_waiting(false);
         }
@@ -174,6 +173,15 @@ impl ReplyBody {
             (self.source, self.pipeline) = (None, None);
         }
         Ok(self.prepend(gathered))
+    }
+
+    /// Leaves nothing of an interrupted body but how it ends.
+    fn heed_interrupt(&mut self, cx: &mut Context<'_>) {
+        match self.interrupt.as_mut().map(|interrupt| interrupt.poll_end(cx)) {
+            Some(Poll::Ready(Ok(()))) => *self = Self::default(),
+            Some(Poll::Ready(Err(error))) => *self = Self::streamed(stream::iter([Err(error)])),
+            Some(Poll::Pending) | None => {}
+        }
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, BodyError>> {

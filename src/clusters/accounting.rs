@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::people::People;
 use crate::compat::usage::Usage;
 use crate::limits::{Account, Budget, Consumer};
 use crate::telemetry::Meter;
@@ -15,6 +16,7 @@ pub struct Accounting {
     /// What the cluster's indexes and caches are charged to.
     pub caches: Arc<Consumer>,
     pub usage: Arc<Usage>,
+    pub people: Arc<People>,
     /// Ends the cluster's logs and tunnels.
     pub removed: CancellationToken,
 }
@@ -24,7 +26,8 @@ impl Accounting {
         let meter = Meter::new(name);
         let account = budget.cluster(meter.clone());
         let caches = budget.caches(&account);
-        Self { meter, usage: Usage::new(&caches).into(), caches, account, removed: CancellationToken::new() }
+        let people = People::new(meter.clone()).into();
+        Self { people, meter, usage: Usage::new(&caches).into(), caches, account, removed: CancellationToken::new() }
     }
 
     pub fn remove(&self) {

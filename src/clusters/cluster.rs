@@ -11,7 +11,7 @@ use super::read_upstream::ReadUpstream;
 use super::source::discovery::HostClient;
 use crate::access::Grants;
 use crate::api::identity::Carrier;
-use crate::authn::Authenticators;
+use crate::authn::{Admission, Admitted, Authenticators, Revocation};
 use crate::compat::{self, Repair};
 use crate::config::{ClusterConfig, HostConfig, IdentityConfig};
 use crate::error::SetupError;
@@ -36,15 +36,26 @@ impl Cluster {
     /// Reads every file, and needs no apiserver to be up.
     pub fn start(
         config: ClusterConfig,
+        admission: &Admission,
         accounting: Accounting,
         retired: CancellationToken,
         host: Option<&HostClient>,
     ) -> Result<Self, SetupError> {
-        Self::load(config.clone(), accounting, retired, host).map_err(|error| config.reword(error))
+        Self::load(config.clone(), admission, accounting, retired, host).map_err(|error| config.reword(error))
+    }
+
+    /// Resolves when the caller of an open stream loses the right to it. None if the proxy would not learn of that.
+    pub fn revocation(&self, admitted: &Admitted) -> Option<Revocation> {
+        let Admitted::Identified(caller) = admitted else { return None };
+        self.accounting
+            .people
+            .revocation(caller, self.grants.as_deref())
+            .or_else(|| self.authenticators.revocation(caller))
     }
 
     fn load(
         config: ClusterConfig,
+        admission: &Admission,
         accounting: Accounting,
         retired: CancellationToken,
         discovered_at: Option<&HostClient>,
@@ -65,7 +76,7 @@ impl Cluster {
         let caches = accounting.caches.clone();
         let authenticators = match (carrier, &config.identity) {
             (Some(carrier), _) => {
-                Authenticators::validating(settings, carrier, upstream.clone(), host, caches, meter.clone())?
+                Authenticators::validating(settings, admission, carrier, upstream.clone(), host, caches, meter.clone())?
             }
             (None, IdentityConfig::Owner(secret)) => Authenticators::owner(&secret.text, settings, meter.clone()),
             (None, _) => Authenticators::passthrough(settings, caches, meter.clone()),

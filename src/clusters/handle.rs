@@ -12,7 +12,7 @@ use super::accounting::Accounting;
 use super::cluster::Cluster;
 use super::source::discovery::HostClient;
 use super::status::{State, Status};
-use crate::authn::OidcPolicy;
+use crate::authn::Admission;
 use crate::config::{ClusterConfig, IdentityConfig};
 use crate::error::SetupError;
 use crate::tls::Serving;
@@ -23,6 +23,7 @@ pub(super) const START_PATIENCE: Duration = Duration::from_secs(10);
 const REQUEST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct ClusterHandle {
+    /// Its allow lists are those of the start. [`Self::admission`] has the ones in force.
     pub config: ClusterConfig,
     pub accounting: Accounting,
     /// Ends the cluster's watches, at shutdown or when its source replaces it.
@@ -35,7 +36,7 @@ pub struct ClusterHandle {
     /// Requests ask for an attempt here. The cluster's task subscribes while it would make one.
     pub(super) demand: watch::Sender<()>,
     /// Also while the cluster does not run, no other may be shown its providers' tokens.
-    _oidc: Option<OidcPolicy>,
+    admission: OnceLock<Arc<Admission>>,
 }
 
 pub(super) enum Phase {
@@ -65,8 +66,7 @@ impl ClusterHandle {
         replaced: Option<&Self>,
     ) -> Arc<Self> {
         let handle = Self {
-            // `load` reports the error.
-            _oidc: OidcPolicy::preload(&config),
+            admission: OnceLock::new(),
             config,
             accounting,
             retired,
@@ -75,6 +75,9 @@ impl ClusterHandle {
             attempted: Notify::new(),
             demand: watch::Sender::default(),
         };
+        // `load` tries again, and reports the error.
+        _ = handle.load_admission();
+        handle.apply_admission();
         match replaced.filter(|old| old.config.serving == handle.config.serving).and_then(|old| old.serving.get()) {
             Some(serving) => _ = handle.serving.set(serving.clone()),
             // A tenant chooses how long its CA takes to sign, so that is left to the cluster's task.
@@ -88,7 +91,41 @@ impl ClusterHandle {
     /// Reads files, and may run a credential plugin. `host` is where the cluster was discovered.
     pub(super) fn load(&self, host: Option<&HostClient>) -> Result<Arc<Cluster>, SetupError> {
         self.load_serving()?;
-        Cluster::start(self.config.clone(), self.accounting.clone(), self.retired.clone(), host).map(Arc::new)
+        let (admission, accounting) = (self.load_admission()?, self.accounting.clone());
+        Cluster::start(self.config.clone(), admission, accounting, self.retired.clone(), host).map(Arc::new)
+    }
+
+    fn load_admission(&self) -> Result<&Admission, SetupError> {
+        if let Some(admission) = self.admission() {
+            return Ok(admission);
+        }
+        let admission = Admission::load(&self.config.authentication).map_err(|error| self.config.reword(error))?;
+        Ok(self.admission.get_or_init(|| admission))
+    }
+
+    /// Has these rules judge the streams that are open under the cluster's name.
+    fn apply_admission(&self) {
+        if let Some(admission) = self.admission.get() {
+            self.accounting.people.set_admission(admission.clone());
+        }
+    }
+
+    /// None while the authentication configuration or the allow expression is unusable.
+    pub fn admission(&self) -> Option<&Admission> {
+        self.admission.get().map(Arc::as_ref)
+    }
+
+    /// Whether the cluster can take `config` as it runs.
+    pub(super) fn can_take(&self, config: &ClusterConfig) -> bool {
+        match self.admission() {
+            Some(_) => self.config.is_same_but_for_allow_lists(config),
+            None => self.config == *config,
+        }
+    }
+
+    pub(super) fn set_allow_lists(&self, config: &ClusterConfig) -> Result<(), SetupError> {
+        let outcome = self.admission().map_or(Ok(()), |admission| admission.set_allow_lists(&config.authentication));
+        outcome.map_err(|error| config.reword(error).within(format_args!("cluster {:?}", config.name)))
     }
 
     fn load_serving(&self) -> Result<(), SetupError> {
@@ -109,6 +146,7 @@ impl ClusterHandle {
     }
 
     pub(super) fn serve(&self, cluster: Arc<Cluster>) {
+        self.apply_admission();
         let is_confirmed = self.config.identity != IdentityConfig::Passthrough;
         self.conclude(Phase::Running { cluster, is_confirmed, outage: None });
     }

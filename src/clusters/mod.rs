@@ -7,6 +7,7 @@ mod accounting;
 mod cluster;
 mod events;
 mod handle;
+mod people;
 pub mod probe;
 mod read_upstream;
 mod reconciler;

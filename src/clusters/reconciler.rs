@@ -54,13 +54,17 @@ impl Reconciler {
         }
     }
 
-    /// Starts what is new or changed, retires what that replaces, and leaves the rest undisturbed. Only a required
-    /// cluster can cause an error.
+    /// Starts what is new or changed, retires what that replaces, and leaves the rest undisturbed. New allow lists
+    /// replace no cluster. An error is of a required cluster, or of lists that were left as they were.
     pub fn reconcile(&mut self, desired: DesiredClusters) -> Result<(), SetupError> {
         let (mut old, mut replaced, mut all) = (std::mem::take(&mut self.handles), Vec::new(), Vec::new());
+        let mut outcome = Ok(());
         for config in desired.clusters {
             let (handle, task) = match old.remove(&config.name) {
-                Some(unchanged) if unchanged.0.config == config => unchanged,
+                Some(kept) if kept.0.can_take(&config) => {
+                    outcome = outcome.and(kept.0.set_allow_lists(&config));
+                    kept
+                }
                 Some((changed, _)) => {
                     replaced.push(changed.retired.clone());
                     let accounting = if changed.config.uid() == config.uid() {
@@ -88,7 +92,7 @@ impl Reconciler {
             removed.retired.cancel();
             removed.accounting.remove();
         }
-        Ok(())
+        outcome
     }
 
     fn start(

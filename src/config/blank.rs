@@ -1,7 +1,7 @@
 //! Settings that must not be blank, as a template leaves them when one of its variables is not set.
 
 /// Left out, each of these trusts more, or sends requests elsewhere. They are spelled as flags are.
-const BOUNDS: [&str; 21] = [
+const BOUNDS: [&str; 22] = [
     "name",
     "server-names",
     "path-prefix",
@@ -17,6 +17,7 @@ const BOUNDS: [&str; 21] = [
     "oidc-allow-expression",
     "host-audiences",
     "config",
+    "allow-lists-file",
     "discover-vclusters",
     "discovery-kubeconfig",
     "discovery-namespaces",

@@ -1,5 +1,6 @@
 //! Settings: what users write (flags, variables, the clusters file), and the checked form the rest of the program reads.
 
+mod allow_lists;
 mod annotations;
 mod blank;
 mod clients;

@@ -32,6 +32,10 @@ pub struct ProcessOptions {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 
+    /// File with the values of --oidc-allow-* and --host-allow-*, reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    pub allow_lists_file: Option<PathBuf>,
+
     /// Where the self-issued CA is kept [default: $XDG_STATE_HOME/vestibule or ~/.local/state/vestibule]
     #[arg(long, value_name = "DIR")]
     pub cert_dir: Option<PathBuf>,

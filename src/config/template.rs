@@ -7,7 +7,7 @@ use super::annotations;
 use super::cluster::{Authentication, ClusterConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig};
 use super::discovery_options::DiscoveryOptions;
 use super::lists::first_set;
-use super::oidc::{NAMESPACE, OidcConfig};
+use super::oidc::{NAMESPACE, OidcConfig, split_name};
 use super::options::{ClusterOptions, IdentityMode};
 use super::pem::{Inline, PairSource, PemSource};
 use super::policy::Policy;
@@ -91,10 +91,7 @@ impl Template {
         config.own_name.take_if(|name| self.options.tls_san.iter().any(|own| own.trim().eq_ignore_ascii_case(name)));
         // Without an address and a CA this reaches nothing, least of all the operator's own kubeconfig.
         config.upstream.source = KubeSource::Inline(Arc::default());
-        if let Some(host) = &mut config.authentication.host {
-            let entries = host.allow_users.iter_mut().chain(&mut host.allow_groups);
-            entries.for_each(|entry| *entry = entry.replace(NAMESPACE, &id.namespace));
-        }
+        self.set_allow_lists(&mut config);
         let obstacle = match (&service.address, keys) {
             (Err(obstacle), _) => Some(obstacle.clone()),
             (_, Err(obstacle)) => Some(obstacle),
@@ -102,6 +99,16 @@ impl Template {
         };
         let discovered = Discovered { id: id.clone(), uid: service.uid.clone(), obstacle, ignored };
         ClusterConfig { policy: Policy::DISCOVERY, vcluster: Some(discovered.into()), ..config }
+    }
+
+    /// Gives these allow lists to a vcluster, which may have been found under earlier ones.
+    pub fn set_allow_lists(&self, vcluster: &mut ClusterConfig) {
+        vcluster.copy_allow_lists(&self.defaults);
+        let (namespace, _) = split_name(&vcluster.name);
+        if let Some(host) = &mut vcluster.authentication.host {
+            let entries = host.allow_users.iter_mut().chain(&mut host.allow_groups);
+            entries.for_each(|entry| *entry = entry.replace(NAMESPACE, namespace));
+        }
     }
 
     /// Takes from `keys` only what these settings use.

@@ -86,7 +86,7 @@ impl OpenStream {
             _charge: consumer.try_charge(Resource::Streams, 1)?,
             _counted: cluster.meter.open_stream(kind),
             is_watch: route.is_watch(),
-            revocation: cluster.authenticators.revocation(admitted),
+            revocation: cluster.revocation(admitted),
             removal: (!route.is_watch()).then(|| Box::pin(cluster.accounting.removed.clone().cancelled_owned())),
             cluster: cluster.clone(),
         }))
@@ -97,7 +97,7 @@ impl OpenStream {
         self.is_watch.then(|| Box::pin(self.cluster.retired.clone().cancelled_owned()))
     }
 
-    /// Ready once, when the caller's token is revoked or the cluster is removed.
+    /// Ready once, when the caller's token or access is revoked, or the cluster is removed.
     pub fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
         if self.removal.take_if(|removal| removal.poll_unpin(cx).is_ready()).is_some() {
             return Poll::Ready(Failure::NoCluster);
@@ -134,7 +134,7 @@ impl Interrupt for Carried {
         match (self.stream.poll_ended(cx), between_events) {
             (Poll::Ready(_), Some(_)) => Poll::Ready(Ok(())),
             (Poll::Ready(_), None) => {
-                Poll::Ready(Err(BodyError::CutOff("the token is revoked, or the cluster removed")))
+                Poll::Ready(Err(BodyError::CutOff("the caller's access is revoked, or the cluster removed")))
             }
             (Poll::Pending, Some(watch)) => watch.retired.poll_unpin(cx).map(Ok),
             (Poll::Pending, None) => Poll::Pending,

@@ -89,7 +89,7 @@ pub fn open(
 }
 
 impl Tunnel {
-    /// Copies both ways until both sides have finished, the client fails, or its token is revoked.
+    /// Copies both ways until both sides have finished, the client fails, or its access is revoked.
     pub async fn run(mut self) {
         let Ok((client, upstream)) = tokio::try_join!(self.client, self.upstream) else { return };
         let (from_client, mut to_client) = split(TokioIo::new(client));

@@ -1,5 +1,6 @@
 //! The vestibule binary in front of real apiservers. One test binary, so that its modules share them.
 
+mod access;
 mod authn;
 #[cfg(target_os = "linux")]
 mod chart;

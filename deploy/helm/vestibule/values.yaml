@@ -61,6 +61,7 @@ hostFallback:
   # Empty: true for a gateway, else false.
   enabled: null
   # With both lists empty: the service accounts of the vcluster's namespace. For a gateway, {namespace} stands for that.
+  # The pods take a change of these two, and of oidc's, as they run.
   allowUsers: []
   allowGroups: []
   audiences: []

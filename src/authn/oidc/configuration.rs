@@ -9,7 +9,7 @@ use http::Uri;
 use super::mapping::Mapping;
 use super::provider::{Endpoint, Provider};
 use super::schema::{self, Anonymous, File, JwtAuthenticator};
-use crate::config::oidc::check_template;
+use crate::config::oidc::{check_template, fill_template};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::tls::pem::Pem;
@@ -31,6 +31,12 @@ pub struct Issuer {
     /// Templates, of which a token must name one.
     pub audiences: Vec<String>,
     pub mapping: Mapping,
+}
+
+impl Issuer {
+    pub fn audiences_at(&self, cluster: &str) -> Vec<String> {
+        self.audiences.iter().filter_map(|template| fill_template(template, cluster)).collect()
+    }
 }
 
 /// What a client must know of an issuer.

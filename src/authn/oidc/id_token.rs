@@ -43,15 +43,7 @@ pub fn issuer(jwt: &Jwt) -> Option<String> {
 impl IdToken {
     /// All that needs no key. Returns when the token expires.
     pub fn check(jwt: &Jwt, audiences: &[String], now: i64) -> Result<i64, Refusal> {
-        let (mut token, mut mistyped) = (Self::default(), None);
-        each_member(&jwt.payload, |name, value| {
-            if token.take(&name.to_ascii_lowercase(), value, audiences).is_none() {
-                mistyped = Some(name);
-            }
-        });
-        if let Some(name) = mistyped {
-            return Err(Reason::Malformed.because(format!("the claim {name:?} has the wrong type")));
-        }
+        let token = Self::read(&jwt.payload, audiences)?;
         let has_source = |source: &String| !source.is_empty() && token.claim_sources.contains_key(source);
         if !token.claim_names.values().all(|source| source.as_ref().is_some_and(has_source)) {
             return Err(Reason::Malformed.because("_claim_names has a source that _claim_sources lacks"));
@@ -69,6 +61,24 @@ impl IdToken {
                 Err(Reason::NotYetValid.because(format!("it is valid in {} s; check the clocks", start - now)))
             }
             (Some(expiry), _) => Ok(expiry),
+        }
+    }
+
+    /// For the claims of a token that has passed [`Self::check`].
+    pub fn names_one_of(claims: &[u8], audiences: &[String]) -> bool {
+        Self::read(claims, audiences).is_ok_and(|token| token.is_for_us)
+    }
+
+    fn read(claims: &[u8], audiences: &[String]) -> Result<Self, Refusal> {
+        let (mut token, mut mistyped) = (Self::default(), None);
+        each_member(claims, |name, value| {
+            if token.take(&name.to_ascii_lowercase(), value, audiences).is_none() {
+                mistyped = Some(name);
+            }
+        });
+        match mistyped {
+            Some(name) => Err(Reason::Malformed.because(format!("the claim {name:?} has the wrong type"))),
+            None => Ok(token),
         }
     }
 

@@ -24,14 +24,15 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use tracing::warn;
 
-use self::configuration::Configuration;
+use self::configuration::{Configuration, Issuer};
 pub use self::configuration::{IssuerSettings, issuers_in};
 use self::id_token::IdToken;
 pub use self::other_issuers::{OtherIssuers, configured_issuer};
-pub use self::policy::OidcPolicy;
+pub use self::policy::{OidcPolicy, PolicyGeneration};
 use super::authenticator::{Authenticator, Credentials, Outcome};
 use super::caller::{Caller, CallerSource};
 use super::digest::Digest;
+use super::login::{Login, Proof};
 use super::refusal::{Reason, Refusal};
 use super::token::clock::unix_now;
 use super::token::jwt::Jwt;
@@ -39,8 +40,6 @@ use super::token::router::TokenRouter;
 use crate::api::identity::Carrier;
 use crate::apiserver::{Apiserver, Finding, Lookup};
 use crate::config::Authentication;
-use crate::config::oidc::fill_template;
-use crate::error::SetupError;
 use crate::limits::Backlog;
 use crate::telemetry::Meter;
 use crate::telemetry::log::{clip, is_within_rate};
@@ -53,11 +52,11 @@ const REFUSAL_LIFETIME: Duration = Duration::from_secs(10);
 pub struct Oidc(Arc<Validator>);
 
 struct Validator {
-    policy: OidcPolicy,
+    policy: Arc<OidcPolicy>,
     cluster: String,
     router: Arc<TokenRouter>,
-    /// By token and generation of the file.
-    verdicts: Lookup<(Digest, u64), Verdict, Refusal>,
+    /// By token and generation of the policy.
+    verdicts: Lookup<(Digest, PolicyGeneration), Verdict, Refusal>,
     backlog: Backlog,
     timeout: Duration,
     carrier: Carrier,
@@ -70,7 +69,7 @@ struct Verdict {
     caller: Result<Arc<Caller>, Refusal>,
 }
 
-/// All that a verdict depends on, besides the token and the file.
+/// All that a verdict depends on, besides the token and the policy.
 #[derive(Clone, Copy)]
 struct Basis {
     issuer: usize,
@@ -79,31 +78,30 @@ struct Basis {
 }
 
 impl Oidc {
-    /// None if the cluster has no authentication configuration.
-    pub fn start(
+    pub fn new(
         config: &Authentication,
+        policy: Arc<OidcPolicy>,
         carrier: Carrier,
         upstream: &Apiserver,
         router: Arc<TokenRouter>,
-    ) -> Result<Option<Self>, SetupError> {
-        let Some(oidc) = &config.oidc else { return Ok(None) };
-        let (policy, meter) = (OidcPolicy::load(oidc)?, upstream.meter.clone());
+    ) -> Self {
+        let meter = upstream.meter.clone();
         if config.anonymous && policy.file.get().anonymous.is_some() && is_within_rate(&Meter::PROCESS, "anonymous") {
             warn!(
                 cluster = meter.cluster(),
                 "--anonymous-auth has no effect, since the file has anonymous. Fix: keep one"
             );
         }
-        Ok(Some(Self(Arc::new(Validator {
+        Self(Arc::new(Validator {
+            cluster: policy.cluster.clone(),
             policy,
-            cluster: oidc.cluster.clone(),
             router,
             verdicts: Lookup::new(config.cache_size, VERDICT_LIFETIME, REFUSAL_LIFETIME, &upstream.memory),
             backlog: Backlog::new(&upstream.memory),
             timeout: config.review_timeout,
             carrier,
             meter,
-        }))))
+        }))
     }
 
     async fn verdict(&self, credentials: &Credentials<'_>) -> Result<Option<Arc<Caller>>, Refusal> {
@@ -126,7 +124,7 @@ impl Oidc {
 impl Validator {
     fn cached(&self, digest: &Digest) -> Option<Result<Arc<Caller>, Refusal>> {
         let file = self.policy.file.get();
-        let Verdict { basis, caller } = self.verdicts.get(&(*digest, file.generation))?;
+        let Verdict { basis, caller } = self.verdicts.get(&(*digest, self.policy.generation_with(&file)))?;
         let is_current =
             basis.key_generation == file.issuers.get(basis.issuer)?.provider.generation() && unix_now() < basis.expiry;
         is_current.then_some(caller).inspect(|_| self.meter.cache_lookup("oidc", true))
@@ -144,8 +142,7 @@ impl Validator {
         let unreadable =
             || Reason::Malformed.because("the token's header or signature is unreadable; is it cut short?");
         let signed = jwt.signed.as_ref().ok_or_else(unreadable)?;
-        let audiences: Vec<_> = issuer.audiences.iter().filter_map(|it| fill_template(it, &self.cluster)).collect();
-        let expiry = IdToken::check(&jwt, &audiences, unix_now())?;
+        let expiry = IdToken::check(&jwt, &issuer.audiences_at(&self.cluster), unix_now())?;
         if !signed.has_id_token_algorithm() {
             let algorithm = clip(&signed.algorithm);
             return Err(Reason::Signature.because(format!("Kubernetes takes no signature of the kind {algorithm:?}")));
@@ -160,7 +157,7 @@ impl Validator {
             return caller;
         }
         // A verdict that is still there was reached with other keys.
-        let key = (digest, file.generation);
+        let key = (digest, self.policy.generation_with(&file));
         self.verdicts.forget(&key);
         self.verdicts.get_or_ask(key, self.clone().queue_evaluation(jwt.payload, file, basis)).await?.caller
     }
@@ -179,14 +176,19 @@ impl Validator {
     }
 
     fn evaluate(&self, payload: &[u8], file: &Configuration, basis: Basis) -> Finding<Verdict> {
-        let user = self.policy.admit(&file.issuers[basis.issuer], payload, &self.cluster);
-        let caller =
-            user.and_then(|user| Caller::new(user, self.carrier, CallerSource::Oidc, &self.meter)).map(Arc::new);
+        let caller = self.caller(&file.issuers[basis.issuer], payload);
         // An expression's error may quote a claim of any size.
         let caller = caller.map_err(|refusal| refusal.reason.because(clip(&refusal.detail)));
         let size = caller.as_ref().map_or_else(|refusal| refusal.detail.len(), |caller| caller.size());
         let is_accepted = caller.is_ok();
         Finding::new(Verdict { basis, caller }, is_accepted).with_heap_size(size)
+    }
+
+    fn caller(&self, issuer: &Issuer, payload: &[u8]) -> Result<Arc<Caller>, Refusal> {
+        let user = self.policy.admit(issuer, payload, &self.cluster)?;
+        let login = Login::new(Proof::Oidc { issuer: issuer.provider.issuer().into(), claims: payload.into() }, &user);
+        let caller = Caller::new(user, self.carrier, CallerSource::Oidc, &self.meter)?;
+        Ok(Arc::new(Caller { login: Some(login), ..caller }))
     }
 }
 

@@ -2,9 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::time::Instant;
 
 use super::configuration::{Configuration, Issuer, Reader};
+use super::evaluators;
 use super::expression::{Expression, Variable, Variables};
+use super::id_token::IdToken;
 use super::provider::Provider;
 use crate::api::identity::Identity;
 use crate::authn::refusal::{Reason, Refusal};
@@ -19,27 +26,72 @@ use crate::telemetry::Meter;
 static FILES: Registry<PathBuf, Live<Configuration>> = Registry::new();
 static EXPRESSIONS: Registry<String, Expression> = Registry::new();
 
+/// How long a person who is judged again waits for an evaluator.
+const EVALUATOR_PATIENCE: Duration = Duration::from_secs(10);
+
 pub struct OidcPolicy {
     pub(super) file: Arc<Live<Configuration>>,
+    pub(super) cluster: String,
+    rules: ArcSwap<Rules>,
+}
+
+/// The cluster's own part of the policy.
+struct Rules {
+    /// No two share it.
+    generation: u64,
     config: OidcConfig,
     allow_expression: Option<Arc<Expression>>,
+}
+
+/// Of the file, and of the cluster's rules.
+pub type PolicyGeneration = (u64, u64);
+
+impl Rules {
+    fn new(config: &OidcConfig) -> Result<Arc<Self>, SetupError> {
+        static GENERATION: AtomicU64 = AtomicU64::new(0);
+        let allow_expression = config.allow_expression.as_ref().map(|text| compile(text)).transpose()?;
+        let generation = GENERATION.fetch_add(1, Ordering::Relaxed);
+        Ok(Arc::new(Self { generation, config: config.clone(), allow_expression }))
+    }
+}
+
+fn compile(text: &str) -> Result<Arc<Expression>, SetupError> {
+    let compile = |text: &String| Expression::rule(text, &[Variable::Claims, Variable::User, Variable::Cluster]);
+    EXPRESSIONS.get_or_try_insert(text.into(), compile).map_err(|error| error.within("--oidc-allow-expression"))
 }
 
 impl OidcPolicy {
     /// Needs no provider to be up.
     pub fn load(config: &OidcConfig) -> Result<Self, SetupError> {
-        let compile = |text: &String| Expression::rule(text, &[Variable::Claims, Variable::User, Variable::Cluster]);
-        let allow_expression = config.allow_expression.clone().map(|text| EXPRESSIONS.get_or_try_insert(text, compile));
-        let allow_expression = allow_expression.transpose().map_err(|error| error.within("--oidc-allow-expression"))?;
+        let rules = Rules::new(config)?;
         let path = config.file.clone();
         let mut reader = Reader::default();
         let read = move |sources: &mut Sources| reader.read(sources, &path);
         let start = |_: &_| Live::start("authentication configuration", Meter::PROCESS, read);
         Ok(Self {
             file: FILES.get_or_try_insert(config.file.clone(), start)?,
-            config: config.clone(),
-            allow_expression,
+            cluster: config.cluster.clone(),
+            rules: ArcSwap::new(rules),
         })
+    }
+
+    pub fn check_expression(flags: &ClusterOptions) -> Result<(), SetupError> {
+        flags.oidc_allow_expression.iter().try_for_each(|text| compile(text).map(drop))
+    }
+
+    pub fn set_allow_lists(&self, config: &OidcConfig) -> Result<(), SetupError> {
+        if self.rules.load().config != *config {
+            self.rules.store(Rules::new(config)?);
+        }
+        Ok(())
+    }
+
+    pub fn generation(&self) -> PolicyGeneration {
+        self.generation_with(&self.file.get())
+    }
+
+    pub(super) fn generation_with(&self, file: &Configuration) -> PolicyGeneration {
+        (file.generation, self.rules.load().generation)
     }
 
     /// None if the process's flags name no file.
@@ -64,25 +116,41 @@ impl OidcPolicy {
         futures_util::future::join_all(file.issuers.iter().map(read)).await
     }
 
+    /// The user of a token that was let in before, by the present rules. Its expiry and its key no longer count.
+    pub async fn admit_again(self: &Arc<Self>, issuer: &str, claims: &Arc<[u8]>) -> Result<Identity, Refusal> {
+        let file = self.file.share();
+        let Some(index) = file.issuers.iter().position(|known| known.provider.issuer() == issuer) else {
+            return Err(Reason::Issuer.because(format!("the authentication configuration no longer has {issuer}")));
+        };
+        let audiences = file.issuers[index].audiences_at(&self.cluster);
+        if !IdToken::names_one_of(claims, &audiences) {
+            return Err(Reason::Audience.because(format!("this cluster now takes {audiences:?}")));
+        }
+        let (this, claims) = (self.clone(), claims.clone());
+        let admit = move || this.admit(&file.issuers[index], &claims, &this.cluster);
+        evaluators::run(&self.cluster, Instant::now() + EVALUATOR_PATIENCE, admit).await?
+    }
+
     /// The user of a token that `issuer` has signed, if that user may enter `cluster`.
     pub(super) fn admit(&self, issuer: &Issuer, payload: &[u8], cluster: &str) -> Result<Identity, Refusal> {
         let claims =
             serde_json::from_slice(payload).map_err(|_| Reason::Malformed.because("its claims are unreadable"))?;
+        let rules = self.rules.load_full();
         let mut variables = Variables::new(&claims);
         let user = issuer.mapping.identity(&claims, &mut variables)?;
-        let mut reserved = vec!["system:", "host:", &self.config.host_prefix];
+        let mut reserved = vec!["system:", "host:", &rules.config.host_prefix];
         reserved.retain(|prefix| !prefix.is_empty());
         reserved.dedup();
         issuer.mapping.check_names(&user, &reserved, &variables)?;
 
-        let allowed = self.config.allow_groups.as_ref();
+        let allowed = rules.config.allow_groups.as_ref();
         let allowed: Option<Vec<_>> =
             allowed.map(|all| all.iter().filter_map(|it| fill_template(it, cluster)).collect());
         if allowed.iter().flatten().any(|group| user.groups.contains(group)) {
             return Ok(user);
         }
         let mut causes = Vec::from_iter(allowed.map(|groups| format!("the user is in none of the groups {groups:?}")));
-        if let Some(expression) = &self.allow_expression {
+        if let Some(expression) = &rules.allow_expression {
             let (namespace, name) = split_name(cluster);
             variables.set_cluster(namespace, name);
             match expression.holds(&variables) {

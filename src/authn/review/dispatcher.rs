@@ -9,6 +9,8 @@ use crate::api::identity::{Carrier, Identity};
 use crate::apiserver::Apiserver;
 use crate::authn::bound_objects::BoundObjects;
 use crate::authn::caller::{Caller, CallerSource};
+use crate::authn::digest::Digest;
+use crate::authn::login::{Login, Proof};
 use crate::authn::person::Person;
 use crate::authn::refusal::{Reason, Refusal};
 use crate::authn::stale::WarnAfter;
@@ -54,6 +56,11 @@ impl ReviewDispatcher {
         let backlogs = [(); 2].map(|()| Backlog::new(&upstream.memory));
         let meter = upstream.meter.clone();
         Self { upstream: TokenReviewClient::new(upstream, None, config), host, bound_objects, backlogs, carrier, meter }
+    }
+
+    /// Changes with the lists of the host's users who may enter.
+    pub fn policy_generation(&self) -> Option<Digest> {
+        self.host.as_ref().map(|host| host.policy.generation())
     }
 
     pub async fn review(&self, request: &ReviewRequest) -> Result<Caller, Refusal> {
@@ -150,9 +157,12 @@ impl ReviewDispatcher {
 
     async fn ask_host(&self, request: &ReviewRequest) -> Result<Caller, Refusal> {
         let host = self.host.as_ref().ok_or_else(|| request.routed.unknown_key("the host fallback is off"))?;
-        let user = host.review(&request.token, request.priority(request.routed.is_signed_by_host())).await?;
-        let caller = Caller::new(host.prefixed(&user), self.carrier, CallerSource::HostReview, &self.meter)?;
-        Ok(Caller { person: Some(Person::new(user)), ..caller })
+        let person =
+            Person::new(host.review(&request.token, request.priority(request.routed.is_signed_by_host())).await?);
+        let identity = host.policy.admit(&person.identity)?;
+        let login = Login::new(Proof::Host(person.identity.clone()), &identity);
+        let caller = Caller::new(identity, self.carrier, CallerSource::HostReview, &self.meter)?;
+        Ok(Caller { person: Some(person), login: Some(login), ..caller })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::client::{Priority, TokenReviewClient};
+use super::host_policy::HostPolicy;
 use crate::api::credentials::Token;
 use crate::api::identity::Identity;
 use crate::apiserver::Apiserver;
@@ -11,7 +12,6 @@ use crate::authn::shared_host::HostMembership;
 use crate::authn::token::host_keys::HostKeys;
 use crate::config::{Authentication, HostConfig};
 use crate::limits::{Gate, GateLimits};
-use crate::telemetry::log::clip;
 
 /// An apiserver answers a review even if one of its authenticators has failed. These are the words in which it tells
 /// of an OpenID provider or a webhook that it could not ask.
@@ -30,7 +30,8 @@ const FAILURES: [&str; 10] = [
 
 pub struct HostFallback {
     client: TokenReviewClient,
-    config: HostConfig,
+    audiences: Vec<String>,
+    pub policy: Arc<HostPolicy>,
     keys: Arc<HostKeys>,
     upstream_signed_rate: Gate,
 }
@@ -40,13 +41,15 @@ impl HostFallback {
         api: Apiserver,
         membership: HostMembership,
         config: &HostConfig,
+        policy: Arc<HostPolicy>,
         authentication: &Authentication,
     ) -> Self {
         let limits = GateLimits::new(Some(authentication.max_review_rate), authentication.max_reviews_in_flight);
         Self {
             keys: membership.keys(),
             client: TokenReviewClient::new(api, Some(membership), authentication),
-            config: config.clone(),
+            audiences: config.audiences.clone(),
+            policy,
             upstream_signed_rate: Gate::new(limits),
         }
     }
@@ -57,7 +60,7 @@ impl HostFallback {
 
     /// Empty for the host's own.
     pub fn audiences(&self) -> &[String] {
-        &self.config.audiences
+        &self.audiences
     }
 
     /// Whether one more token that the upstream signed may count as known here. A tenant can sign any number, so
@@ -87,26 +90,6 @@ impl HostFallback {
 
     /// The user as the host knows them.
     pub async fn review(&self, token: &Token, priority: Priority) -> Result<Identity, Refusal> {
-        let HostConfig { audiences, allow_users, allow_groups, .. } = &self.config;
-        let user = self.ask(token, audiences, priority).await?;
-        let allowed =
-            allow_users.contains(&user.username) || user.groups.iter().any(|group| allow_groups.contains(group));
-        if !allowed {
-            return Err(Reason::HostNotAllowed.because(format!(
-                "the host's user {:?} is not in --host-allow-users, nor in a group of --host-allow-groups",
-                clip(&user.username)
-            )));
-        }
-        Ok(user)
-    }
-
-    /// The uid and extras describe the host's objects, and would be mistaken for this cluster's.
-    pub fn prefixed(&self, user: &Identity) -> Identity {
-        let prefix = &self.config.prefix;
-        Identity {
-            username: format!("{prefix}{}", user.username),
-            groups: user.groups.iter().map(|group| format!("{prefix}{group}")).collect(),
-            ..Identity::default()
-        }
+        self.ask(token, &self.audiences, priority).await
     }
 }

@@ -1,10 +1,12 @@
 //! Tokens that the proxy can't validate alone, by a cached TokenReview at the upstream or the host.
 //!
-//! `dispatcher` decides whom to ask, `client` asks one apiserver, and `host_fallback` adds the rules for the host.
+//! `dispatcher` decides whom to ask, `client` asks one apiserver, `host_fallback` adds the rules for the host,
+//! and `host_policy` says which of its users may enter.
 
 mod client;
 mod dispatcher;
 mod host_fallback;
+mod host_policy;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use futures_util::future::BoxFuture;
 pub use self::client::{Priority, ReviewError};
 pub use self::dispatcher::{ReviewDispatcher, ReviewRequest};
 pub use self::host_fallback::HostFallback;
+pub use self::host_policy::HostPolicy;
 use super::authenticator::{Authenticator, Credentials, Outcome};
 use super::caller::Caller;
 use super::digest::Digest;
@@ -42,8 +45,8 @@ struct Inner {
     /// Its record of acceptances outlasts `verdicts`, and tells a token from junk when it is due for another review.
     router: Arc<TokenRouter>,
     dispatcher: Arc<ReviewDispatcher>,
-    /// A verdict counts only for the keys that it was reached with.
-    verdicts: Lookup<(Digest, Generation), Verdict, Refusal>,
+    /// A verdict counts only for the keys and the allow lists that it was reached with.
+    verdicts: Lookup<(Digest, Generation, Option<Digest>), Verdict, Refusal>,
     failures: Cache<IpAddr, Arc<AtomicU32>>,
     max_client_failures: u32,
     meter: Meter,
@@ -72,7 +75,7 @@ impl ReviewAuthenticator {
         let (inner, client) = (&self.0, network_of(credentials.client));
         let routed = inner.router.route_for_review(bearer).await?.clone();
         inner.meter.cache_lookup("review", false);
-        let key = (bearer.digest, routed.keyring.generation);
+        let key = (bearer.digest, routed.keyring.generation, inner.dispatcher.policy_generation());
         let priority = match routed.accepted_by.is_some() {
             true => Priority::Known,
             false if inner.has_failed_often(client) => Priority::Low,
@@ -120,9 +123,9 @@ impl Inner {
 
 impl Authenticator for ReviewAuthenticator {
     fn cached(&self, credentials: &Credentials) -> Outcome {
-        let Inner { router, verdicts, meter, .. } = &*self.0;
+        let Inner { router, dispatcher, verdicts, meter, .. } = &*self.0;
         let key = credentials.token().map(|bearer| bearer.digest).zip(router.generation());
-        let verdict = key.and_then(|key| verdicts.get(&key));
+        let verdict = key.and_then(|(digest, keys)| verdicts.get(&(digest, keys, dispatcher.policy_generation())));
         if let Some(Ok(caller)) = &verdict {
             caller.note_use(unix_now, meter);
         }

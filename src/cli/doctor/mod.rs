@@ -17,6 +17,7 @@ mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Args;
 use futures_util::{StreamExt, stream};
@@ -31,8 +32,8 @@ use self::probe::{Probe, Side};
 use self::report::{Format, Report};
 use super::{Settings, files, variables};
 use crate::api::credentials::Token;
-use crate::authn::OidcPolicy;
 use crate::authn::diagnosis::Trust;
+use crate::authn::{Admission, OidcPolicy};
 use crate::clusters::source::ClusterSources;
 use crate::clusters::{Accounting, Cluster};
 use crate::config::{
@@ -187,7 +188,10 @@ async fn examine(
         certificates::serving(&serving, names_in_use(&config, args), &mut findings);
     }
     let accounting = Accounting::new(&config.name, &Budget::new(&args.settings.process.limits));
-    let cluster = match Cluster::start(config, accounting, CancellationToken::new(), None) {
+    let admission = Admission::load(&config.authentication).map_err(|error| config.reword(error));
+    let start =
+        |admission: Arc<Admission>| Cluster::start(config, &admission, accounting, CancellationToken::new(), None);
+    let cluster = match admission.and_then(start) {
         Ok(cluster) => cluster,
         Err(error) => {
             findings.add(Finding::unusable(error));

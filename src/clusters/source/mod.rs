@@ -2,7 +2,7 @@
 
 mod desired;
 pub mod discovery;
-mod file;
+mod settings;
 
 use futures_util::future::{Either, ready};
 use futures_util::stream::{self, BoxStream};
@@ -10,6 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 
 pub use self::desired::DesiredClusters;
 use self::discovery::{Discovery, HostClient};
+use self::settings::Settings;
 use crate::config::{ClusterConfig, ClusterOptions, ProcessOptions};
 use crate::error::SetupError;
 
@@ -18,27 +19,21 @@ pub type Updates<T = DesiredClusters> = BoxStream<'static, Result<T, SetupError>
 
 /// The sources that the settings choose.
 pub struct ClusterSources {
-    /// The clusters of the flags or the file.
-    listed: Vec<ClusterConfig>,
-    edits: Updates<Vec<ClusterConfig>>,
+    settings: Settings,
+    edits: Updates<Settings>,
     discovery: Option<Discovery>,
 }
 
 impl ClusterSources {
     pub fn open(process: &ProcessOptions, flags: &ClusterOptions) -> Result<Self, SetupError> {
-        let options = &process.discovery;
-        let discovery = options.discover_vclusters.then(|| Discovery::new(options, flags)).transpose()?;
-        let (listed, edits) = match &process.config {
-            Some(path) => file::open(path.clone(), process, flags).map(|(first, edits)| (first, edits.boxed()))?,
-            None if discovery.is_some() => (Vec::new(), stream::pending().boxed()),
-            None => (vec![ClusterConfig::from_flags(flags)?], stream::pending().boxed()),
-        };
-        let (listed, process) = (placed_in(process, listed)?, process.clone());
-        Ok(Self { listed, edits: edits.map(move |edit| placed_in(&process, edit?)).boxed(), discovery })
+        let (options, (settings, edits)) = (&process.discovery, Settings::open(process, flags)?);
+        let discovery = options.discover_vclusters.then(|| Discovery::new(options, &settings.flags)).transpose()?;
+        Ok(Self { settings, edits, discovery })
     }
 
     pub fn only(cluster: ClusterConfig) -> Self {
-        Self { listed: vec![cluster], edits: stream::pending().boxed(), discovery: None }
+        let settings = Settings { flags: ClusterOptions::default(), listed: vec![cluster], template: None };
+        Self { settings, edits: stream::pending().boxed(), discovery: None }
     }
 
     pub fn host(&self) -> Option<HostClient> {
@@ -47,34 +42,28 @@ impl ClusterSources {
 
     /// The clusters as they are now, for a command. With `only`, no vcluster of another name is read.
     pub async fn snapshot(&self, only: Option<&str>) -> Result<Vec<ClusterConfig>, SetupError> {
-        let is_listed = self.listed.iter().any(|cluster| Some(cluster.name.as_str()) == only);
+        let is_listed = self.settings.listed.iter().any(|cluster| Some(cluster.name.as_str()) == only);
         let clusters = match self.discovery.as_ref().filter(|_| !is_listed) {
             Some(discovery) => discovery.snapshot(only.map(str::parse).transpose()?.as_ref()).await?,
             None => Vec::new(),
         };
-        Ok(DesiredClusters { clusters, is_complete: true }.beside(&self.listed).clusters)
+        Ok(DesiredClusters { clusters, is_complete: true }.beside(&self.settings.listed).clusters)
     }
 
     pub fn follow(self) -> (DesiredClusters, Updates) {
         let found = DesiredClusters { clusters: Vec::new(), is_complete: self.discovery.is_none() };
-        let first = found.clone().beside(&self.listed);
+        let first = self.settings.apply_to(found.clone());
         let finds = stream::iter(self.discovery.map(Discovery::follow)).flatten();
         let changes = stream::select(self.edits.map_ok(Either::Left), finds.map(Either::Right).map(Ok));
-        let updates = changes.scan((self.listed, found), |(listed, found), change| {
+        let updates = changes.scan((self.settings, found), |(settings, found), change| {
             ready(Some(change.map(|change| {
                 match change {
-                    Either::Left(edited) => *listed = edited,
+                    Either::Left(edited) => *settings = edited,
                     Either::Right(new) => *found = new,
                 }
-                found.clone().beside(listed)
+                settings.apply_to(found.clone())
             })))
         });
         (first, updates.boxed())
     }
-}
-
-fn placed_in(process: &ProcessOptions, mut clusters: Vec<ClusterConfig>) -> Result<Vec<ClusterConfig>, SetupError> {
-    let mut stale_tokens = clusters.iter_mut().filter_map(|cluster| cluster.stale_tokens.as_mut());
-    stale_tokens.try_for_each(|settings| settings.place_in(process))?;
-    Ok(clusters)
 }

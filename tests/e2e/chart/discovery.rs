@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{GATEWAY, assert_refused, helm, of_kind, render, variable};
+use super::rig::{GATEWAY, allow_lists, assert_refused, helm, of_kind, render, variable};
 use crate::node::{items, text};
 
 const DOMAIN: &str = "--set=discovery.domain=k8s.test";
@@ -24,7 +24,8 @@ async fn the_pod_mounts_only_the_certificate_for_paths() {
     for (values, secret) in [("tls.secretName=", "vestibule-ca"), ("tls.secretName=own", "own")] {
         let objects = gateway(&["--set", values]).await;
         let volumes = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["volumes"];
-        assert_eq!(*volumes, json!([{"name": "serving", "secret": {"secretName": secret, "defaultMode": 0o440}}]));
+        let secrets: Vec<_> = items(volumes).filter(|volume| volume["name"] != "allow-lists").collect();
+        assert_eq!(secrets, [&json!({"name": "serving", "secret": {"secretName": secret, "defaultMode": 0o440}})]);
         assert_eq!(objects.iter().any(|object| object["kind"] == "Secret"), secret == "vestibule-ca");
     }
 }
@@ -32,10 +33,10 @@ async fn the_pod_mounts_only_the_certificate_for_paths() {
 #[tokio::test]
 async fn the_host_fallback_is_on_unless_it_is_turned_off() {
     assert_eq!(setting(&[], "DISCOVERY_HOST_FALLBACK").await, None);
-    assert_eq!(setting(&[], "HOST_ALLOW_GROUPS").await, None, "the gateway's namespace is no vcluster's");
+    assert_eq!(allow_lists(&["--set", GATEWAY]).await, json!({}), "the gateway's namespace is no vcluster's");
     assert_eq!(setting(&["--set=hostFallback.enabled=false"], "DISCOVERY_HOST_FALLBACK").await.unwrap(), "false");
     let groups = r#"--set-json=hostFallback.allowGroups=["{namespace}-admins"]"#;
-    assert_eq!(setting(&[groups], "HOST_ALLOW_GROUPS").await.unwrap(), "{namespace}-admins");
+    assert_eq!(allow_lists(&["--set", GATEWAY, groups]).await, json!({"hostAllowGroups": ["{namespace}-admins"]}));
 }
 
 #[tokio::test]

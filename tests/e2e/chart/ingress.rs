@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use lab::{Ca, scratch_file, virtual_cluster};
 use serde_json::{Value, json};
 
-use super::rig::{GATEWAY, Install, assert_refused, of_kind, read, render};
+use super::rig::{GATEWAY, Install, assert_refused, config_map, read, render};
 use crate::node::text;
 
 const TERMINATE: &str = "ingress.enabled=true,ingress.host=api.example.com,ingress.mode=terminate";
@@ -44,7 +44,7 @@ async fn each_controller_gets_the_ca_of_the_serving_certificate_and_no_key() {
 #[tokio::test]
 async fn a_gateways_new_ca_is_the_one_that_its_ingress_gets() {
     let objects = render(&["--set", GATEWAY, "--set", TERMINATE]).await;
-    assert_eq!(ca_secret(&objects)["data"], only(text(&of_kind(&objects, "ConfigMap")["data"]["ca.crt"])));
+    assert_eq!(ca_secret(&objects)["data"], only(text(&config_map(&objects, "vestibule-ca")["data"]["ca.crt"])));
 }
 
 #[tokio::test]

@@ -1,21 +1,39 @@
 //! The values that let people log in.
 
-use lab::Provider;
+use lab::{Provider, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
-use super::rig::{Install, assert_refused, of_kind, read, render, variable};
+use super::rig::{Install, allow_lists, assert_refused, config_map, of_kind, read, render};
 use crate::oidc::file_for;
 
 #[tokio::test]
-async fn the_file_and_the_groups_reach_the_proxy() {
+async fn the_file_and_the_groups_reach_the_proxy_and_change_as_it_runs() {
     let provider = Provider::start().await;
     // In a value of --set, a backslash protects the next character.
     let file = read(&file_for(&provider)).replace('\\', "\\\\").replace(',', "\\,");
     let values = [&format!("oidc.authenticationConfig= {file}"), "oidc.allowGroups={oidc:a}"];
-    let running = Install::beside_vcluster("server-ca", "client-ca").await.run(&values).await;
+    let install = Install::beside_vcluster("server-ca", "client-ca").await;
+    let running = install.run(&values).await;
     let [member, other] = ["a", "b"].map(|group| running.client.with_token(provider.token(json!({"groups": group}))));
     assert_eq!(member.whoami().await.unwrap()["username"], "oidc:7");
     assert_eq!(other.whoami().await, Err(401));
+
+    let url = format!("vcluster.url={}", virtual_cluster().await.admin.url());
+    install.upgrade(&[values[0], &url, "oidc.allowGroups={oidc:b}"]).await;
+    running.pod.refresh_volumes().await;
+    wait_until("the new list", || async { other.whoami().await.is_ok() }).await;
+    assert_eq!(member.whoami().await, Err(401));
+}
+
+#[tokio::test]
+async fn no_change_of_the_file_or_of_a_list_replaces_a_pod() {
+    let file = "oidc.authenticationConfig=kind: AuthenticationConfiguration";
+    let deployment = async |values: &str| {
+        of_kind(&render(&["--set=hostFallback.enabled=true", "--set", values]).await, "Deployment").clone()
+    };
+    let lists =
+        "oidc.allowGroups={a},oidc.allowExpression=true,hostFallback.allowUsers={b},hostFallback.allowGroups={c}";
+    assert_eq!(deployment(file).await, deployment(&format!("{file} # edited,{lists}")).await);
 }
 
 #[tokio::test]
@@ -25,13 +43,13 @@ async fn the_file_may_be_yaml_or_text_and_an_expression_stays_text() {
     let as_text = format!("--set-file=oidc.authenticationConfig={}", file.display());
     for flag in [&as_text, &format!("--set-json=oidc.authenticationConfig={expected}")] {
         let objects = render(&[flag, "--set=networkPolicy.enabled=true"]).await;
-        let text = of_kind(&objects, "ConfigMap")["data"]["authentication.yaml"].as_str().unwrap();
+        let text = config_map(&objects, "vestibule-oidc")["data"]["authentication.yaml"].as_str().unwrap();
         assert_eq!(serde_saphyr::from_str::<Value>(text).unwrap(), expected);
         assert!(of_kind(&objects, "NetworkPolicy")["spec"]["egress"].to_string().contains(r#"{"port":443}"#));
     }
     let expression = r#"--set-json=oidc.allowExpression="claims.a.matches('^a$') &&\n\"$(POD_IP)\" != ''""#;
-    let value = variable(&[&as_text, expression], "VESTIBULE_OIDC_ALLOW_EXPRESSION").await;
-    assert_eq!(value.unwrap(), "claims.a.matches('^a$$') &&\n\"$$(POD_IP)\" != ''");
+    let value = allow_lists(&[&as_text, expression]).await;
+    assert_eq!(value["oidcAllowExpression"], "claims.a.matches('^a$') &&\n\"$(POD_IP)\" != ''");
 }
 
 #[tokio::test]

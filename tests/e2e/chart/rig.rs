@@ -150,11 +150,28 @@ pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
 }
 
+/// The ConfigMap of this name.
+#[track_caller]
+pub fn config_map<'a>(objects: &'a [Value], name: &str) -> &'a Value {
+    let is_it = |object: &&Value| object["kind"] == "ConfigMap" && object["metadata"]["name"] == name;
+    objects.iter().find(is_it).unwrap_or_else(|| panic!("no ConfigMap {name}"))
+}
+
 /// The value of a variable of the proxy's container, as rendered with these flags.
 pub async fn variable(flags: &[&str], name: &str) -> Option<String> {
     let objects = render(flags).await;
     let env = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"];
     items(env).find(|variable| variable["name"] == name).map(|variable| text(&variable["value"]).to_owned())
+}
+
+/// The file of the allow lists, as rendered with these flags.
+pub async fn allow_lists(flags: &[&str]) -> Value {
+    lists_in(config_map(&render(flags).await, "vestibule-allow-lists"))
+}
+
+/// The one file of that ConfigMap.
+pub fn lists_in(map: &Value) -> Value {
+    serde_saphyr::from_str(text(map["data"].as_object().unwrap().values().next().unwrap())).unwrap()
 }
 
 /// Teaches the host a kind, without its schema.

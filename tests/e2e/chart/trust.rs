@@ -3,7 +3,7 @@
 use lab::{host_cluster, scratch_file};
 use serde_json::json;
 
-use super::rig::{GATEWAY, Install, VCLUSTER, assert_refused, variable};
+use super::rig::{GATEWAY, Install, VCLUSTER, allow_lists, assert_refused, variable};
 
 const LOGIN: &str = "--set=oidc.authenticationConfig=kind: AuthenticationConfiguration";
 
@@ -21,13 +21,16 @@ async fn a_gateway_reads_no_secrets_until_it_is_told_where() {
 #[tokio::test]
 async fn a_gateway_needs_a_rule_for_people_who_log_in() {
     assert_refused(&["--set", GATEWAY, LOGIN], "For everyone, add --set oidc.allowExpression=true").await;
-    for (values, name, value) in [
-        ("oidc.allowExpression=true", "VESTIBULE_OIDC_ALLOW_EXPRESSION", "true"),
-        ("oidc.allowGroups={a}", "VESTIBULE_OIDC_ALLOW_GROUPS", "a"),
-        ("env.VESTIBULE_OIDC_ALLOW_GROUPS=a", "VESTIBULE_OIDC_ALLOW_GROUPS", "a"),
+    let by_variable = "oidc.allowGroups={a},env.VESTIBULE_OIDC_ALLOW_GROUPS=b";
+    for (values, lists) in [
+        ("oidc.allowExpression=true", json!({"oidcAllowExpression": "true"})),
+        ("oidc.allowGroups={a,b}", json!({"oidcAllowGroups": ["a", "b"]})),
+        (by_variable, json!({})),
     ] {
-        assert_eq!(variable(&["--set", GATEWAY, LOGIN, "--set", values], name).await.unwrap(), value);
+        assert_eq!(allow_lists(&["--set", GATEWAY, LOGIN, "--set", values]).await, lists);
     }
+    let groups = variable(&["--set", GATEWAY, LOGIN, "--set", by_variable], "VESTIBULE_OIDC_ALLOW_GROUPS").await;
+    assert_eq!(groups.unwrap(), "b");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use lab::{Tool, command};
 use serde_json::json;
 
-use super::rig::{Install, assert_refused, define, helm, of_kind, render};
+use super::rig::{Install, assert_refused, define, helm, lists_in, of_kind, render};
 use crate::node::items;
 use crate::support::{output, repository};
 
@@ -28,8 +28,8 @@ async fn every_option_is_accepted() {
         running.client.with_server_name(name).get("/version").await.expect(200);
     }
     assert_eq!(running.pod.pod["spec"]["terminationGracePeriodSeconds"], 90);
-    let groups = running.pod.exec("vestibule", &["printenv", "VESTIBULE_HOST_ALLOW_GROUPS"]).await;
-    assert_eq!(groups.code, Some(1), "a list of users replaces the default group");
+    let lists = lists_in(&install.object("/api/v1", "configmaps/vestibule-allow-lists").await);
+    assert_eq!(lists, json!({"hostAllowUsers": ["alice"]}), "a list of users replaces the default group");
 
     let ingress = install.object("/apis/networking.k8s.io/v1", "ingresses/vestibule").await;
     assert_eq!(ingress["spec"]["tls"], json!([{"hosts": ["a.example.com"], "secretName": "a"}]));

@@ -110,12 +110,16 @@ async fn the_anonymous_section_decides_which_paths_need_no_credential() {
 async fn settings_that_can_not_work_stop_the_start() {
     let (api, provider) = (virtual_cluster().await, Provider::start().await);
     let file = format!("--authentication-config={}", text(&file_for(&provider)));
+    let lists = |content: &str| format!("--allow-lists-file={}", text(&lab::scratch_file("lists.yaml", content)));
     for (flags, cause) in [
         (&[&file, "--identity=passthrough"][..], "can't work with --identity=passthrough"),
         (&[&file, "--oidc-allow-expression=cluster.ns == 'a'"], "cluster has no field \"ns\""),
         (&[&file, "--oidc-allow-expression="], "--oidc-allow-expression: is not valid CEL"),
         (&[&file, "--oidc-allow-groups={namespace}-{name}"], "put a colon"),
         (&["--oidc-allow-groups=a"], "without --authentication-config"),
+        (&[&file, &lists("oidcAllowExpression:")], "oidcAllowExpression is blank"),
+        (&[&file, &lists("oidcAllowExpression: a.(")], "--oidc-allow-expression"),
+        (&[&file, &lists("oidcAllowGroups: [a]"), "--oidc-allow-groups=b"], "which is set too"),
         (&["--authentication-config=/absent.yaml"], "can't be read"),
     ] {
         let mut serve = vestibule(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);

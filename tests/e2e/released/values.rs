@@ -10,7 +10,7 @@ use crate::cli::{read, succeeds};
 use crate::support::repository;
 
 /// The variables that the chart has come to set by itself.
-const NEWER_VARIABLES: [&str; 2] = ["POD_IP", "VESTIBULE_MEMORY_BUDGET"];
+const NEWER_VARIABLES: [&str; 3] = ["POD_IP", "VESTIBULE_ALLOW_LISTS_FILE", "VESTIBULE_MEMORY_BUDGET"];
 /// The values whose ingress terminates TLS, so that `helm template` must be given its CA.
 const TERMINATING: &str = "every-key";
 
@@ -22,9 +22,11 @@ async fn values_pass_the_schema_and_give_the_same_settings_and_objects() {
             (objects(&read(fixture(&format!("chart/{case}.rendered.yaml")))), render(files).await);
         // An ingress that terminates TLS has gained the CA to verify the proxy with.
         assert_eq!(now.remove("Secret/vestibule-ingress-ca").is_some(), case == TERMINATING);
+        let lists = now.remove("ConfigMap/vestibule-allow-lists");
         assert_eq!(then.keys().collect::<Vec<_>>(), now.keys().collect::<Vec<_>>(), "{case}");
 
         let mut settings = take_variables(&mut now);
+        settings.extend(lists.iter().flat_map(as_variables));
         settings.retain(|name, _| !NEWER_VARIABLES.contains(&name.as_str()));
         // The certificate has gained the pod's address.
         settings.entry("VESTIBULE_TLS_SAN".into()).and_modify(|names| *names = names.replace(",$(POD_IP)", ""));
@@ -62,6 +64,13 @@ fn take_variables(objects: &mut BTreeMap<String, Value>) -> BTreeMap<String, Str
     let variables = deployment["spec"]["template"]["spec"]["containers"][0]["env"].take();
     let pair = |variable: &Value| (text(&variable["name"]), text(&variable["value"]));
     variables.as_array().unwrap().iter().map(pair).collect()
+}
+
+/// The host's allow lists have moved from variables into a file.
+fn as_variables(map: &Value) -> Vec<(String, String)> {
+    let lists: BTreeMap<String, Vec<String>> = serde_saphyr::from_str(&text(&map["data"]["host.yaml"])).unwrap();
+    let variable = |key: &str| key.replace("hostAllow", "VESTIBULE_HOST_ALLOW_").to_uppercase();
+    lists.iter().map(|(key, names)| (variable(key), names.join(","))).collect()
 }
 
 fn text(value: &Value) -> String {

@@ -114,6 +114,12 @@ impl Session {
         soon("exit of kubectl", self.child.wait()).await.expect("wait for kubectl").code()
     }
 
+    /// Waits for kubectl to exit while its standard input stays open, and returns the exit code.
+    pub async fn exit(&mut self) -> Option<i32> {
+        let _input = self.child.stdin.take();
+        self.finish().await
+    }
+
     pub fn stderr(&self) -> String {
         std::fs::read_to_string(&self.stderr).expect("read kubectl's log")
     }

@@ -79,12 +79,10 @@ VESTIBULE_AUTHENTICATION_CONFIG: /var/run/vestibule/oidc/authentication.yaml
 {{- else if or .allowGroups .allowExpression }}
 {{- fail "oidc.allowGroups and oidc.allowExpression apply to nobody. Fix: add --set-file oidc.authenticationConfig=FILE" }}
 {{- end }}
-{{- with .allowGroups }}
-VESTIBULE_OIDC_ALLOW_GROUPS: {{ join "," . | replace "$" "$$" | quote }}
 {{- end }}
-{{- with .allowExpression }}
-VESTIBULE_OIDC_ALLOW_EXPRESSION: {{ toString . | replace "$" "$$" | quote }}
-{{- end }}
+
+{{- with include "vestibule.allowListsFile" . }}
+VESTIBULE_ALLOW_LISTS_FILE: /var/run/vestibule/allow-lists/{{ . }}
 {{- end }}
 
 {{- with $v.hostFallback }}
@@ -93,13 +91,6 @@ VESTIBULE_OIDC_ALLOW_EXPRESSION: {{ toString . | replace "$" "$$" | quote }}
 VESTIBULE_HOST_IN_CLUSTER: "true"
 {{- end }}
 VESTIBULE_HOST_PREFIX: {{ .prefix | quote }}
-{{- with .allowUsers }}
-VESTIBULE_HOST_ALLOW_USERS: {{ join "," . | quote }}
-{{- end }}
-{{- /* A gateway's own default is the group of each vcluster's namespace. */}}
-{{- if or .allowGroups (not (or .allowUsers $discovers)) }}
-VESTIBULE_HOST_ALLOW_GROUPS: {{ join "," .allowGroups | default (printf "system:serviceaccounts:%s" $.Release.Namespace) | quote }}
-{{- end }}
 {{- with .audiences }}
 VESTIBULE_HOST_AUDIENCES: {{ join "," . | quote }}
 {{- end }}

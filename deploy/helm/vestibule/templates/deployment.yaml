@@ -4,7 +4,7 @@
 {{- include "vestibule.checkBlanks" . -}}
 {{- include "vestibule.checkUpstream" . -}}
 {{- $variables := mergeOverwrite (include "vestibule.settings" . | fromYaml) ($v.env | default dict) -}}
-{{- include "vestibule.checkRules" $variables -}}
+{{- mergeOverwrite (include "vestibule.allowLists" . | fromJson) $variables | include "vestibule.checkRules" -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -94,6 +94,11 @@ spec:
               mountPath: /var/run/vestibule/oidc
               readOnly: true
             {{- end }}
+            {{- if include "vestibule.allowListsFile" . }}
+            - name: allow-lists
+              mountPath: /var/run/vestibule/allow-lists
+              readOnly: true
+            {{- end }}
       volumes:
         {{- if not $discovers }}
         - name: vcluster
@@ -129,6 +134,11 @@ spec:
         - name: oidc
           configMap:
             name: {{ include "vestibule.name" . }}-oidc
+        {{- end }}
+        {{- if include "vestibule.allowListsFile" . }}
+        - name: allow-lists
+          configMap:
+            name: {{ include "vestibule.name" . }}-allow-lists
         {{- end }}
       topologySpreadConstraints:
         {{- if $v.topologySpreadConstraints }}
