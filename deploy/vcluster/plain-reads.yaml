@@ -1,5 +1,6 @@
-# Values for vcluster's own chart that run the proxy in vcluster's pod, behind vcluster's Service, and send plain reads
-# straight to the API server. See docs/plain-reads.md, which says what those reads skip.
+# Values for vcluster's own chart, 0.30 or later with the k8s distribution, that run the proxy in vcluster's pod, behind
+# vcluster's Service, and send plain reads straight to the API server. An older release may have created the vcluster.
+# See docs/plain-reads.md, which says what those reads skip.
 controlPlane:
   service:
     spec:
@@ -68,14 +69,21 @@ controlPlane:
     persistence:
       addVolumes:
         - name: vestibule-certs
-          secret:
-            secretName: "{{ .Release.Name }}-certs"
-            # The syncer in this same pod creates it, so a new vcluster's pod has to start without it.
-            optional: true
-            items:
-              - {key: admin.conf, path: admin.conf}
-              - {key: client-ca.crt, path: client-ca.crt}
-              - {key: front-proxy-client.crt, path: front-proxy-client.crt}
-              - {key: front-proxy-client.key, path: front-proxy-client.key}
-              - {key: server-ca.crt, path: server-ca.crt}
-              - {key: server-ca.key, path: server-ca.key}
+          projected:
+            sources:
+              # The Secret of a vcluster that was created before 0.25 has one CA for servers and clients, even after an
+              # upgrade. Any other has these three files itself, and the later source wins.
+              - secret:
+                  name: "{{ .Release.Name }}-certs"
+                  # The syncer in this same pod creates it, so a new vcluster's pod has to start without it.
+                  optional: true
+                  items:
+                    - {key: ca.crt, path: client-ca.crt}
+                    - {key: ca.crt, path: server-ca.crt}
+                    - {key: ca.key, path: server-ca.key}
+              # The whole Secret, because two lists of items may not name the same path.
+              - secret:
+                  # k3s keeps its certificates elsewhere, so Helm stops here rather than cut the vcluster off.
+                  name: "{{ if dig `distro` `k3s` `enabled` false .Values.controlPlane }}{{ fail `plain-reads.yaml needs \
+                    the k8s distribution` }}{{ end }}{{ .Release.Name }}-certs"
+                  optional: true
