@@ -170,7 +170,7 @@ groups:
           severity: critical
         annotations:
           summary: The gateway in {{ $labels.namespace }} can't reach the vcluster {{ $labels.cluster }}.
-          description: It is neither paused nor asleep. Check its pods, then run `vestibule doctor --cluster {{ $labels.cluster }}` in a gateway pod.
+          description: It is not paused, scaled to zero or asleep. Check its pods, then run `vestibule doctor --cluster {{ $labels.cluster }}` in a gateway pod.
 
       - alert: VestibuleClusterBroken
         expr: |

@@ -13,6 +13,7 @@ mod outage;
 pub mod provider;
 mod refreshed;
 mod reply;
+pub mod whoami;
 
 pub use self::answer::Answer;
 pub use self::backoff::{Backoff, jitter};

@@ -41,7 +41,7 @@ pub struct ClusterHandle {
 
 pub(super) enum Phase {
     Queued,
-    /// Since then, the first attempt has been reading files or running a credential plugin.
+    /// Since then, the first attempt has been reading files, running a credential plugin or probing a vcluster.
     Loading(Instant),
     Running {
         cluster: Arc<Cluster>,
@@ -89,10 +89,11 @@ impl ClusterHandle {
     }
 
     /// Reads files, and may run a credential plugin. `host` is where the cluster was discovered.
-    pub(super) fn load(&self, host: Option<&HostClient>) -> Result<Arc<Cluster>, SetupError> {
+    pub(super) fn load(&self, identity: IdentityConfig, host: Option<&HostClient>) -> Result<Arc<Cluster>, SetupError> {
         self.load_serving()?;
+        let config = ClusterConfig { identity, ..self.config.clone() };
         let (admission, accounting) = (self.load_admission()?, self.accounting.clone());
-        Cluster::start(self.config.clone(), admission, accounting, self.retired.clone(), host).map(Arc::new)
+        Cluster::start(config, admission, accounting, self.retired.clone(), host).map(Arc::new)
     }
 
     fn load_admission(&self) -> Result<&Admission, SetupError> {
@@ -128,7 +129,7 @@ impl ClusterHandle {
         outcome.map_err(|error| config.reword(error).within(format_args!("cluster {:?}", config.name)))
     }
 
-    fn load_serving(&self) -> Result<(), SetupError> {
+    pub(super) fn load_serving(&self) -> Result<(), SetupError> {
         if let Some(config) = self.config.serving.as_ref().filter(|_| self.serving.get().is_none()) {
             let serving = Serving::start(config, self.accounting.meter.clone());
             let serving = serving.map_err(|error| self.config.reword(error))?;

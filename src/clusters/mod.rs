@@ -9,6 +9,7 @@ mod events;
 mod handle;
 mod people;
 pub mod probe;
+mod proof;
 mod read_upstream;
 mod reconciler;
 pub mod source;

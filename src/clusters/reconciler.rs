@@ -103,7 +103,7 @@ impl Reconciler {
     ) -> Result<(Arc<ClusterHandle>, AbortOnDropHandle<()>), SetupError> {
         let handle = ClusterHandle::new(config, accounting, self.draining.child_token(), replaced);
         if handle.config.policy.is_required {
-            handle.serve(handle.load(None)?);
+            handle.serve(handle.load(handle.config.identity.clone(), None)?);
         }
         let host = self.host.clone().filter(|_| handle.config.vcluster.is_some());
         let task = Supervisor { handle: handle.clone(), starts: self.starts.clone(), host }.spawn();

@@ -13,12 +13,12 @@ use tracing::warn;
 use super::cluster::Cluster;
 use super::handle::{ClusterHandle, Phase, START_PATIENCE};
 use super::source::discovery::HostClient;
-use super::status::Status;
+use super::status::{State, Status};
 use super::{events, probe};
 use crate::apiserver::Backoff;
+use crate::config::IdentityConfig;
 use crate::error::SetupError;
 use crate::files::reload::on_own_thread;
-use crate::upstream::Upstream;
 
 /// A cluster that has not settled by then makes way for the next to start.
 const LONGEST_PERMIT: Duration = Duration::from_secs(1);
@@ -56,10 +56,10 @@ impl Supervisor {
         drop(demand);
         let mut backoff = Backoff::default();
         loop {
-            let ((), started) = tokio::join!(biased; Box::pin(self.hold(permit.take())), self.run());
-            if let Some(upstream) = started {
+            let ((), has_run) = tokio::join!(biased; Box::pin(self.hold(permit.take())), self.run());
+            if has_run {
                 backoff.reset();
-                Box::pin(self.until_up(&upstream)).await;
+                sleep(SHORTEST_PAUSE).await;
             } else {
                 // Time may cure the error, as it does a missing file, or a CA that is not yet valid.
                 sleep(backoff.next().max(SHORTEST_PAUSE)).await;
@@ -81,19 +81,23 @@ impl Supervisor {
         }
     }
 
-    /// Runs the cluster until it has to stop, and stops it. Returns its upstream, unless it could not start.
-    async fn run(&self) -> Option<Arc<Upstream>> {
-        let cluster = match self.handle.running() {
-            Some(cluster) => cluster,
-            None => Box::pin(self.start()).await.map_err(|error| self.stop(error.into())).ok()?,
+    /// Runs the cluster until it has to stop, and stops it. False if it could not start.
+    async fn run(&self) -> bool {
+        let started = match self.handle.running() {
+            Some(cluster) => Ok(cluster),
+            None => Box::pin(self.start()).await,
         };
+        let Ok(mut cluster) = started.map_err(|error| self.stop(error.into())) else { return false };
         if self.is_confirmed() {
             self.until_in_doubt(&cluster).await;
         }
         loop {
-            if let Err(fault) = Box::pin(self.check(&cluster)).await {
-                self.stop(fault);
-                return Some(cluster.upstream.clone());
+            match Box::pin(self.check(cluster)).await {
+                Ok(checked) => cluster = checked,
+                Err(fault) => {
+                    self.stop(fault);
+                    return true;
+                }
             }
             sleep(SHORTEST_PAUSE).await;
             self.until_in_doubt(&cluster).await;
@@ -104,36 +108,51 @@ impl Supervisor {
         if matches!(*self.handle.phase(), Phase::Queued) {
             self.handle.set_phase(Phase::Loading(Instant::now()));
         }
+        if !self.handle.config.policy.stops_when_down {
+            return self.serve(self.handle.config.identity.clone()).await;
+        }
+        // First, so that a client can shake hands with a cluster that is down, and be told so.
+        let handle = self.handle.clone();
+        on_own_thread(move || handle.load_serving()).await??;
+        self.serve(self.until_up().await?).await
+    }
+
+    async fn serve(&self, identity: IdentityConfig) -> Result<Arc<Cluster>, SetupError> {
         let (handle, host) = (self.handle.clone(), self.host.clone());
-        let cluster = on_own_thread(move || handle.load(host.as_ref())).await??;
+        let cluster = on_own_thread(move || handle.load(identity, host.as_ref())).await??;
         self.handle.serve(cluster.clone());
         Ok(cluster)
     }
 
-    /// Returns when a call has not reached the upstream, whoever made it, or when the cluster is slow to get ready.
+    /// Returns when a call has failed, whoever made it, or when the cluster is slow to get ready.
     async fn until_in_doubt(&self, cluster: &Cluster) {
         let mut has_failed = false;
         if !self.handle.is_ready() {
-            has_failed = timeout(START_PATIENCE, cluster.upstream.unreachable()).await.is_ok();
+            has_failed = timeout(START_PATIENCE, failed_call(cluster)).await.is_ok();
             if !self.handle.is_ready() {
                 return;
             }
         }
         if !has_failed {
-            cluster.upstream.unreachable().await;
+            failed_call(cluster).await;
         }
         if cluster.config.policy.stops_when_down {
             sleep(SHORTEST_PAUSE).await;
         }
     }
 
-    /// Returns once the upstream answers, or with the fault for which the cluster has to stop.
-    async fn check(&self, cluster: &Arc<Cluster>) -> Result<(), Status> {
+    /// Returns the cluster that serves once the upstream answers, or the fault for which the cluster has to stop.
+    async fn check(&self, cluster: Arc<Cluster>) -> Result<Arc<Cluster>, Status> {
         let note = |is_confirmed, outage| {
             self.handle.set_phase(Phase::Running { cluster: cluster.clone(), is_confirmed, outage });
         };
         if cluster.config.policy.stops_when_down {
-            probe::ask(&cluster.upstream, &cluster.config).await?;
+            match probe::ask(&cluster.upstream, &cluster.config).await {
+                Ok(identity) if identity != cluster.config.identity => return Ok(self.serve(identity).await?),
+                // A probe that proves nothing stops no cluster.
+                Ok(_) | Err(Status { state: State::Starting, .. }) => {}
+                Err(fault) => return Err(fault),
+            }
         } else {
             let mut backoff = Backoff::default();
             while let Err(outage) = probe::reach(&cluster.upstream).await {
@@ -143,20 +162,21 @@ impl Supervisor {
             }
         }
         note(true, None);
-        Ok(())
+        Ok(cluster)
     }
 
     /// A client that asks for the stopped cluster has it probed at once, so it need not wait out a long pause.
-    async fn until_up(&self, upstream: &Arc<Upstream>) {
-        let mut backoff = Backoff::default();
+    async fn until_up(&self) -> Result<IdentityConfig, SetupError> {
+        let (config, mut backoff) = (&self.handle.config, Backoff::default());
+        let upstream = probe::connect(config, &config.identity).await?;
         loop {
+            match probe::ask(&upstream, config).await {
+                Ok(identity) => return Ok(identity),
+                Err(fault) => self.stop(fault),
+            }
             let pause = backoff.next();
             sleep(SHORTEST_PAUSE).await;
             let _ = timeout(pause.saturating_sub(SHORTEST_PAUSE), self.handle.demand.subscribe().changed()).await;
-            match probe::ask(upstream, &self.handle.config).await {
-                Ok(()) => return,
-                Err(fault) => self.stop(fault),
-            }
         }
     }
 
@@ -180,5 +200,13 @@ impl Supervisor {
         if self.handle.status() != *status {
             warn!(cluster = self.handle.config.name, error = status.reason, "{message}");
         }
+    }
+}
+
+/// A refusal counts only for a cluster that it could stop.
+async fn failed_call(cluster: &Cluster) {
+    tokio::select! {
+        () = cluster.upstream.unreachable() => {}
+        () = cluster.upstream.refused(), if cluster.config.policy.stops_when_down => {}
     }
 }

@@ -97,7 +97,8 @@ impl Template {
             (_, Err(obstacle)) => Some(obstacle),
             (Ok(address), Ok(keys)) => self.connect(&mut config, *address, keys).err().map(Obstacle::Broken),
         };
-        let discovered = Discovered { id: id.clone(), uid: service.uid.clone(), obstacle, ignored };
+        let may_impersonate = self.identity.is_none();
+        let discovered = Discovered { id: id.clone(), uid: service.uid.clone(), obstacle, ignored, may_impersonate };
         ClusterConfig { policy: Policy::DISCOVERY, vcluster: Some(discovered.into()), ..config }
     }
 

@@ -21,9 +21,17 @@ pub struct VclusterId {
 pub struct VclusterService {
     pub id: VclusterId,
     pub uid: String,
+    pub selection: Selection,
     pub address: Result<SocketAddr, Obstacle>,
     /// Only those that are meant for the proxy.
     pub annotations: BTreeMap<String, String>,
+}
+
+/// The labels by which a Service was found. A selector has no "or", so each has its own watch, and none is in both.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Selection {
+    App,
+    ServiceLabelAlone,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,6 +41,8 @@ pub struct Discovered {
     pub obstacle: Option<Obstacle>,
     /// Why some of its annotations have no effect.
     pub ignored: Option<SetupError>,
+    /// Whether the gateway may impersonate, should the upstream not take it for a front proxy.
+    pub may_impersonate: bool,
 }
 
 /// Why a vcluster's objects give no upstream.

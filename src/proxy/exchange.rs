@@ -117,6 +117,9 @@ impl Exchange {
             (StatusCode::UNAUTHORIZED, _) if matches!(admitted, Admitted::Owner) && !route.is_relayed() => {
                 warn!("the API server does not accept the kubeconfig's credential. Fix: log in again, or renew it");
             }
+            (StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE, _) if !route.is_relayed() => {
+                cluster.upstream.note_refusal();
+            }
             (StatusCode::OK, list) if route.verb() == Verb::List && list.is_arriving() => {
                 response = response.map(|body| body.batched(consumer));
             }
@@ -167,6 +170,9 @@ fn text_of(user_agent: Option<&HeaderValue>) -> &str {
 async fn check_proxy_is_accepted(cluster: &Cluster, who: OnBehalfOf<'_>) -> Result<(), Failure> {
     match cluster.upstream.send(Outbound::get("/api"), who).await {
         Ok(response) if response.status() != StatusCode::UNAUTHORIZED => Ok(()),
-        _ => Err(Failure::ProxyNotAccepted),
+        _ => {
+            cluster.upstream.note_refusal();
+            Err(Failure::ProxyNotAccepted)
+        }
     }
 }

@@ -27,6 +27,7 @@ const PAUSE_AFTER_REFUSED_TOKEN: Duration = Duration::from_secs(60);
 
 pub struct Upstream {
     unreachable: Arc<Notify>,
+    refused: Notify,
     /// When the upstream last refused a [`OnBehalfOf::FrequentToken`].
     token_refused: ArcSwapOption<Instant>,
     pub(super) endpoint: Live<Endpoint>,
@@ -55,7 +56,7 @@ impl Upstream {
             }
             Endpoint::load(sources, &access, &config, &role, &meter, &notify)
         })?;
-        Ok(Arc::new(Self { endpoint, unreachable, token_refused: None.into() }))
+        Ok(Arc::new(Self { endpoint, unreachable, refused: Notify::new(), token_refused: None.into() }))
     }
 
     pub fn url(&self) -> Uri {
@@ -69,6 +70,17 @@ impl Upstream {
     /// Returns once a request has found no connection since this last returned. Only one task may wait here.
     pub async fn unreachable(&self) {
         self.unreachable.notified().await;
+    }
+
+    /// Notes an answer that may mean that the upstream serves nobody: it has refused the proxy, or is itself a proxy
+    /// that has lost its own upstream.
+    pub fn note_refusal(&self) {
+        self.refused.notify_one();
+    }
+
+    /// Returns once a refusal has been noted since this last returned. Only one task may wait here.
+    pub async fn refused(&self) {
+        self.refused.notified().await;
     }
 
     pub async fn send(&self, request: Outbound, who: OnBehalfOf<'_>) -> Result<Response<ReplyBody>, UpstreamError> {

@@ -45,9 +45,9 @@ impl Upstream {
         let (headers, body) = (ForwardedHeaders::from(head.headers), RequestBody::whole(body.into()));
         let mut outbound = Outbound { method: head.method, host: None, path, headers, body, pool: Pool::Own };
         outbound.headers.insert(USER_AGENT, AGENT);
+        outbound.headers.insert(SLEEP_MODE_IGNORE, HeaderValue::from_static("true"));
         let (response, authorization) = match sender {
             Sender::Proxy => {
-                outbound.headers.insert(SLEEP_MODE_IGNORE, HeaderValue::from_static("true"));
                 let endpoint = self.endpoint.share();
                 let connections = endpoint.authorize(&mut outbound.headers).await?;
                 let authorization = outbound.headers.get(AUTHORIZATION).cloned();
@@ -59,6 +59,9 @@ impl Upstream {
                 (self.send(Outbound { pool: Pool::Dedicated, ..outbound }, who).await?.map(own_body), authorization)
             }
         };
+        if matches!((sender, response.status().as_u16()), (Sender::Proxy, 401 | 403 | 502 | 503)) {
+            self.note_refusal();
+        }
         // Nothing is inflated here, so a small reply can't become a large one.
         if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             // The code still counts, for a probe.

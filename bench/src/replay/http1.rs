@@ -23,14 +23,13 @@ pub async fn serve(mut stream: Stream, state: &State) -> Result<(), Error> {
         if let Some(protocol) = header("upgrade") {
             return Box::pin(serve_upgrade(stream, str::from_utf8(protocol.value)?, target, state)).await;
         }
-        let Reply { status, headers, body } = if target == WRITTEN {
-            let length = str::from_utf8(header("content-length").ok_or("no length")?.value)?.parse()?;
-            let mut object = vec![0; length];
+        let mut object = Vec::new();
+        if let Some(length) = header("content-length") {
+            object.resize(str::from_utf8(length.value)?.parse()?, 0);
             AsyncReadExt::chain(&input[used..], &mut stream).read_exact(&mut object).await?;
-            state.answer_write(object.into())
-        } else {
-            state.answer(target)
-        };
+        }
+        let Reply { status, headers, body } =
+            if target == WRITTEN { state.answer_write(object.into()) } else { state.answer(target) };
         // No contender sends a request before it has the last reply.
         input.clear();
 

@@ -1,40 +1,19 @@
 //! Whom an apiserver takes the proxy for, and whom it takes the proxy's callers for.
 
-use http::StatusCode;
-use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
-use serde::Deserialize;
-use serde_json::json;
-
 use super::finding::{Check, Finding, Findings};
-use super::probe::{Probe, Side};
-use crate::api::identity::{ANONYMOUS, Carrier, Identity, IdentityHeaders};
-use crate::apiserver::{Answer, ApiError};
+use super::probe::Probe;
+use crate::api::identity::{ANONYMOUS, Carrier};
+use crate::apiserver::ApiError;
+use crate::apiserver::whoami::{Seen, TEST_GROUP, TEST_USER, forward, whoami};
 use crate::config::IdentityConfig;
-use crate::upstream::{OnBehalfOf, Sender};
-
-const SELF_REVIEW: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
-/// No such resource exists. A user without a wildcard role is refused it by name, and any other gets a 404.
-const NOTHING: &str = "/apis/doctor.vestibule.invalid/v1/nothings";
-const TEST_USER: &str = "vestibule:doctor";
-const TEST_GROUP: &str = "vestibule:doctors";
-
-pub enum Seen {
-    Unauthorized,
-    /// Only a SelfSubjectReview tells the groups.
-    User {
-        name: String,
-        groups: Option<Vec<String>>,
-    },
-    /// The apiserver has no SelfSubjectReview, and refuses this user nothing, so it never says the name.
-    Unrestricted,
-}
+use crate::upstream::Sender;
 
 /// The proxy's own user, whose name an old apiserver may keep to itself.
 pub struct OwnUser(pub Option<String>);
 
 pub async fn own(api: &Probe, findings: &mut Findings) -> Option<OwnUser> {
     let (check, side) = (api.side.credential(), api.side);
-    let (finding, user) = match whoami(api, Sender::Proxy).await {
+    let (finding, user) = match whoami(&api.apiserver(), Sender::Proxy).await {
         Ok(Seen::User { name, .. }) if name == ANONYMOUS => {
             let fix = "give its kubeconfig's user a token or a client certificate";
             (check.failure(format!("the {side} takes the proxy for {ANONYMOUS}"), fix), None)
@@ -67,7 +46,7 @@ async fn as_front_proxy(upstream: &Probe) -> Result<Finding, ApiError> {
                        --requestheader-allowed-names, such as vcluster's front-proxy-client.crt, or use \
                        --identity=impersonate";
     let check = Check::Identity;
-    let groups = match forward(upstream, Carrier::FrontProxy, TEST_GROUP).await? {
+    let groups = match forward(&upstream.apiserver(), Carrier::FrontProxy, TEST_GROUP).await? {
         Seen::User { name, groups } if name == TEST_USER => groups,
         Seen::Unauthorized => return Ok(check.failure("the upstream refuses the front-proxy certificate", FIX)),
         Seen::User { name, .. } if name == ANONYMOUS => {
@@ -91,7 +70,9 @@ async fn as_front_proxy(upstream: &Probe) -> Result<Finding, ApiError> {
     let groups_arrive = match groups {
         Some(groups) => groups.iter().any(|group| group == TEST_GROUP),
         // The one group whose effect shows on every cluster.
-        None => matches!(forward(upstream, Carrier::FrontProxy, "system:masters").await?, Seen::Unrestricted),
+        None => {
+            matches!(forward(&upstream.apiserver(), Carrier::FrontProxy, "system:masters").await?, Seen::Unrestricted)
+        }
     };
     Ok(if groups_arrive {
         check.ok("the upstream trusts the proxy as a front proxy, for users and groups")
@@ -103,7 +84,7 @@ async fn as_front_proxy(upstream: &Probe) -> Result<Finding, ApiError> {
 
 async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Finding, ApiError> {
     let check = Check::Identity;
-    Ok(match forward(upstream, Carrier::Impersonation, TEST_GROUP).await? {
+    Ok(match forward(&upstream.apiserver(), Carrier::Impersonation, TEST_GROUP).await? {
         Seen::User { name, .. } if name == TEST_USER => check.ok("the upstream lets the proxy impersonate its callers"),
         // Without groups, the name comes from a refusal: here that of the impersonation itself.
         Seen::User { name, groups: None } if own.as_ref().is_none_or(|own| *own == name) => {
@@ -114,42 +95,4 @@ async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Fi
             "connect to the API server itself, not through a gateway that drops these headers",
         ),
     })
-}
-
-async fn forward(upstream: &Probe, carrier: Carrier, group: &str) -> Result<Seen, ApiError> {
-    let user = Identity { username: TEST_USER.into(), groups: vec![group.into()], ..Identity::default() };
-    let headers = IdentityHeaders::new(&user.authenticated(), carrier)
-        .map_err(|error| ApiError::unanswered(error.to_string()))?;
-    whoami(upstream, Sender::Caller(OnBehalfOf::Identity(&headers))).await
-}
-
-/// Before Kubernetes 1.28 there is no SelfSubjectReview, but every refusal names the user.
-pub async fn whoami(api: &Probe, sender: Sender<'_>) -> Result<Seen, ApiError> {
-    if let Some(seen) = seen_in(api.post(sender, SELF_REVIEW, &SelfSubjectReview::default()).await?, api.side)? {
-        return Ok(seen);
-    }
-    if let Some(seen) = seen_in(api.get(sender, NOTHING).await?, api.side)? {
-        return Ok(seen);
-    }
-    Ok(seen_in(api.post(sender, NOTHING, &json!({})).await?, api.side)?.unwrap_or(Seen::Unrestricted))
-}
-
-/// None for a 404, which names nobody.
-fn seen_in(answer: Answer, side: Side) -> Result<Option<Seen>, ApiError> {
-    let user = answer.parse().ok().and_then(|review: SelfSubjectReview| review.status?.user_info);
-    Ok(Some(match (answer.code, user, refused_user(&answer.message())) {
-        (StatusCode::OK | StatusCode::CREATED, Some(UserInfo { username: Some(name), groups, .. }), _) => {
-            Seen::User { name, groups: Some(groups.unwrap_or_default()) }
-        }
-        (StatusCode::UNAUTHORIZED, ..) => Seen::Unauthorized,
-        (StatusCode::FORBIDDEN, _, Some(name)) => Seen::User { name, groups: None },
-        (StatusCode::NOT_FOUND, ..) => return Ok(None),
-        _ => return Err(ApiError::unusable(format!("the {side} does not say who calls: it answered {answer}"))),
-    }))
-}
-
-/// From `... is forbidden: User "name" cannot ...`.
-fn refused_user(message: &str) -> Option<String> {
-    let (_, quoted) = message.split_once("forbidden: User ")?;
-    String::deserialize(&mut serde_json::Deserializer::from_str(quoted)).ok()
 }

@@ -35,7 +35,8 @@ use crate::api::credentials::Token;
 use crate::authn::diagnosis::Trust;
 use crate::authn::{Admission, OidcPolicy};
 use crate::clusters::source::ClusterSources;
-use crate::clusters::{Accounting, Cluster};
+use crate::clusters::source::discovery::HostClient;
+use crate::clusters::{self, Accounting, Cluster, Status};
 use crate::config::{
     ClusterConfig, HostConfig, IdentityConfig, KubeSource, ServingConfig, UpstreamConfig, certificate_name,
 };
@@ -77,11 +78,12 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
     let mut report = Report::default();
     let mut process = Findings::default();
     match prepare(&args, &mut process).await {
-        Ok(Prepared { clusters, token, _policies }) => {
+        Ok(Prepared { clusters, host, token, _policies }) => {
             report.add(None, process);
             let search = search_for(&args, clusters.len());
-            let examine =
-                async |config: ClusterConfig| (config.name.clone(), examine(config, &args, &token, search).await);
+            let examine = async |config: ClusterConfig| {
+                (config.name.clone(), examine(config, host.as_ref(), &args, &token, search).await)
+            };
             let mut examined = stream::iter(clusters).map(examine).buffered(CLUSTERS_AT_ONCE);
             while let Some((name, findings)) = examined.next().await {
                 report.add(Some(&name), findings);
@@ -101,6 +103,8 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
 struct Prepared {
     /// Those to examine.
     clusters: Vec<ClusterConfig>,
+    /// Where vclusters are discovered.
+    host: Option<HostClient>,
     token: Option<Token>,
     /// Of all clusters, so that a token is kept from an upstream as `serve` would keep it.
     _policies: Vec<OidcPolicy>,
@@ -117,7 +121,9 @@ async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared,
     if args.cluster.is_some() && process.config.is_none() && !discovers {
         return Err(SetupError::new("--cluster needs --config or --discover-vclusters", "add one of them, or drop it"));
     }
-    let mut clusters = ClusterSources::open(process, flags)?.snapshot(args.cluster.as_deref()).await?;
+    let sources = ClusterSources::open(process, flags)?;
+    let host = sources.host();
+    let mut clusters = sources.snapshot(args.cluster.as_deref()).await?;
     let of_process = OidcPolicy::from_flags(flags)?;
     let _policies = clusters.iter().filter_map(OidcPolicy::preload).chain(of_process).collect();
     let source = if discovers { "the gateway" } else { "--config" };
@@ -159,7 +165,7 @@ async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared,
     let sharing = clusters.iter().filter(|cluster| cluster.serving.is_none());
     let wanted = sharing.flat_map(|cluster| names_in_use(cluster, args)).collect();
     certificates::serving(&ServingConfig::of_process(process, flags)?, wanted, findings);
-    Ok(Prepared { clusters, token, _policies })
+    Ok(Prepared { clusters, host, token, _policies })
 }
 
 /// The search lists every object, so it is made only for a report that is about it.
@@ -171,6 +177,7 @@ fn search_for(args: &DoctorArgs, clusters: usize) -> Option<Search> {
 
 async fn examine(
     mut config: ClusterConfig,
+    host: Option<&HostClient>,
     args: &DoctorArgs,
     token: &Option<Token>,
     search: Option<Search>,
@@ -181,6 +188,10 @@ async fn examine(
         if let Some(obstacle) = vcluster.obstacle.clone() {
             findings.add(Finding::unusable(obstacle.into()));
             return findings;
+        }
+        match clusters::probe::examine(&config, host).await {
+            Ok(identity) => config.identity = identity,
+            Err(status) => findings.add(not_served(&status)),
         }
     }
     // Taken out, because starting it could create a CA on disk.
@@ -228,6 +239,12 @@ async fn examine(
         }
     }
     findings
+}
+
+/// What the gateway says of a vcluster that it does not serve. The checks that follow have the details.
+fn not_served(Status { state, reason }: &Status) -> Finding {
+    let (problem, fix) = reason.rsplit_once(". Fix: ").unwrap_or((reason, "check the vcluster's pods"));
+    Check::Upstream.failure(format!("its state is {}: {problem}", state.label()), fix)
 }
 
 /// The links that only a proxy which authenticates callers has.

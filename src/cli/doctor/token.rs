@@ -4,11 +4,11 @@ use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use super::finding::{Check, Finding, Findings};
-use super::identity::{self, Seen};
 use super::probe::Probe;
 use crate::api::credentials::Token;
 use crate::api::identity::ANONYMOUS;
 use crate::apiserver::ApiError;
+use crate::apiserver::whoami::{Seen, whoami};
 use crate::authn::diagnosis::{self, Step, Trust};
 use crate::authn::{Admitted, Caller, CallerSource, Credentials, Reason, Refusal};
 use crate::clusters::Cluster;
@@ -77,7 +77,7 @@ async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, ApiErro
     const FIX: &str = "cure what the rbac and identity checks report; in impersonate mode each of the user's extras \
                        needs `impersonate` on userextras/KEY";
     let (user, groups) = (&caller.identity.username, caller.identity.groups.join(", "));
-    Ok(match identity::whoami(upstream, Sender::Caller(OnBehalfOf::Identity(&caller.headers))).await? {
+    Ok(match whoami(&upstream.apiserver(), Sender::Caller(OnBehalfOf::Identity(&caller.headers))).await? {
         Seen::User { name, .. } if name != *user => {
             CHECK.failure(format!("accepted as {user:?}, but the upstream sees {name:?}"), FIX)
         }
@@ -87,7 +87,7 @@ async fn forwarded(upstream: &Probe, caller: &Caller) -> Result<Finding, ApiErro
 }
 
 async fn passed_through(upstream: &Probe, token: &Token) -> Result<Finding, ApiError> {
-    Ok(match identity::whoami(upstream, Sender::Caller(OnBehalfOf::Bearer(token))).await? {
+    Ok(match whoami(&upstream.apiserver(), Sender::Caller(OnBehalfOf::Bearer(token))).await? {
         Seen::User { name, .. } if name != ANONYMOUS => CHECK.ok(format!("the upstream accepts it as {name:?}")),
         Seen::Unrestricted => CHECK.ok("the upstream accepts it"),
         _ => CHECK.failure(

@@ -94,7 +94,9 @@ async fn the_policy_leads_to_the_vclusters_and_the_host() {
         let objects = gateway(&[policy, flag]).await;
         let spec = &of_kind(&objects, "NetworkPolicy")["spec"];
         let vclusters = json!({"podSelector": {"matchLabels": {"app": "vcluster"}}, "namespaceSelector": namespaces});
-        assert_eq!(spec["egress"][0], json!({"to": [vclusters], "ports": [{"port": 8443}]}));
+        let proxies = json!({"matchLabels": {"app.kubernetes.io/name": "vestibule"}});
+        let proxies = json!({"podSelector": proxies, "namespaceSelector": namespaces});
+        assert_eq!(spec["egress"][0], json!({"to": [vclusters, proxies], "ports": [{"port": 8443}, {"port": 18443}]}));
         assert_eq!(spec["egress"][2], json!({"ports": [{"port": 443}, {"port": 6443}]}));
         assert_eq!(spec["ingress"][0]["from"], json!([{"ipBlock": {"cidr": "10.0.0.0/8"}}]));
     }

@@ -10,7 +10,7 @@ use crate::cli::{fails, read, succeeds, text, vestibule};
 use crate::support::output;
 
 /// A command with the gateway's settings, as it finds them in the gateway's pod.
-fn in_pod(tenant: &Tenant, args: &[&str]) -> Command {
+pub(super) fn in_pod(tenant: &Tenant, args: &[&str]) -> Command {
     let mut command = vestibule(args);
     command.env("VESTIBULE_DISCOVER_VCLUSTERS", "true").env("VESTIBULE_DISCOVERY_DOMAIN", DOMAIN);
     command.env("VESTIBULE_DISCOVERY_KUBECONFIG", tenant.host.admin.kubeconfig());

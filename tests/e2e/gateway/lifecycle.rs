@@ -66,6 +66,8 @@ async fn a_stopped_vcluster_says_why_and_comes_back() {
             "vcluster resume paused",
         ),
         ("asleep", "deployments", json!({"labels": {"loft.sh/sleep-mode": "true"}}), "Asleep", "is asleep"),
+        ("zero-set", "statefulsets", json!({}), "Paused", "scale statefulsets/zero-set"),
+        ("zero-deployment", "deployments", json!({}), "Paused", "is scaled to zero"),
         ("crashed", "statefulsets", json!({}), "Unreachable", "can't be reached: "),
     ];
     let checks = cases.map(async |(name, resource, mut metadata, state, reason)| {
@@ -75,8 +77,9 @@ async fn a_stopped_vcluster_says_why_and_comes_back() {
 
         metadata["name"] = json!(name);
         let pods = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
-        let workload =
-            json!({"metadata": metadata, "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": pods}});
+        let replicas = if name.starts_with("zero") { 0 } else { 1 };
+        let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"a": "b"}}, "template": pods});
+        let workload = json!({"metadata": metadata, "spec": spec});
         host.create(&format!("/apis/apps/v1/namespaces/{}/{resource}", tenant.namespace), &workload).await;
         relay.refuse();
         until_refused(&gateway, &vcluster, reason).await;
@@ -136,7 +139,7 @@ async fn known_vclusters_outlast_the_host_and_changes_meanwhile_are_caught_up() 
 }
 
 #[tokio::test]
-async fn the_watches_on_the_host_are_two_and_a_lost_history_is_listed_again() {
+async fn the_watches_on_the_host_are_three_and_a_lost_history_is_listed_again() {
     let (tenant, host) = tokio::join!(Tenant::new(), async {
         let flags = ["--service-cluster-ip-range=127.97.0.0/16", "--etcd-compaction-interval=1s"];
         let builder = lab::Cluster::new("forgetful").apiserver().etcd(lab::Etcd::start().await);
@@ -157,14 +160,14 @@ async fn the_watches_on_the_host_are_two_and_a_lost_history_is_listed_again() {
     let gateway = gateway(&host).file("--discovery-kubeconfig", host.admin.with_port(link.port()).kubeconfig());
     let gateway = gateway.flag("--identity=passthrough").start().await;
     whoami(&gateway, &vclusters[21], &tenant.token).await.expect(201);
-    wait_until("two watches", || async { watches().await == own + 2.0 }).await;
+    wait_until("three watches", || async { watches().await == own + 3.0 }).await;
 
     gateway.process.signal(Signal::Stop);
     link.cut();
     let services = vclusters[0].path("services");
     host.admin.delete(&format!("{services}/vc0")).await.expect(200);
     let version = host.admin.get(&services).await.json()["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
-    host.admin.delete(&vclusters[1].path("secrets/vc1-certs")).await.expect(200);
+    host.admin.delete(&vclusters[1].path("secrets/vc-vc1")).await.expect(200);
     let old_list = format!("{services}?resourceVersionMatch=Exact&resourceVersion={version}");
     wait_until("a compaction", || async { host.admin.get(&old_list).await.status == 410 }).await;
     gateway.process.signal(Signal::Cont);

@@ -53,9 +53,11 @@ spec:
   egress:
     - to:
         {{- if $discovers }}
+        {{- /* A vcluster's Service may lead to a proxy of its own, as the values in deploy/vcluster make it. */}}
+        {{- range list "app: vcluster" "app.kubernetes.io/name: vestibule" }}
         - podSelector:
             matchLabels:
-              app: vcluster
+              {{ . }}
           {{- with $.Values.discovery.namespaces }}
           namespaceSelector:
             matchExpressions:
@@ -63,6 +65,7 @@ spec:
           {{- else }}
           namespaceSelector: {}
           {{- end }}
+        {{- end }}
         {{- else }}
         - podSelector:
             matchLabels:
@@ -70,6 +73,9 @@ spec:
         {{- end }}
       ports:
         - port: 8443
+        {{- if $discovers }}
+        - port: 18443
+        {{- end }}
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}

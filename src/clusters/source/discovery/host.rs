@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use super::object::{Metadata, Object};
+use super::object::{Object, Workload};
 use crate::access::HostAuthorizer;
 use crate::apiserver::list_watch::core_request;
 use crate::apiserver::{ApiError, Apiserver, LARGEST_OBJECT};
@@ -60,13 +60,13 @@ impl HostClient {
         }
     }
 
-    /// That of the StatefulSet or Deployment that runs a vcluster, if it can be read.
-    pub async fn workload(&self, VclusterId { namespace, name }: &VclusterId) -> Option<Metadata> {
+    /// The StatefulSet or Deployment that runs a vcluster, if it can be read.
+    pub async fn workload(&self, VclusterId { namespace, name }: &VclusterId) -> Option<Workload> {
         let _turn = self.reports.acquire().await;
         for resource in ["statefulsets", "deployments"] {
             let workloads = Request::new(format!("/apis/apps/v1/namespaces/{namespace}/{resource}"));
-            if let Ok(found) = self.fetch::<Object>("get", workloads.get_metadata(name, &GetParams::default())).await {
-                return Some(found.metadata);
+            if let Ok(found) = self.fetch("get", workloads.get(name, &GetParams::default())).await {
+                return Some(Workload { resource, ..found });
             }
         }
         None

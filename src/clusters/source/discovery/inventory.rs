@@ -75,7 +75,11 @@ impl Inventory {
             Change::Withdrawn(scope) => self.remove_within(scope, |_| true),
             Change::Forbidden(scope) => _ = self.unlisted.remove(scope),
             Change::Service(service) => self.insert(service),
-            Change::ServiceGone(id) => self.remove(&id),
+            Change::ServiceGone(id, selection) => {
+                if self.get(&id).is_some_and(|known| known.service.selection == selection) {
+                    self.remove(&id);
+                }
+            }
             Change::Secret(id) => self.outdate(&id),
         }
     }
@@ -192,10 +196,17 @@ impl Inventory {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::vcluster::Selection;
 
     fn service(id: &str) -> Change {
         let (id, address) = (id.parse().unwrap(), Ok(([10, 0, 0, 1], 443).into()));
-        Change::Service(VclusterService { id, uid: "1".into(), address, annotations: BTreeMap::new() })
+        Change::Service(VclusterService {
+            id,
+            uid: "1".into(),
+            selection: Selection::App,
+            address,
+            annotations: BTreeMap::new(),
+        })
     }
 
     fn inventory(most: usize, ids: &[&str]) -> Inventory {
@@ -264,7 +275,7 @@ mod tests {
         let mut inventory = inventory(9, &["a/1"]);
         [Change::Listed(""), service("b/1")].into_iter().for_each(|change| inventory.apply(change));
         assert!(!inventory.is_complete());
-        inventory.apply(Change::ServiceGone("a/1".parse().unwrap()));
+        inventory.apply(Change::ServiceGone("a/1".parse().unwrap(), Selection::App));
         assert!(inventory.is_complete());
     }
 }

@@ -1,10 +1,12 @@
 //! Finds the vclusters on a host: watches say what has changed, and the inventory whose Secrets to read for it.
 
+mod authorities;
 mod host;
 mod inventory;
 mod object;
 mod secrets;
 mod service;
+mod service_watch;
 mod watch;
 
 use std::collections::BTreeSet;

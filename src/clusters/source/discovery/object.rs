@@ -11,12 +11,29 @@ use serde::Deserialize;
 
 use crate::config::vcluster::VclusterId;
 
-/// A Service, a Secret, or only the metadata of any object.
+/// A syncer's label on what it writes.
+pub const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
+
+/// A Service or a Secret.
 #[derive(Clone, Deserialize)]
 pub struct Object {
     pub metadata: Metadata,
     pub spec: Option<ServiceSpec>,
     pub data: Option<BTreeMap<String, ByteString>>,
+}
+
+/// A StatefulSet or a Deployment.
+#[derive(Deserialize)]
+pub struct Workload {
+    #[serde(skip)]
+    pub resource: &'static str,
+    pub metadata: Metadata,
+    pub spec: WorkloadSpec,
+}
+
+#[derive(Deserialize)]
+pub struct WorkloadSpec {
+    pub replicas: Option<i32>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -37,7 +54,6 @@ impl Metadata {
 
     /// Whether a syncer made the object, from one that anybody inside a vcluster may have written.
     pub fn is_synced(&self) -> bool {
-        self.labels.contains_key("vcluster.loft.sh/managed-by")
-            || self.annotations.contains_key("vcluster.loft.sh/object-name")
+        self.labels.contains_key(MANAGED_BY) || self.annotations.contains_key("vcluster.loft.sh/object-name")
     }
 }

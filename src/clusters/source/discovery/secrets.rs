@@ -6,6 +6,7 @@ use futures_util::future::try_join;
 use k8s_openapi::ByteString;
 use x509_parser::extensions::GeneralName;
 
+use super::authorities;
 use super::host::{HostClient, explain};
 use super::object::Object;
 use crate::api::identity::is_dns_subdomain;
@@ -32,34 +33,62 @@ pub async fn keys(host: &HostClient, id: &VclusterId) -> Result<Result<VclusterK
     let names = [id.kubeconfig_secret(), id.certificates_secret()];
     let (kubeconfig, certificates) =
         try_join(host.secret(&id.namespace, &names[0]), host.secret(&id.namespace, &names[1])).await?;
-    let both = Data::of(&names[1], certificates).and_then(|data| Ok((Data::of(&names[0], kubeconfig)?, data)));
-    Ok(both.and_then(|(kubeconfig, certificates)| Ok(pick(&kubeconfig, &certificates)?)))
+    // k3s and k0s had no Secret with certificates at first.
+    let certificates = certificates.map(|secret| Data::of(&names[1], Some(secret))).transpose();
+    Ok(certificates.and_then(|certificates| Ok(pick(&Data::of(&names[0], kubeconfig)?, certificates.as_ref())?)))
 }
 
-/// A vcluster's own credential, and its CA. Whoever may not read its certificates gets the CA of its kubeconfig.
+/// The credential that a vcluster exports, and its CA. Whoever may not read its certificates gets the CA of its
+/// kubeconfig.
 pub async fn access(host: &HostClient, id: &VclusterId) -> Result<InlineAccess, SetupError> {
-    if let Ok(Ok(keys)) = keys(host, id).await {
-        return Ok(keys.access);
-    }
     let name = id.kubeconfig_secret();
-    Data::of(&name, host.secret(&id.namespace, &name).await.map_err(explain)?)?.access()
+    let exported = Data::of(&name, host.secret(&id.namespace, &name).await.map_err(explain)?)?.access("config")?;
+    Ok(match keys(host, id).await {
+        Ok(Ok(keys)) => InlineAccess { authority: keys.access.authority, ..exported },
+        _ => exported,
+    })
 }
 
-/// A vcluster that an older release created has only `ca.crt`, for servers and clients alike.
-fn pick(kubeconfig: &Data, certificates: &Data) -> Result<VclusterKeys, SetupError> {
+fn pick(kubeconfig: &Data, certificates: Option<&Data>) -> Result<VclusterKeys, SetupError> {
+    let exported = kubeconfig.access("config")?;
+    if let Some(keys) = certificates.map(|data| from_certificates(data, &exported)).transpose()?.flatten() {
+        return Ok(keys);
+    }
+    if exported.authority.is_none() {
+        return Err(SetupError::new(
+            format!(
+                "the kubeconfig in the Secret {} has no CA, and no other Secret has the vcluster's",
+                kubeconfig.secret
+            ),
+            "turn off exportKubeConfig.insecure",
+        ));
+    }
+    Ok(VclusterKeys { client_ca: authorities::client_ca(&exported), access: exported, ..VclusterKeys::default() })
+}
+
+/// None if the vcluster does not run under these certificates. One that a release before 0.25 created has only
+/// `ca.crt`, for servers and clients alike.
+fn from_certificates(certificates: &Data, exported: &InlineAccess) -> Result<Option<VclusterKeys>, SetupError> {
     let pem = |key| certificates.text(key, LARGEST_PEM);
-    let (server_ca, server_ca_key) = match pem("server-ca.crt")? {
-        Some(certificate) => (certificate, pem("server-ca.key")?),
-        None => (pem("ca.crt")?.ok_or_else(|| certificates.lacks("server-ca.crt or ca.crt"))?, pem("ca.key")?),
+    let (server_ca, server_ca_key) = match (pem("server-ca.crt")?, pem("ca.crt")?) {
+        (Some(certificate), _) => (certificate, pem("server-ca.key")?),
+        (None, Some(certificate)) => (certificate, pem("ca.key")?),
+        (None, None) => return Ok(None),
     };
-    Ok(VclusterKeys {
-        // The kubeconfig's own CA is that of wherever it was exported for.
-        access: InlineAccess { authority: Some(server_ca), ..kubeconfig.access()? },
+    let client_ca = pem("client-ca.crt")?.or(pem("ca.crt")?);
+    if !authorities::are_in_use(exported, &server_ca, client_ca.as_ref()) {
+        return Ok(None);
+    }
+    // The exported user may be a service account with few rights.
+    let is_valid = |admin: &InlineAccess| client_ca.as_ref().is_some_and(|ca| authorities::has_signed(ca, admin));
+    let own = certificates.access("admin.conf").ok().filter(is_valid).unwrap_or_else(|| exported.clone());
+    Ok(Some(VclusterKeys {
+        access: InlineAccess { authority: Some(server_ca), ..own },
         server_ca_key,
-        client_ca: pem("client-ca.crt")?.map_or_else(|| pem("ca.crt"), |own| Ok(Some(own)))?,
+        client_ca,
         front_proxy: pem("front-proxy-client.crt")?.zip(pem("front-proxy-client.key")?),
         cluster_domain: pem("apiserver.crt")?.and_then(|certificate| cluster_domain(&certificate)),
-    })
+    }))
 }
 
 fn cluster_domain(apiserver: &Inline) -> Option<String> {
@@ -87,8 +116,8 @@ impl Data {
         }
     }
 
-    fn access(&self) -> Result<InlineAccess, SetupError> {
-        let config = self.text("config", LARGEST_KUBECONFIG)?.ok_or_else(|| self.lacks("config"))?;
+    fn access(&self, key: &'static str) -> Result<InlineAccess, SetupError> {
+        let config = self.text(key, LARGEST_KUBECONFIG)?.ok_or_else(|| self.lacks(key))?;
         inline::read(&config.text)
             .map_err(|error| error.within(format!("the kubeconfig in the Secret {}", self.secret)))
     }

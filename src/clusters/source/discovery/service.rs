@@ -5,19 +5,27 @@ use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::ServiceSpec;
 
-use super::object::Object;
-use crate::config::vcluster::{Obstacle, VclusterService};
+use super::object::{MANAGED_BY, Metadata, Object};
+use crate::config::vcluster::{Obstacle, Selection, VclusterService};
 use crate::config::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
 use crate::error::SetupError;
 
-/// vcluster's chart puts it on the one Service that leads to the API.
-pub const SELECTOR: &str = "vcluster.loft.sh/service=true";
+/// Since vcluster 0.24 and some patches before it, the chart puts this on the one Service that leads to the API.
+const SERVICE_LABEL: &str = "vcluster.loft.sh/service";
 /// More than there are to choose from.
 const MOST_ANNOTATIONS: usize = 12;
 
+/// The host leaves out what syncers have written, so that tenants' Services cost the gateway nothing.
+pub fn selector(selection: Selection) -> String {
+    match selection {
+        Selection::App => format!("app=vcluster,!{MANAGED_BY}"),
+        Selection::ServiceLabelAlone => format!("app!=vcluster,{SERVICE_LABEL}=true,!{MANAGED_BY}"),
+    }
+}
+
 /// None if it is no vcluster's, or no longer.
-pub fn read(Object { metadata, spec, .. }: Object) -> Option<VclusterService> {
-    if metadata.is_synced() || metadata.deletion_timestamp.is_some() {
+pub fn read(Object { metadata, spec, .. }: Object, selection: Selection) -> Option<VclusterService> {
+    if !leads_to_api(&metadata) || metadata.is_synced() || metadata.deletion_timestamp.is_some() {
         return None;
     }
     let id = metadata.id()?;
@@ -27,9 +35,18 @@ pub fn read(Object { metadata, spec, .. }: Object) -> Option<VclusterService> {
     Some(VclusterService {
         id,
         uid: metadata.uid,
+        selection,
         address: address(&spec.unwrap_or_default()),
         annotations: clipped.take(MOST_ANNOTATIONS).collect(),
     })
+}
+
+/// Every chart names that Service after the release, and the headless one and etcd's otherwise.
+fn leads_to_api(service: &Metadata) -> bool {
+    match service.labels.get(SERVICE_LABEL) {
+        Some(value) => value == "true",
+        None => service.labels.get("release") == Some(&service.name),
+    }
 }
 
 /// The host chooses a cluster IP, and with a selector its endpoints too, from the pods of the Service's namespace.

@@ -1,4 +1,4 @@
-//! Follows the Services and Secrets of one namespace, or of all, with one watch for each kind.
+//! Follows the Services and Secrets of one namespace, or of all.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,9 +12,10 @@ use tracing::{info, warn};
 
 use super::host::{HostClient, explain};
 use super::service;
+use super::service_watch::ServiceWatch;
 use crate::apiserver::list_watch::{Collection, Detail, Event, ListWatch};
 use crate::apiserver::{ApiError, Metadata, Outage};
-use crate::config::vcluster::{VclusterId, VclusterService};
+use crate::config::vcluster::{Selection, VclusterId, VclusterService};
 use crate::telemetry::metrics;
 
 /// A page has to arrive in time, and a tenant may fill each Service with 256 KiB of annotations.
@@ -37,7 +38,8 @@ pub enum Change {
     /// The proxy has had no right for so long that what it knows of the scope must go.
     Withdrawn(Scope),
     Service(VclusterService),
-    ServiceGone(VclusterId),
+    /// A Service whose labels have changed may be in the other selection already.
+    ServiceGone(VclusterId, Selection),
     /// One of this vcluster's Secrets, if there is such a vcluster.
     Secret(VclusterId),
 }
@@ -45,13 +47,15 @@ pub enum Change {
 pub struct Watcher {
     scope: Scope,
     host: HostClient,
+    /// The operator's own.
+    selector: Option<String>,
     params: ListParams,
 }
 
-/// The two watches of a scope, and where their changes go.
+/// The watches of a scope, and where their changes go.
 struct Watches<'a> {
     scope: Scope,
-    services: ListWatch<'a>,
+    services: ServiceWatch<'a>,
     secrets: ListWatch<'a>,
     changes: mpsc::Sender<Change>,
     is_full: Arc<AtomicBool>,
@@ -61,8 +65,8 @@ struct Watches<'a> {
 
 impl Watcher {
     pub fn new(host: &HostClient, scope: Scope, selector: Option<&str>) -> Self {
-        let labels = [service::SELECTOR].into_iter().chain(selector).collect::<Vec<_>>().join(",");
-        Self { scope, host: host.clone(), params: ListParams::default().labels(&labels).limit(PAGE_SIZE) }
+        let params = ListParams::default().limit(PAGE_SIZE);
+        Self { scope, host: host.clone(), selector: selector.map(String::from), params }
     }
 
     pub fn only(self, name: &str) -> Self {
@@ -71,14 +75,7 @@ impl Watcher {
 
     /// The vclusters' Services as they are now.
     pub async fn list(&self) -> Result<Vec<VclusterService>, ApiError> {
-        let (mut services, mut found) = (self.services(), Vec::new());
-        loop {
-            match services.next(WATCH_DURATION).await? {
-                Event::Applied(object) => found.extend(read_service(&services, &object)?),
-                Event::Listed => return Ok(found),
-                _ => {}
-            }
-        }
+        self.services().list(WATCH_DURATION).await
     }
 
     /// While `is_full`, vclusters are left out, so the Services are listed again after each watch.
@@ -98,8 +95,11 @@ impl Watcher {
         }
     }
 
-    fn services(&self) -> ListWatch<'_> {
-        self.watch("services", self.params.clone(), Detail::Whole)
+    fn services(&self) -> ServiceWatch<'_> {
+        ServiceWatch::new(|selection| {
+            let labels: Vec<_> = [service::selector(selection)].into_iter().chain(self.selector.clone()).collect();
+            self.watch("services", self.params.clone().labels(&labels.join(",")), Detail::Whole)
+        })
     }
 
     fn watch(&self, resource: &'static str, params: ListParams, detail: Detail) -> ListWatch<'_> {
@@ -135,14 +135,16 @@ impl Watches<'_> {
         }
     }
 
-    async fn on_services(&mut self, event: Event) -> Result<(), ApiError> {
-        let gone =
-            |object: &Metadata| format!("{}/{}", object.namespace, object.name).parse().ok().map(Change::ServiceGone);
+    async fn on_services(&mut self, (event, selection): (Event, Selection)) -> Result<(), ApiError> {
+        let gone = |object: &Metadata| {
+            let id = format!("{}/{}", object.namespace, object.name).parse().ok()?;
+            Some(Change::ServiceGone(id, selection))
+        };
         let change = match event {
             Event::Listing => Some(Change::Listing(self.scope)),
             Event::Listed => Some(Change::Listed(self.scope)),
             Event::Applied(object) => {
-                read_service(&self.services, &object)?.map(Change::Service).or_else(|| gone(&object))
+                self.services.read(&object, selection)?.map(Change::Service).or_else(|| gone(&object))
             }
             Event::Deleted(object) => gone(&object),
             Event::Open => {
@@ -187,9 +189,4 @@ impl Watches<'_> {
     async fn send(&mut self, change: Change) {
         let _ = self.changes.send(change).await;
     }
-}
-
-fn read_service(from: &ListWatch, object: &Metadata) -> Result<Option<VclusterService>, ApiError> {
-    // serde's message may quote the answer.
-    serde_json::from_slice(&object.json).map(service::read).map_err(|_| from.unusable("it sent a malformed Service"))
 }
