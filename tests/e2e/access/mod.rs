@@ -1,5 +1,7 @@
 //! Who may enter which cluster as what.
 
+#[cfg(target_os = "linux")]
+mod nested;
 mod revoke;
 #[cfg(target_os = "linux")]
 mod revoke_at_gateway;

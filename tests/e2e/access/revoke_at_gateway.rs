@@ -8,10 +8,10 @@ use serde_json::json;
 use super::revoke::{Company, all_end, logged, replace};
 use crate::support::VESTIBULE;
 
-const DOMAIN: &str = "k8s.example.test";
+pub(super) const DOMAIN: &str = "k8s.example.test";
 
 /// Gives `name` this verb on the namespace's vclusters, in place of any other.
-async fn grant(host: &ApiServer, namespace: &str, name: &str, verb: &str) {
+pub(super) async fn grant(host: &ApiServer, namespace: &str, name: &str, verb: &str) {
     let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}");
     let rules = json!([{"apiGroups": ["vestibule"], "resources": ["clusters"], "verbs": [verb]}]);
     let role = json!({"metadata": {"name": name}, "rules": rules});
@@ -22,7 +22,7 @@ async fn grant(host: &ApiServer, namespace: &str, name: &str, verb: &str) {
 }
 
 /// Waits until the person gets in.
-async fn enter(company: &Company, gateway: &Proxy, vcluster: &Vcluster, name: &str) -> Client {
+pub(super) async fn enter(company: &Company, gateway: &Proxy, vcluster: &Vcluster, name: &str) -> Client {
     let at_gateway = company.api.cluster.client(gateway.port()).with_token(company.token(name));
     let client = at_gateway.with_server_name(&format!("{}.{}.{DOMAIN}", vcluster.name, vcluster.namespace));
     wait_until("entry", || async { client.get("/api").try_send().await.is_ok_and(|reply| reply.status == 200) }).await;
