@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 pub use self::private::PrivateProxy;
+use crate::access::audit::AuditLog;
 use crate::clusters::Clusters;
 use crate::config::{ClusterOptions, ProcessOptions};
 use crate::error::SetupError;
@@ -23,6 +24,7 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
         warn!(%error, "could not raise the limit on open files");
     }
     options.check()?;
+    let audit_log = options.log.audit_log_path.as_deref().map(AuditLog::start).transpose()?;
     let shutdown = Shutdown::default();
     let budget = Budget::new(&options.limits);
     tokio::spawn(budget.clone().follow_heap());
@@ -35,11 +37,16 @@ pub async fn serve(options: ProcessOptions, flags: ClusterOptions) -> Result<(),
     announce(&clusters, &options, address, admin_port.local_addr().unwrap_or(options.admin_listen));
     tokio::spawn(server::local::serve(admin_port.local_addr().unwrap_or(options.admin_listen), clusters.clone()));
     tokio::spawn(Admin::new(clusters.clone(), budget.clone(), shutdown.leaving.clone()).run(admin_port));
-    let server = Server::new(clusters, &options, budget, shutdown.clone());
+    let server = Server::new(clusters, &options, budget, shutdown.clone(), audit_log.clone());
     let serving = pin!(server.run(api_port, &workers));
     tokio::select! {
         () = serving => info!("drained"),
         () = leave(&mut signals, &shutdown, &options) => warn!("closing the connections that are still open"),
+    }
+    if let Some(audit_log) = audit_log {
+        // What is still open writes its last event as it is dropped.
+        workers.stop().await;
+        audit_log.flush().await;
     }
     Ok(())
 }

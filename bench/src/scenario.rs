@@ -31,6 +31,7 @@ pub enum Scenario {
     TwoWorkers,
     Tokens,
     Oidc,
+    Audit,
     Rewriter,
     ScaleLists,
     ScaleWatches,
@@ -65,6 +66,7 @@ impl Scenario {
                 | TwoWorkers
                 | Tokens
                 | Oidc
+                | Audit
                 | Rewriter
                 | ScaleLists
                 | ScaleWatches

@@ -299,6 +299,26 @@ tests:
         eval_time: 15m
         exp_samples: []
 
+  - name: the audit log is down, and later has no room for the refusals
+    interval: 1m
+    input_series:
+      - series: vestibule_audit_log_down{namespace="a", job="vestibule", instance="1"}
+        values: 0 0 1x5 0x20
+      - series: vestibule_dropped_audit_events_total{namespace="a", job="vestibule", instance="1"}
+        values: 0x6 40x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="VestibuleAuditLogDown"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="VestibuleAuditEventsDropped"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples: []
+
   - name: an OpenID provider is down for a moment, and then for long
     interval: 1m
     input_series:

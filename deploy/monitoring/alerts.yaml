@@ -127,6 +127,23 @@ groups:
           summary: The proxy in {{ $labels.namespace }} can't read an OpenID provider's keys.
           description: Known keys still work, but not after a restart or a rotation. The log names the issuer and the cause.
 
+      - alert: VestibuleAuditLogDown
+        expr: max by (namespace, job) (vestibule_audit_log_down) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} can't write its audit log.
+          description: Everyone but the clusters' own service accounts gets a 503. The log names the cause.
+
+      - alert: VestibuleAuditEventsDropped
+        expr: sum by (namespace, job) (increase(vestibule_dropped_audit_events_total[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The proxy in {{ $labels.namespace }} has refused requests without an audit event.
+          description: The audit log is down or too slow, or an address floods the proxy without a credential. The log names the clients.
+
       - alert: VestibuleCertificateExpiring
         expr: |
           min by (namespace, job, cluster, certificate) (vestibule_certificate_expiry_timestamp_seconds) - time() < 14 * 86400

@@ -1,8 +1,9 @@
-//! Who may enter which cluster as what.
+//! Who may enter which cluster as what, and the `audit` log of what they did.
 //!
 //! With `--host-authorization`, `host` asks the host's RBAC for a person's `role`, and `grants` gives that role inside
 //! one vcluster.
 
+pub mod audit;
 mod grants;
 mod host;
 mod role;

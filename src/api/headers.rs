@@ -6,6 +6,8 @@ use std::str::FromStr;
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName};
 
+pub const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
+
 /// Drops those that concern one connection only (RFC 9110, section 7.6.1), and those that `also` picks.
 pub fn drop_hop_by_hop(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
     let is_hop_by_hop = |name: &HeaderName| {

@@ -67,6 +67,10 @@ impl Route {
         })
     }
 
+    pub fn uri(&self) -> &PathAndQuery {
+        &self.uri
+    }
+
     /// The path as it was sent, without the query.
     pub fn raw_path(&self) -> &str {
         self.uri.path()

@@ -28,8 +28,8 @@ impl Status {
     }
 }
 
-pub fn failure(code: StatusCode, message: &str) -> Value {
-    let reason = match code.as_u16() {
+pub fn reason(code: StatusCode) -> &'static str {
+    match code.as_u16() {
         400 => "BadRequest",
         401 => "Unauthorized",
         403 => "Forbidden",
@@ -42,14 +42,17 @@ pub fn failure(code: StatusCode, message: &str) -> Value {
         429 => "TooManyRequests",
         503 => "ServiceUnavailable",
         _ => "InternalError",
-    };
+    }
+}
+
+pub fn failure(code: StatusCode, message: &str) -> Value {
     json!({
         "kind": "Status",
         "apiVersion": "v1",
         "metadata": {},
         "status": "Failure",
         "message": message,
-        "reason": reason,
+        "reason": reason(code),
         "code": code.as_u16(),
     })
 }

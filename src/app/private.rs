@@ -44,7 +44,8 @@ impl PrivateProxy {
         let listener = server::listen("loopback", (Ipv4Addr::LOCALHOST, 0).into());
         let listener = listener.map_err(|error| cannot_start(error.problem))?;
         let address = listener.local_addr().map_err(cannot_start)?;
-        let (server, workers) = (Server::new(clusters, &options, budget, shutdown), Workers::start(options.workers)?);
+        let (server, workers) =
+            (Server::new(clusters, &options, budget, shutdown, None), Workers::start(options.workers)?);
         tokio::spawn(async move { server.run(listener, &workers).await });
 
         let (url, authority_data) = (format!("https://{address}"), STANDARD.encode(&authority.certificate));

@@ -1,6 +1,6 @@
 //! An authenticated caller, made once for each credential and shared by its requests.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwapOption;
 use tracing::warn;
@@ -19,6 +19,8 @@ pub struct Caller {
     pub identity: Identity,
     pub headers: IdentityHeaders,
     pub source: CallerSource,
+    /// The identity as the audit log spells it, from the first event on.
+    pub user_info: OnceLock<Box<[u8]>>,
     /// None for a caller with the cluster's own credential.
     pub person: Option<Arc<Person>>,
     /// The last result of [`with_role_group`](Self::with_role_group).
@@ -93,6 +95,7 @@ impl Caller {
             has_upstreams_token: source == CallerSource::UpstreamReview,
             binding: None,
             warn_after: None,
+            user_info: OnceLock::new(),
             uses: None,
         })
     }
@@ -114,6 +117,7 @@ impl Caller {
             has_upstreams_token: self.has_upstreams_token,
             binding: None,
             warn_after: None,
+            user_info: OnceLock::new(),
             uses: None,
         });
         self.with_role.store(Some(caller.clone()));

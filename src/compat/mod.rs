@@ -14,7 +14,7 @@ mod user_agent;
 use self::emulation::token_secret::TokenSecret;
 use self::pod_priority::PodPriority;
 use self::removed_apis::{Notice, RemovedApis};
-pub use self::repair::{Call, Effect, Next, Repair, RepairError};
+pub use self::repair::{Call, Effect, Next, Repair, RepairError, read_body};
 use self::self_link::SelfLink;
 use self::stale_token::StaleToken;
 use crate::config::ClusterConfig;

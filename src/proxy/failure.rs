@@ -4,6 +4,7 @@ use http::{Method, Response, StatusCode};
 use tracing::{info, warn};
 
 use super::record::Record;
+use crate::access::audit::Unwritable;
 use crate::api::status::Status;
 use crate::authn::{Jwt, Reason, Refusal};
 use crate::body::{BodyError, ReplyBody};
@@ -26,11 +27,15 @@ pub enum Failure {
     ProxyNotAccepted,
     BadReply(String),
     Budget(BudgetError),
+    /// The audit log can't take the request's events.
+    Unaudited,
 }
 
 impl Failure {
-    pub fn into_response(self, record: &Record) -> Response<ReplyBody> {
-        let mut response = self.report(record).into_response();
+    pub fn into_response(self, record: &mut Record) -> Response<ReplyBody> {
+        let status = self.report(record);
+        record.refused(&status);
+        let mut response = status.into_response();
         // Over HTTP/2 clients would take the body for a protocol error.
         if record.method == Method::HEAD {
             response.body_mut().clear();
@@ -93,6 +98,10 @@ impl Failure {
             // No credential can be checked without the cluster, so every caller is a stranger here.
             Self::ClusterNotRunning(why) => {
                 ("cluster_not_running", status(StatusCode::SERVICE_UNAVAILABLE, &why.summary()), Some(why.reason))
+            }
+            Self::Unaudited => {
+                let message = "the audit log can't take this request's event, so nothing was done; try again";
+                ("audit_log", status(StatusCode::SERVICE_UNAVAILABLE, message), None)
             }
             Self::Evicted if !safe_to_repeat => {
                 let message = "--memory-budget is full, and the request made no progress; it may have taken effect";
@@ -166,6 +175,12 @@ impl Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)
+    }
+}
+
+impl From<Unwritable> for Failure {
+    fn from(_: Unwritable) -> Self {
+        Self::Unaudited
     }
 }
 

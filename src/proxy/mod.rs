@@ -1,5 +1,6 @@
 //! One request, from the client's headers to the reply.
 
+mod audit;
 mod copy;
 mod exchange;
 mod failure;
@@ -15,9 +16,10 @@ mod tunnel;
 use std::future::poll_fn;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, ORIGIN};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, Method, Request};
+use http::{HeaderMap, Method, Request, Response};
 use http_body::Body;
 use ipnet::IpNet;
 
@@ -31,10 +33,12 @@ use self::streams::OpenStream;
 use self::target::Target;
 pub use self::tunnel::Tunnel;
 use self::tunnel::Upgrade;
+use crate::access::audit::{AuditLog, Entry};
 use crate::api::credentials::{self, Token};
-use crate::api::headers::ForwardedHeaders;
+use crate::api::headers::{AUDIT_ID, ForwardedHeaders};
 use crate::api::identity::{Carrier, Identity, IdentityHeaders};
 use crate::api::route::Route;
+use crate::api::status::Status;
 use crate::authn::{Admitted, Credentials, Reason, Refusal};
 use crate::body::RequestBody;
 use crate::clusters::{Cluster, ClusterHandle, Clusters};
@@ -47,15 +51,17 @@ pub struct Proxy {
     limits: Limits,
     trusted_proxies: Vec<IpNet>,
     access_log: bool,
+    audit_log: Option<Arc<AuditLog>>,
 }
 
 impl Proxy {
-    pub fn new(clusters: Arc<Clusters>, options: &ProcessOptions) -> Self {
+    pub fn new(clusters: Arc<Clusters>, options: &ProcessOptions, audit_log: Option<Arc<AuditLog>>) -> Self {
         Self {
             clusters,
             limits: options.limits.clone(),
             trusted_proxies: options.trusted_proxies.clone(),
             access_log: options.log.access_log,
+            audit_log,
         }
     }
 
@@ -67,7 +73,8 @@ impl Proxy {
         }
         // Outlives the record, which borrows the cluster's meter.
         let mut selected = None;
-        let mut record = Record::begin(&request, client, self.access_log);
+        let entry = self.audit_log.as_ref().map(|log| Box::new(Entry::begin(log, &request, client, peer.address)));
+        let mut record = Record::begin(&request, client, self.access_log, entry);
         let upload = request.body().early();
         let evicted = poll_fn(|cx| {
             upload.hold(cx);
@@ -78,9 +85,22 @@ impl Proxy {
             forwarded = self.forward(peer, request, consumer, &mut selected, &mut record) => forwarded,
             () = evicted => Err(Failure::Evicted),
         };
-        let reply = forwarded.unwrap_or_else(|failure| (failure.into_response(&record), ReplyKind::Body));
-        record.end(reply.0.status(), reply.0.headers());
+        let forwarded = record.may_reply().map_err(Failure::from).and(forwarded);
+        let mut reply = forwarded.unwrap_or_else(|failure| (failure.into_response(&mut record), ReplyKind::Body));
+        record.end(reply.0.status(), reply.0.headers_mut());
         reply
+    }
+
+    /// For a request that the server has no room to [handle](Self::handle).
+    pub fn turn_away<B>(&self, peer: &Peer, request: &Request<B>, status: Status) -> Response<Bytes> {
+        let Some(log) = &self.audit_log else { return status.into_response() };
+        let client = headers::client_address(peer.address, request.headers(), &self.trusted_proxies);
+        let mut entry = Entry::begin(log, request, client, peer.address);
+        entry.refused(&status);
+        entry.end(status.code, true);
+        let mut response = status.into_response();
+        response.headers_mut().insert(AUDIT_ID, entry.id().clone());
+        response
     }
 
     async fn forward<'a>(
@@ -123,12 +143,12 @@ impl Proxy {
                 }
             }
         };
-        record.admitted(&admitted);
+        record.admitted(&admitted, &head.headers);
         if let (Some(grants), Admitted::Identified(caller)) = (&cluster.grants, &mut admitted)
             && caller.person.is_some()
         {
             *caller = Box::pin(grants.admit(caller)).await?;
-            record.admitted(&admitted);
+            record.admitted(&admitted, &head.headers);
         }
         let origin = Origin {
             handle,
@@ -155,7 +175,7 @@ impl Proxy {
         if is_shared && consumer.must_take_turns() {
             Box::pin(consumer.take_turn()).await;
         }
-        let stream = OpenStream::open(&cluster, &route, &admitted, upgrade.is_some(), consumer)?;
+        let mut stream = OpenStream::open(&cluster, &route, &admitted, upgrade.is_some(), consumer)?;
         let in_flight = shares::admit(consumer, stream.is_some()).await?;
 
         let mut headers = ForwardedHeaders::from(head.headers);
@@ -172,7 +192,10 @@ impl Proxy {
         upgrade.iter().for_each(|upgrade| upgrade.ask(&mut headers));
 
         let pool = pool(&route, &admitted, upgrade.is_some());
-        let outbound = Outbound { method: head.method, host, path, headers, body, pool };
+        let mut outbound = Outbound { method: head.method, host, path, headers, body, pool };
+        if self.audit_log.is_some() {
+            audit::admit(record, &cluster, &admitted, &mut outbound, stream.as_mut(), consumer).await?;
+        }
         let frequent_token = token.filter(|_| outbound.is_plain_read() && admitted.count_read());
         let (user_agent, client, consumer) = (record.user_agent.clone(), record.client, consumer.clone());
         let effect = record.effect.clone();

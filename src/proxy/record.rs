@@ -1,21 +1,24 @@
-//! What is noted about a request, for the metrics and the access log.
+//! What is noted about a request, for the metrics, the access log and the audit log.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use http::header::USER_AGENT;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use tracing::info;
 
+use crate::access::audit::{Entry, Unwritable, is_own_service_account};
 use crate::api::credentials::Token;
+use crate::api::headers::AUDIT_ID;
+use crate::api::identity::IMPERSONATE_USER;
 use crate::api::route::{Route, Verb};
+use crate::api::status::Status;
 use crate::authn::{Admitted, Caller};
 use crate::compat::Effect;
 use crate::telemetry::Meter;
 use crate::telemetry::log::{ACCESS, clip};
 
-const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 /// nginx's code for a request whose client has left.
 const CLIENT_CLOSED_REQUEST: u16 = 499;
 
@@ -30,6 +33,8 @@ pub struct Record<'a> {
     pub refused_token: Option<Token>,
     /// Whether the command of `vestibule run` sent the request.
     pub is_owners: bool,
+    /// None without an audit log, and once the caller proves to be exempt.
+    pub audit: Option<Box<Entry<'a>>>,
     caller: Option<Arc<Caller>>,
     verb: Verb,
     started: Instant,
@@ -50,7 +55,7 @@ struct Access {
 }
 
 impl<'a> Record<'a> {
-    pub fn begin<B>(request: &Request<B>, client: IpAddr, access_log: bool) -> Self {
+    pub fn begin<B>(request: &Request<B>, client: IpAddr, access_log: bool, audit: Option<Box<Entry<'a>>>) -> Self {
         let access = || Access {
             path: clip(request.uri().path()).into(),
             audit_id: request.headers().get(AUDIT_ID).cloned(),
@@ -64,6 +69,7 @@ impl<'a> Record<'a> {
             effect: (!request.method().is_safe()).then(Arc::default),
             refused_token: None,
             is_owners: false,
+            audit,
             caller: None,
             verb: Verb::Other,
             started: Instant::now(),
@@ -82,12 +88,21 @@ impl<'a> Record<'a> {
 
     pub fn routed(&mut self, meter: &'a Meter, route: &Route) {
         (self.meter, self.verb) = (meter, route.verb());
+        if let Some(entry) = &mut self.audit {
+            entry.routed(meter.cluster(), route);
+        }
         if let Some(access) = &mut self.access {
             access.route = Some(route.clone());
         }
     }
 
-    pub fn admitted(&mut self, admitted: &Admitted) {
+    pub fn admitted(&mut self, admitted: &Admitted, headers: &HeaderMap) {
+        // A service account that acts as someone else is audited as anyone is.
+        self.audit.take_if(|_| is_own_service_account(admitted) && !headers.contains_key(IMPERSONATE_USER));
+        if let Some(entry) = &mut self.audit {
+            entry.admitted(admitted);
+            entry.impersonating(headers);
+        }
         self.is_owners = matches!(admitted, Admitted::Owner);
         if let Admitted::Identified(caller) = admitted {
             self.caller = Some(caller.clone());
@@ -100,12 +115,30 @@ impl<'a> Record<'a> {
 
     pub fn impersonating(&mut self, headers: &HeaderMap) {
         if let Some(access) = &mut self.access {
-            access.impersonated = headers.get("impersonate-user").cloned();
+            access.impersonated = headers.get(IMPERSONATE_USER).cloned();
+        }
+        if let Some(entry) = &mut self.audit {
+            entry.impersonating(headers);
         }
     }
 
+    pub fn refused(&mut self, status: &Status) {
+        if let Some(entry) = &mut self.audit {
+            entry.refused(status);
+        }
+    }
+
+    /// Whether a reply may go out. Only one that the proxy gives without asking the upstream can still be refused here.
+    pub fn may_reply(&mut self) -> Result<(), Unwritable> {
+        self.audit.as_mut().map_or(Ok(()), |entry| entry.take_place())
+    }
+
     /// Called at the reply's headers, so that a watch is logged when it opens.
-    pub fn end(&mut self, status: StatusCode, headers: &HeaderMap) {
+    pub fn end(&mut self, status: StatusCode, headers: &mut HeaderMap) {
+        if let Some(entry) = &mut self.audit {
+            entry.end(status, true);
+            headers.insert(AUDIT_ID, entry.id().clone());
+        }
         let latency = self.started.elapsed();
         self.has_ended = true;
         self.meter.request(self.verb.as_str(), status.as_u16(), latency);
@@ -139,7 +172,11 @@ impl<'a> Record<'a> {
 impl Drop for Record<'_> {
     fn drop(&mut self) {
         if let (false, Ok(status)) = (self.has_ended, StatusCode::from_u16(CLIENT_CLOSED_REQUEST)) {
-            self.end(status, &HeaderMap::new());
+            if let Some(mut entry) = self.audit.take() {
+                entry.end(status, false);
+                self.access.iter_mut().for_each(|access| access.audit_id = Some(entry.id().clone()));
+            }
+            self.end(status, &mut HeaderMap::new());
         }
     }
 }

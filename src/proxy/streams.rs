@@ -12,6 +12,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::failure::Failure;
+use crate::access::audit::StreamEnd;
 use crate::api::media::Format;
 use crate::api::route::Route;
 use crate::authn::{Admitted, Credentials, Reason, Refusal, Revocation};
@@ -31,6 +32,7 @@ pub struct OpenStream {
     removal: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     /// Keeps the cluster's revocation watch running, even after the clusters file has replaced it.
     cluster: Arc<Cluster>,
+    pub audit: Option<StreamEnd>,
     _charge: Charge,
     _counted: Counted,
 }
@@ -86,6 +88,7 @@ impl OpenStream {
             _charge: consumer.try_charge(Resource::Streams, 1)?,
             _counted: cluster.meter.open_stream(kind),
             is_watch: route.is_watch(),
+            audit: None,
             revocation: cluster.revocation(admitted),
             removal: (!route.is_watch()).then(|| Box::pin(cluster.accounting.removed.clone().cancelled_owned())),
             cluster: cluster.clone(),

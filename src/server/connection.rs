@@ -83,10 +83,8 @@ impl Connection {
             false => self.server.proxy.handle(&self.peer, request, consumer).await,
             true => {
                 let message = "vestibule: as many connections are open as --max-connections allows; try again".into();
-                (
-                    Status { code: StatusCode::TOO_MANY_REQUESTS, message }.into_response().map(ReplyBody::whole),
-                    ReplyKind::Body,
-                )
+                let status = Status { code: StatusCode::TOO_MANY_REQUESTS, message };
+                (self.server.proxy.turn_away(&self.peer, &request, status).map(ReplyBody::whole), ReplyKind::Body)
             }
         };
         *response.version_mut() = Version::default();

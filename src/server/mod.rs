@@ -26,6 +26,7 @@ use self::listener::accept;
 pub use self::listener::listen;
 use self::slots::{Slot, Slots};
 pub use self::workers::Workers;
+use crate::access::audit::AuditLog;
 use crate::clusters::Clusters;
 use crate::config::{Limits, ProcessOptions};
 use crate::limits::Budget;
@@ -52,10 +53,16 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(clusters: Arc<Clusters>, options: &ProcessOptions, budget: Arc<Budget>, shutdown: Shutdown) -> Self {
+    pub fn new(
+        clusters: Arc<Clusters>,
+        options: &ProcessOptions,
+        budget: Arc<Budget>,
+        shutdown: Shutdown,
+        audit_log: Option<Arc<AuditLog>>,
+    ) -> Self {
         Self {
             tls: tls::server_config(clusters.clone()).into(),
-            proxy: Proxy::new(clusters, options),
+            proxy: Proxy::new(clusters, options, audit_log),
             budget,
             limits: options.limits.clone(),
             shutdown,

@@ -5,14 +5,24 @@
 
 use std::num::NonZeroU16;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::error::SetupError;
 
 const MOST_BY_DEFAULT: usize = 8;
+/// Dropping its connections takes a worker far less, unless it hangs.
+const LONGEST_STOP: Duration = Duration::from_secs(2);
 
-pub struct Workers(Vec<Worker>);
+pub struct Workers {
+    all: Vec<Worker>,
+    stop: CancellationToken,
+    running: TaskTracker,
+}
 
 struct Worker {
     runtime: Handle,
@@ -21,23 +31,38 @@ struct Worker {
 }
 
 impl Workers {
-    /// The threads last as long as the process.
+    /// The threads last until they are [stopped](Self::stop), or else as long as the process.
     pub fn start(count: Option<NonZeroU16>) -> Result<Self, SetupError> {
         let cpus = || std::thread::available_parallelism().map_or(1, |cpus| cpus.get().min(MOST_BY_DEFAULT));
+        let (stop, running) = (CancellationToken::new(), TaskTracker::new());
         let start = |number| {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let worker = Worker { runtime: runtime.handle().clone(), load: Arc::default() };
             let thread = std::thread::Builder::new().name(format!("worker-{number}"));
-            thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+            let (stopped, is_running) = (stop.clone().cancelled_owned(), running.token());
+            thread.spawn(move || {
+                runtime.block_on(stopped);
+                runtime.shutdown_background();
+                drop(is_running);
+            })?;
             Ok(worker)
         };
         let workers: std::io::Result<_> = (0..count.map_or_else(cpus, |count| count.get().into())).map(start).collect();
-        workers.map(Self).map_err(|error| SetupError::new(format!("a worker can't start: {error}"), "lower --workers"))
+        let all =
+            workers.map_err(|error| SetupError::new(format!("a worker can't start: {error}"), "lower --workers"))?;
+        Ok(Self { all, stop, running })
+    }
+
+    /// Drops all that still runs on them.
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.running.close();
+        let _ = timeout(LONGEST_STOP, self.running.wait()).await;
     }
 
     /// Runs `connection` on the worker that has the fewest.
     pub fn spawn(&self, connection: impl Future<Output = ()> + Send + 'static) {
-        if let Some(worker) = self.0.iter().min_by_key(|worker| Arc::strong_count(&worker.load)) {
+        if let Some(worker) = self.all.iter().min_by_key(|worker| Arc::strong_count(&worker.load)) {
             let load = worker.load.clone();
             worker.runtime.spawn(futures_util::FutureExt::map(connection, move |()| drop(load)));
         }

@@ -5,6 +5,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use clap::{Args, ValueEnum};
@@ -44,6 +45,10 @@ pub struct LogOptions {
     /// Log each request with its user, verb, resource, client address and Audit-ID
     #[arg(long)]
     pub access_log: bool,
+
+    /// File for audit.k8s.io/v1 Events of all callers but a cluster's own service accounts, or - for standard output
+    #[arg(long, value_name = "FILE")]
+    pub audit_log_path: Option<PathBuf>,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug)]

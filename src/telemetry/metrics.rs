@@ -21,6 +21,8 @@ const PREFIX: &str = "vestibule";
 static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 struct Metrics {
+    audit_log_down: Gauge,
+    dropped_audit_events: Counter,
     discovery_up: Family<[(Label, Label); 1], Gauge>,
     budget_used: Family<[(Label, Label); 1], Gauge>,
     budget_limit: Family<[(Label, Label); 1], Gauge>,
@@ -42,6 +44,8 @@ impl Metrics {
         let r = &mut registry;
         r.register("build", "The running release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         Self {
+            audit_log_down: add(r, "audit_log_down", "Whether the audit log can't be written"),
+            dropped_audit_events: add(r, "dropped_audit_events", "Requests that were refused without an audit event"),
             discovery_up: add(r, "discovery_up", "Whether the watches for vclusters follow the host"),
             budget_used: add(r, "budget_used", "How much of a resource is in use"),
             budget_limit: add(r, "budget_limit", "How much of a resource may be used"),
@@ -82,6 +86,14 @@ pub fn discovery_up(scope: Label, up: bool) {
 pub fn budget(resource: Label, used: usize, limit: usize) {
     METRICS.budget_used.get_or_create(&[("resource", resource)]).set(used as i64);
     METRICS.budget_limit.get_or_create(&[("resource", resource)]).set(limit as i64);
+}
+
+pub fn audit_log_down(is_down: bool) {
+    METRICS.audit_log_down.set(is_down.into());
+}
+
+pub fn audit_event_dropped() {
+    METRICS.dropped_audit_events.inc();
 }
 
 pub fn heap(bytes: usize) {

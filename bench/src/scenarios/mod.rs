@@ -1,5 +1,6 @@
 //! What is measured.
 
+mod audit;
 mod budget;
 mod floods;
 mod h2load;
@@ -62,6 +63,7 @@ impl Scenario {
             Self::TwoWorkers => workers::run(bench).await,
             Self::Tokens => tokens::run(bench).await,
             Self::Oidc => oidc::run(bench).await,
+            Self::Audit => audit::run(bench).await,
             Self::Rewriter => rewriter::run(bench),
             Self::ScaleLists => scaling::lists(bench).await,
             Self::ScaleWatches => scaling::watches(bench).await,

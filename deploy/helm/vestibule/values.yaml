@@ -97,6 +97,8 @@ log:
   level: info
   format: json
   access: false
+  # Write audit events to standard output. See docs/access.md.
+  audit: false
 
 # Any other setting, as a VESTIBULE_* variable, so that `vestibule doctor` in the pod sees it too.
 # For example VESTIBULE_SELF_LINK: always. These win over the chart's own.

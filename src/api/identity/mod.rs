@@ -4,11 +4,12 @@ mod headers;
 
 use std::collections::BTreeMap;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use percent_encoding::percent_decode_str;
 
 pub use self::headers::{Carrier, IdentityHeaders, LeftOut};
 
+pub const IMPERSONATE_USER: HeaderName = HeaderName::from_static("impersonate-user");
 pub const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 pub const ANONYMOUS: &str = "system:anonymous";
@@ -40,6 +41,17 @@ impl Identity {
             self.groups.push(AUTHENTICATED.into());
         }
         self
+    }
+
+    /// Adds the groups that the apiserver gives to one who is impersonated.
+    pub fn impersonated(mut self) -> Self {
+        if let (Some((namespace, _)), true) = (self.as_service_account(), self.groups.is_empty()) {
+            self.groups = service_account_groups(namespace).into();
+        }
+        if self.username == ANONYMOUS && !self.groups.iter().any(|group| group == UNAUTHENTICATED) {
+            self.groups.push(UNAUTHENTICATED.into());
+        }
+        self.authenticated()
     }
 
     /// The namespace and name, if the apiserver would take the user name for a service account's.

@@ -41,8 +41,9 @@ pub fn start(
     if let Some(Err(error)) = (!is_ordinary).then(|| consumer.check(Resource::Memory, bytes)) {
         consumer.account().note_throttled(Resource::Memory.label(), "refused");
         let status = Status { code: StatusCode::TOO_MANY_REQUESTS, message: format!("vestibule: {error}; try again") };
+        let response = connection.server.proxy.turn_away(&connection.peer, &request, status);
         // Without its body, which would wait for the client's window.
-        let _ = responder.send_response(status.into_response().map(drop), true);
+        let _ = responder.send_response(response.map(drop), true);
         return;
     }
     let expects_continue = |expected: &HeaderValue| expected.as_bytes().eq_ignore_ascii_case(b"100-continue");

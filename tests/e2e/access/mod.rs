@@ -1,5 +1,6 @@
 //! Who may enter which cluster as what.
 
+mod audit;
 #[cfg(target_os = "linux")]
 mod nested;
 mod revoke;

@@ -19,7 +19,7 @@ async fn every_option_is_accepted() {
         "networkPolicy.enabled=true,networkPolicy.apiFrom[0].ipBlock.cidr=10.0.0.0/8",
         "networkPolicy.metricsFrom[0].ipBlock.cidr=10.0.0.0/8,networkPolicy.extraEgress[0].ports[0].port=80",
         "hostFallback.enabled=true,hostFallback.allowUsers={alice},hostFallback.audiences={team-a}",
-        "trustedProxies={10.0.0.0/8,fd00::/8},log.access=true,env.VESTIBULE_MAX_STREAMS=1000000",
+        "trustedProxies={10.0.0.0/8,fd00::/8},log.access=true,log.audit=true,env.VESTIBULE_MAX_STREAMS=1000000",
         "terminationGracePeriodSeconds=90,image.repository=a.example.com:5000/vestibule",
         "image.pullSecrets[0].name=a,nodeSelector.a=b,tolerations[0].operator=Exists,podLabels.a=b,podAnnotations.a=b",
     ];

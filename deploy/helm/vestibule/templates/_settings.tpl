@@ -9,6 +9,9 @@ VESTIBULE_LOG_FORMAT: {{ $v.log.format }}
 {{- if $v.log.access }}
 VESTIBULE_ACCESS_LOG: "true"
 {{- end }}
+{{- if $v.log.audit }}
+VESTIBULE_AUDIT_LOG_PATH: "-"
+{{- end }}
 {{- with $v.trustedProxies }}
 VESTIBULE_TRUSTED_PROXIES: {{ join "," . | quote }}
 {{- end }}

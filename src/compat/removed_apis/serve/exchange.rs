@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use serde_json::Value;
 
 use super::turns::Turns;
+use crate::api::headers::AUDIT_ID;
 use crate::api::media::{Format, MediaType};
 use crate::body::{BodyError, ReplyBody, RequestBody, charged};
 use crate::codec::{CodecError, json};
@@ -156,8 +157,9 @@ impl<'a> Exchange<'a> {
         path: String,
         body: Option<(&'static str, Vec<u8>)>,
     ) -> Outcome<Response<Bytes>> {
-        let is_about_caller =
-            |name: &str| name.starts_with("impersonate-") || name.starts_with("x-") || name == USER_AGENT;
+        let is_about_caller = |name: &str| {
+            name.starts_with("impersonate-") || name.starts_with("x-") || name == USER_AGENT || name == AUDIT_ID
+        };
         let about_caller = self.request.headers.iter().filter(|(name, _)| is_about_caller(name.as_str()));
         let mut headers: HeaderMap = about_caller.map(|(name, value)| (name.clone(), value.clone())).collect();
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
