@@ -134,7 +134,7 @@ impl HostAuthorizer {
             None => (&self.unknown, party_of(person)),
         };
         for role in Role::HIGHEST_FIRST {
-            if self.reviewer.allows(gate, party, &person.identity, attributes(role, vcluster)).await? {
+            if self.reviewer.allows(&[gate], party, &person.identity, attributes(role, vcluster)).await? {
                 return Ok(Some(role));
             }
             // At once, so that a lost role does not stand if the next review fails.

@@ -1,9 +1,10 @@
 //! Who may enter which cluster as what, and the `audit` log of what they did.
 //!
 //! With `--host-authorization`, `host` asks the host's RBAC for a person's `role`, and `grants` gives that role inside
-//! one vcluster.
+//! one vcluster, where a `binding` ties it to a ClusterRole.
 
 pub mod audit;
+mod binding;
 mod grants;
 mod host;
 mod role;

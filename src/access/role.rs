@@ -32,7 +32,17 @@ impl Role {
     }
 
     /// The group that the role's holders have inside.
-    pub fn group(self) -> Option<String> {
-        (self != Self::Access).then(|| format!("{ROLE_GROUP_PREFIX}{}", self.verb()))
+    pub fn group(self) -> String {
+        format!("{ROLE_GROUP_PREFIX}{}", self.verb())
+    }
+
+    /// The ClusterRole that the group is bound to. Without one, the holders get no group.
+    pub fn cluster_role(self) -> Option<&'static str> {
+        match self {
+            Self::Access => None,
+            Self::View => Some("view"),
+            Self::Edit => Some("edit"),
+            Self::Admin => Some("cluster-admin"),
+        }
     }
 }

@@ -53,7 +53,7 @@ impl AccessReviews {
         let (reviewer, gate) = (self.reviewer.clone(), self.gate.clone());
         let (user, attributes) = (user.clone(), attributes.clone());
         let review = async move {
-            let is_allowed = reviewer.allows(&gate, Party::of(&user.username), &user, attributes).await?;
+            let is_allowed = reviewer.allows(&[&gate], Party::of(&user.username), &user, attributes).await?;
             Ok(Finding::new(is_allowed, is_allowed))
         };
         self.answers.get_or_ask(key, review).await
@@ -67,7 +67,7 @@ impl AccessReviewer {
 
     pub async fn allows(
         &self,
-        gate: &Gate,
+        gates: &[&Gate],
         party: Party,
         user: &Identity,
         attributes: ResourceAttributes,
@@ -86,7 +86,7 @@ impl AccessReviewer {
             let review = SubjectAccessReview { spec, ..Default::default() };
             api.review::<SubjectAccessReviewStatus>(PERMISSION, PATH, &review).await
         };
-        let (result, answer) = match api.gated(&[gate], party, PERMISSION, creating).await {
+        let (result, answer) = match api.gated(gates, party, PERMISSION, creating).await {
             Ok(status) if status.allowed => ("accepted", Ok(true)),
             Ok(_) => ("denied", Ok(false)),
             Err(GatedError::Throttled) => {

@@ -7,12 +7,13 @@ use super::login::{Login, Proof};
 use super::oidc::{OidcPolicy, PolicyGeneration};
 use super::refusal::{Reason, Refusal};
 use super::review::HostPolicy;
-use crate::config::Authentication;
+use crate::config::{Accepted, Authentication};
 use crate::error::SetupError;
 
 pub struct Admission {
     pub oidc: Option<Arc<OidcPolicy>>,
     pub(super) host: Option<Arc<HostPolicy>>,
+    accepted: Accepted,
 }
 
 /// Differs after each change of the rules.
@@ -23,7 +24,11 @@ impl Admission {
     /// Needs no provider and no host to be up.
     pub fn load(config: &Authentication) -> Result<Arc<Self>, SetupError> {
         let oidc = config.oidc.as_ref().map(OidcPolicy::load).transpose()?.map(Arc::new);
-        Ok(Arc::new(Self { oidc, host: config.host.as_ref().map(HostPolicy::new).map(Arc::new) }))
+        Ok(Arc::new(Self {
+            oidc,
+            host: config.host.as_ref().map(HostPolicy::new).map(Arc::new),
+            accepted: config.accepted,
+        }))
     }
 
     /// After an error, all lists are as they were.
@@ -44,6 +49,13 @@ impl Admission {
 
     /// Succeeds if the present rules admit the person under the same identity.
     pub async fn confirm(&self, login: &Login) -> Result<(), Refusal> {
+        let is_accepted = match login.proof {
+            Proof::Oidc { .. } => self.accepted.oidc,
+            Proof::Host(_) => self.accepted.host,
+        };
+        if !is_accepted {
+            return Err(Reason::SwitchedOff.because("the cluster's authenticators no longer take the token"));
+        }
         let identity = match (&login.proof, &self.oidc, &self.host) {
             (Proof::Oidc { issuer, claims }, Some(policy), _) => policy.admit_again(issuer, claims).await?,
             (Proof::Oidc { .. }, None, _) => {

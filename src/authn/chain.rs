@@ -22,7 +22,7 @@ use super::unauthenticated::UnauthenticatedLimit;
 use crate::api::headers::ForwardedHeaders;
 use crate::api::identity::{Carrier, Identity};
 use crate::apiserver::Apiserver;
-use crate::config::Authentication;
+use crate::config::{Accepted, Authentication};
 use crate::error::SetupError;
 use crate::limits::Consumer;
 use crate::limits::memory::Memory;
@@ -36,6 +36,7 @@ pub struct Authenticators {
     impersonation: Option<AccessReviews>,
     /// None unless the upstream takes the proxy for a front proxy.
     request_headers: Option<RequestHeaders>,
+    accepted: Accepted,
     anonymous_everywhere: bool,
     anonymous_limit: UnauthenticatedLimit,
     meter: Meter,
@@ -71,15 +72,20 @@ impl Authenticators {
         }
         let router = Arc::new(TokenRouter::start(config, upstream.clone(), host.as_ref().map(HostFallback::keys))?);
         // Before any link that could show a token to the upstream.
-        if let Some(policy) = &admission.oidc {
+        if let Some(policy) = admission.oidc.as_ref().filter(|_| config.accepted.oidc) {
             chain.push(Box::new(Oidc::new(config, policy.clone(), carrier, &upstream, router.clone())));
         }
         chain.push(Box::new(OtherIssuers));
         let objects = Arc::new(BoundObjects::new(upstream.clone(), config));
         let dispatcher = Arc::new(ReviewDispatcher::new(config, carrier, upstream.clone(), host, objects.clone()));
-        let accounts = ServiceAccounts::start(config, upstream.clone(), router.clone(), dispatcher.clone(), objects);
-        chain.push(Box::new(accounts));
-        chain.push(Box::new(ReviewAuthenticator::new(config, &upstream, router, dispatcher)));
+        if config.accepted.service_account {
+            let accounts =
+                ServiceAccounts::start(config, upstream.clone(), router.clone(), dispatcher.clone(), objects);
+            chain.push(Box::new(accounts));
+        }
+        if config.accepted.has_reviews() {
+            chain.push(Box::new(ReviewAuthenticator::new(config, &upstream, router, dispatcher)));
+        }
 
         Ok(Self {
             request_headers: (carrier == Carrier::FrontProxy).then(|| RequestHeaders::new(upstream.clone())),
@@ -98,7 +104,15 @@ impl Authenticators {
 
     fn new(chain: Vec<Box<dyn Authenticator>>, config: &Authentication, meter: Meter) -> Self {
         let (anonymous_everywhere, anonymous_limit) = (config.anonymous, UnauthenticatedLimit::for_anonymous(config));
-        Self { chain, impersonation: None, request_headers: None, anonymous_everywhere, anonymous_limit, meter }
+        Self {
+            chain,
+            impersonation: None,
+            request_headers: None,
+            accepted: config.accepted,
+            anonymous_everywhere,
+            anonymous_limit,
+            meter,
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -139,9 +153,12 @@ impl Authenticators {
         }
         match credentials.token.as_ref().map_err(Refusal::clone)? {
             // A token never falls back to anonymous.
-            Some(_) => Err(Reason::Denied.because("no authenticator takes the token")),
+            Some(_) => Err(Reason::SwitchedOff.because("none of --authenticators takes the token")),
             None if is_public => {
                 Ok(Admitted::Anonymous { _permit: self.anonymous_limit.acquire(credentials.client).await? })
+            }
+            None if credentials.certificates.is_some() && !self.accepted.certificate => {
+                Err(Reason::SwitchedOff.because("the client sent a certificate, which --authenticators leaves out"))
             }
             None if credentials.certificates.is_some() => Err(Reason::NoCredential.because(
                 "the client sent a certificate and no token, but certificates count only with --client-ca-file, \
@@ -226,7 +243,7 @@ mod tests {
     async fn only_a_request_without_any_token_is_anonymous() {
         assert_eq!(refusal(&[None], Ok(None), true).await, None);
         assert_eq!(refusal(&[None], Ok(None), false).await, Some(Reason::NoCredential));
-        assert_eq!(refusal(&[None], Ok(Token::new(b"t").ok()), true).await, Some(Reason::Denied));
+        assert_eq!(refusal(&[None], Ok(Token::new(b"t").ok()), true).await, Some(Reason::SwitchedOff));
         assert_eq!(refusal(&[None], Err(Reason::Malformed.because("")), true).await, Some(Reason::Malformed));
     }
 }

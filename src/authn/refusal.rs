@@ -37,6 +37,10 @@ pub enum Reason {
     ClusterNotAllowed,
     /// The host's RBAC gives the person no role in the vcluster.
     NotGranted,
+    /// The binding that would give a person's role its rights can't be written.
+    BindingFailed,
+    /// `--authenticators` leaves out this kind of credential.
+    SwitchedOff,
     UncarriableName,
     ImpersonationForbidden,
     Throttled,
@@ -63,11 +67,18 @@ impl Reason {
 
     pub fn code(self) -> StatusCode {
         match self {
-            Self::NotGranted | Self::ImpersonationForbidden => StatusCode::FORBIDDEN,
+            Self::HostNotAllowed | Self::ClusterNotAllowed | Self::NotGranted | Self::ImpersonationForbidden => {
+                StatusCode::FORBIDDEN
+            }
             Self::Throttled => StatusCode::TOO_MANY_REQUESTS,
-            Self::Unavailable | Self::AudiencesUnknown => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Unavailable | Self::AudiencesUnknown | Self::BindingFailed => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNAUTHORIZED,
         }
+    }
+
+    /// Whether the credential is good, and the request is refused all the same until somebody changes a rule.
+    pub fn follows_login(self) -> bool {
+        matches!(self, Self::HostNotAllowed | Self::ClusterNotAllowed | Self::NotGranted | Self::BindingFailed)
     }
 
     pub(super) fn method(self) -> &'static str {
@@ -106,6 +117,8 @@ impl Reason {
             Self::ReservedName => ("reserved_name", "the token yields a user or group name that is reserved"),
             Self::ClusterNotAllowed => ("cluster_not_allowed", "this user is not allowed into this cluster"),
             Self::NotGranted => ("not_granted", "the host grants this user no access to this cluster"),
+            Self::BindingFailed => ("binding_failed", "the gateway can't keep the binding for this user's role"),
+            Self::SwitchedOff => ("switched_off", "this kind of credential is not accepted here"),
             Self::UncarriableName => {
                 ("uncarriable_name", "a name in the identity can't be carried in a header exactly")
             }

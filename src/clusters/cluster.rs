@@ -11,10 +11,12 @@ use super::read_upstream::ReadUpstream;
 use super::source::discovery::HostClient;
 use crate::access::Grants;
 use crate::api::identity::Carrier;
+use crate::apiserver::Apiserver;
 use crate::authn::{Admission, Admitted, Authenticators, Revocation};
 use crate::compat::{self, Repair};
 use crate::config::{ClusterConfig, HostConfig, IdentityConfig};
 use crate::error::SetupError;
+use crate::limits::memory::Memory;
 use crate::telemetry::Meter;
 use crate::upstream::{Role, Upstream};
 
@@ -83,7 +85,9 @@ impl Cluster {
         };
         let grants = match (discovered_at.and_then(|host| host.authorizer.clone()), &config.vcluster, carrier) {
             (Some(authorizer), Some(vcluster), Some(carrier)) => {
-                Some(Box::new(Grants::new(authorizer, vcluster.clone(), carrier)))
+                let api = Apiserver::new("upstream", upstream.clone(), settings.review_timeout);
+                let api = Apiserver { meter: meter.clone(), memory: Memory::new(accounting.caches.clone()), ..api };
+                Some(Box::new(Grants::new(authorizer, vcluster.clone(), api, carrier)))
             }
             _ => None,
         };

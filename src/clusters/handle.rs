@@ -45,7 +45,7 @@ pub(super) enum Phase {
     Loading(Instant),
     Running {
         cluster: Arc<Cluster>,
-        /// False in passthrough mode until the upstream has answered, since no authenticator calls it there.
+        /// False until the upstream has answered, where no authenticator calls it unasked, as in passthrough mode.
         is_confirmed: bool,
         /// What the latest probe has found wrong.
         outage: Option<Status>,
@@ -148,7 +148,8 @@ impl ClusterHandle {
 
     pub(super) fn serve(&self, cluster: Arc<Cluster>) {
         self.apply_admission();
-        let is_confirmed = self.config.identity != IdentityConfig::Passthrough;
+        let is_confirmed =
+            self.config.identity != IdentityConfig::Passthrough && self.config.authentication.accepted.service_account;
         self.conclude(Phase::Running { cluster, is_confirmed, outage: None });
     }
 

@@ -67,7 +67,8 @@ async fn working_identity(upstream: &Arc<Upstream>, config: &ClusterConfig) -> R
         (Some(vcluster), IdentityConfig::Impersonate) => (vcluster, Carrier::Impersonation),
         _ => return Ok(config.identity.clone()),
     };
-    if proof::carries(&api(upstream), carrier).await? {
+    let accepted = config.authentication.accepted;
+    if proof::carries(&api(upstream), carrier, accepted).await? {
         return Ok(config.identity.clone());
     }
     if carrier == Carrier::FrontProxy {
@@ -78,7 +79,7 @@ async fn working_identity(upstream: &Arc<Upstream>, config: &ClusterConfig) -> R
             ));
         }
         let impersonator = connect(config, &IdentityConfig::Impersonate).await?;
-        if proof::carries(&api(&impersonator), Carrier::Impersonation).await? {
+        if proof::carries(&api(&impersonator), Carrier::Impersonation, accepted).await? {
             return Ok(IdentityConfig::Impersonate);
         }
     }

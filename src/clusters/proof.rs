@@ -8,6 +8,7 @@ use super::status::{State, Status};
 use crate::api::identity::{ANONYMOUS, Carrier};
 use crate::apiserver::whoami::{Seen, TEST_GROUP, TEST_USER, forward, whoami};
 use crate::apiserver::{ApiError, Apiserver};
+use crate::config::Accepted;
 use crate::telemetry::log::clip;
 use crate::upstream::Sender;
 
@@ -20,8 +21,8 @@ const FIX: &str = "give the user of the kubeconfig in its Secret vc-NAME the rol
 type Right = [&'static str; 3];
 
 const EVERYTHING: Right = ["*", "*", "*"];
-const TO_AUTHENTICATE: &[Right] =
-    &[["create", "authentication.k8s.io", "tokenreviews"], ["get", "", "pods"], ["get", "", "serviceaccounts"]];
+const TO_REVIEW: &[Right] = &[["create", "authentication.k8s.io", "tokenreviews"]];
+const TO_VALIDATE: &[Right] = &[["get", "", "pods"], ["get", "", "serviceaccounts"]];
 const TO_IMPERSONATE: &[Right] = &[
     ["impersonate", "", "users"],
     ["impersonate", "", "groups"],
@@ -32,8 +33,8 @@ const TO_IMPERSONATE: &[Right] = &[
 /// Whether a caller's name and groups reach the upstream in these headers. The error says why no caller could be served.
 ///
 /// Its state is `Starting` if nothing is proven either way, as when a busy upstream has no time for the test user.
-pub async fn carries(api: &Apiserver, carrier: Carrier) -> Result<bool, Status> {
-    match lacking_rights(api, carrier).await {
+pub async fn carries(api: &Apiserver, carrier: Carrier, accepted: Accepted) -> Result<bool, Status> {
+    match lacking_rights(api, carrier, accepted).await {
         Ok(lacking) if lacking.is_empty() => {}
         Ok(lacking) => {
             let lacking = lacking.join(", ");
@@ -53,12 +54,17 @@ pub async fn carries(api: &Apiserver, carrier: Carrier) -> Result<bool, Status> 
     })
 }
 
-async fn lacking_rights(api: &Apiserver, carrier: Carrier) -> Result<Vec<String>, ApiError> {
+async fn lacking_rights(api: &Apiserver, carrier: Carrier, accepted: Accepted) -> Result<Vec<String>, ApiError> {
     let mut lacking = Vec::new();
     if has_right(api, EVERYTHING).await? {
         return Ok(lacking);
     }
-    for &right in TO_AUTHENTICATE.iter().chain(TO_IMPERSONATE.iter().filter(|_| carrier == Carrier::Impersonation)) {
+    let needs = [
+        (TO_REVIEW, accepted.has_upstreams_tokens()),
+        (TO_VALIDATE, accepted.service_account),
+        (TO_IMPERSONATE, carrier == Carrier::Impersonation),
+    ];
+    for &right in needs.into_iter().filter(|(_, is_needed)| *is_needed).flat_map(|(rights, _)| rights) {
         if !has_right(api, right).await? {
             let [verb, _, resource] = right;
             lacking.push(format!("{verb} {resource}"));

@@ -1,7 +1,7 @@
 //! Settings that must not be blank, as a template leaves them when one of its variables is not set.
 
 /// Left out, each of these trusts more, or sends requests elsewhere. They are spelled as flags are.
-const BOUNDS: [&str; 22] = [
+const BOUNDS: [&str; 24] = [
     "name",
     "server-names",
     "path-prefix",
@@ -10,6 +10,7 @@ const BOUNDS: [&str; 22] = [
     "upstream-url",
     "upstream-server-name",
     "identity",
+    "authenticators",
     "service-account-key-file",
     "service-account-issuer",
     "api-audiences",
@@ -24,6 +25,7 @@ const BOUNDS: [&str; 22] = [
     "discovery-selector",
     "discovery-host-fallback",
     "discovery-domain",
+    "host-authorization",
 ];
 const ALLOW_LISTS: [&str; 3] = ["oidc-allow-groups", "host-allow-users", "host-allow-groups"];
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use http::Uri;
 use rustls::pki_types::DnsName;
 
+use super::authenticators::Accepted;
 use super::clients::{EmulatedVersion, LinkPolicy, RemovedApisPolicy};
 use super::lists::{first_set, names};
 use super::oidc::OidcConfig;
@@ -83,6 +84,7 @@ pub enum IdentityConfig {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Authentication {
+    pub accepted: Accepted,
     pub client_ca: Option<PemSource>,
     pub key_files: Vec<PathBuf>,
     pub issuers: Vec<String>,
@@ -114,7 +116,14 @@ pub struct HostConfig {
 impl ClusterConfig {
     /// The only cluster of a process that has no clusters file.
     pub fn from_flags(flags: &ClusterOptions) -> Result<Self, SetupError> {
+        flags.check_authenticators()?;
         Ok(Self::resolve(flags)?.named("default".into()))
+    }
+
+    /// Among several clusters, a login alone does not say where its user belongs.
+    pub(super) fn require_oidc_rule(&self) -> Result<(), SetupError> {
+        let Authentication { oidc, accepted, .. } = &self.authentication;
+        oidc.iter().filter(|_| accepted.oidc).try_for_each(OidcConfig::require_rule)
     }
 
     /// Tells a vcluster from an earlier one of the same name.
@@ -150,6 +159,7 @@ impl ClusterConfig {
             ping_timeout: above_zero("--upstream-ping-timeout", options.upstream_ping_timeout)?,
         };
         let read_url = options.read_upstream_url.as_deref().map(|text| url("--read-upstream-url", text)).transpose()?;
+        let accepted = Accepted::of(options);
         Ok(Self {
             read_upstream: read_url.map(|url| UpstreamConfig { url: Some(url), ..upstream.clone() }),
             name: String::new(),
@@ -159,7 +169,8 @@ impl ClusterConfig {
             serving: None,
             identity: identity(options)?,
             authentication: Authentication {
-                client_ca: options.client_ca_file.clone().map(PemSource::File),
+                accepted,
+                client_ca: options.client_ca_file.clone().filter(|_| accepted.certificate).map(PemSource::File),
                 key_files: options.service_account_key_file.clone(),
                 issuers: names("--service-account-issuer", &options.service_account_issuer)?,
                 audiences: names("--api-audiences", &options.api_audiences)?,
@@ -176,7 +187,8 @@ impl ClusterConfig {
                 max_client_failures: options.max_client_failures,
                 max_unidentified_requests: options.max_unidentified_requests,
                 oidc: OidcConfig::of(options)?,
-                host: host(options, upstream.ping_timeout)?,
+                // Also where no host user is let in, the host's keys keep its tokens from the upstream.
+                host: host(options, upstream.ping_timeout)?.filter(|_| accepted.has_reviews()),
             },
             upstream,
             links: LinkPolicy {
@@ -240,6 +252,7 @@ fn identity(options: &ClusterOptions) -> Result<IdentityConfig, SetupError> {
 
 fn authentication_flag(options: &ClusterOptions) -> Option<&'static str> {
     first_set([
+        ("--authenticators", !options.authenticators.is_empty()),
         ("--client-ca-file", options.client_ca_file.is_some()),
         ("--service-account-key-file", !options.service_account_key_file.is_empty()),
         ("--service-account-issuer", !options.service_account_issuer.is_empty()),
@@ -280,7 +293,7 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
             "use a prefix such as host:",
         ));
     }
-    if options.host_allow_users.is_none() && options.host_allow_groups.is_none() {
+    if Accepted::of(options).host && options.host_allow_users.is_none() && options.host_allow_groups.is_none() {
         return Err(SetupError::new(
             "the host fallback is on, and no list says which of the host's users may enter",
             "name them with --host-allow-users or --host-allow-groups, or let in every user and pod of the host with \

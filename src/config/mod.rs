@@ -2,6 +2,7 @@
 
 mod allow_lists;
 mod annotations;
+mod authenticators;
 mod blank;
 mod clients;
 mod cluster;
@@ -21,6 +22,7 @@ pub mod vcluster;
 pub mod yaml;
 
 pub use self::annotations::{ANNOTATION_PREFIX, LONGEST_ANNOTATION};
+pub use self::authenticators::Accepted;
 pub use self::blank::Blank;
 pub use self::clients::{ClientRule, EmulatedVersion, LinkMode, LinkPolicy, RemovedApisMode, RemovedApisPolicy};
 pub use self::cluster::{

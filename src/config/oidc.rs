@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::authenticators::Accepted;
 use super::lists::{first_set, names};
 use super::options::{ClusterOptions, IdentityMode};
 use crate::error::SetupError;
@@ -34,6 +35,11 @@ impl OidcConfig {
                 Err(SetupError::new(problem, format!("name that file, or drop {flag}")))
             });
         };
+        // The file of a cluster that takes no login serves only to keep its providers' tokens from any review.
+        let accepted = Accepted::of(options);
+        if !accepted.oidc && !accepted.has_reviews() {
+            return Ok(None);
+        }
         let allow_groups = groups.as_deref().map(|groups| names("--oidc-allow-groups", groups));
         let allow_groups = allow_groups.transpose()?;
         let mut templates = allow_groups.iter().flatten();
@@ -47,7 +53,6 @@ impl OidcConfig {
         }))
     }
 
-    /// Among several clusters, a login alone does not say where its user belongs.
     pub(super) fn require_rule(&self) -> Result<(), SetupError> {
         if self.allow_groups.is_some() || self.allow_expression.is_some() {
             return Ok(());
@@ -55,16 +60,19 @@ impl OidcConfig {
         Err(SetupError::new(
             "--authentication-config is set, and no rule says who may enter which cluster",
             "name them with --oidc-allow-groups or --oidc-allow-expression, or let in everyone whom the file accepts \
-             with --oidc-allow-expression=true",
+             with --oidc-allow-expression=true. For discovered vclusters, --host-authorization is a rule too",
         ))
     }
 }
 
 impl ClusterOptions {
     /// Takes from the process's flags what a cluster of the file does not set. The two rules count as one setting.
-    pub(super) fn inherit_oidc(&mut self, flags: &Self) {
+    pub(super) fn inherit(&mut self, flags: &Self) {
         if self.identity == Some(IdentityMode::Passthrough) {
             return;
+        }
+        if self.authenticators.is_empty() {
+            self.authenticators = flags.authenticators.clone();
         }
         self.authentication_config = self.authentication_config.take().or_else(|| flags.authentication_config.clone());
         if self.oidc_allow_groups.is_none() && self.oidc_allow_expression.is_none() {

@@ -83,6 +83,12 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "FILE", help_heading = "Upstream")]
     pub proxy_client_key_file: Option<PathBuf>,
 
+    /// Take only these of certificate, service-account, oidc, review and host [default: all that are configured]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(help_heading = "Authentication")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub authenticators: Vec<CredentialKind>,
+
     /// Accept client certificates of this CA
     #[arg(long, value_name = "FILE", help_heading = "Authentication")]
     pub client_ca_file: Option<PathBuf>,
@@ -226,6 +232,16 @@ pub enum IdentityMode {
     FrontProxy,
     Impersonate,
     Passthrough,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum CredentialKind {
+    Certificate,
+    ServiceAccount,
+    Oidc,
+    Review,
+    Host,
 }
 
 impl Default for ClusterOptions {

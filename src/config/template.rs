@@ -3,12 +3,14 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use clap::ValueEnum;
+
 use super::annotations;
 use super::cluster::{Authentication, ClusterConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig};
 use super::discovery_options::DiscoveryOptions;
 use super::lists::first_set;
-use super::oidc::{NAMESPACE, OidcConfig, split_name};
-use super::options::{ClusterOptions, IdentityMode};
+use super::oidc::{NAMESPACE, split_name};
+use super::options::{ClusterOptions, CredentialKind, IdentityMode};
 use super::pem::{Inline, PairSource, PemSource};
 use super::policy::Policy;
 use super::serving::{Authority, ServingConfig};
@@ -43,6 +45,13 @@ impl Template {
     pub fn new(discovery: &DiscoveryOptions, flags: &ClusterOptions) -> Result<Self, SetupError> {
         check_flags(discovery, flags)?;
         let mut options = flags.clone();
+        if !discovery.discovery_host_fallback
+            && options.authenticators.is_empty()
+            && flags.identity != Some(IdentityMode::Passthrough)
+        {
+            options.authenticators = CredentialKind::value_variants().into();
+            options.authenticators.retain(|kind| *kind != CredentialKind::Host);
+        }
         // Each vcluster brings the pair that this mode would ask for.
         options.identity.take_if(|mode| *mode == IdentityMode::FrontProxy);
         // Also where no host user is let in, the host's keys keep its tokens from being shown to a tenant.
@@ -57,7 +66,7 @@ impl Template {
         }
         let defaults = ClusterConfig::resolve(&options)?;
         if !discovery.host_authorization {
-            defaults.authentication.oidc.iter().try_for_each(OidcConfig::require_rule)?;
+            defaults.require_oidc_rule()?;
         }
         let host = UpstreamConfig {
             source: discovery.discovery_kubeconfig.clone().map_or(KubeSource::InCluster, KubeSource::File),
@@ -133,7 +142,8 @@ impl Template {
         if config.identity == IdentityConfig::Passthrough {
             (access.pair, access.token) = (None, None);
         } else {
-            config.authentication.client_ca = client_ca.map(PemSource::Inline);
+            config.authentication.client_ca =
+                client_ca.filter(|_| config.authentication.accepted.certificate).map(PemSource::Inline);
             let audience = cluster_domain.map(|domain| format!("https://kubernetes.default.svc.{domain}"));
             config.authentication.domain_audiences.extend(audience);
         }
@@ -191,5 +201,5 @@ fn check_flags(discovery: &DiscoveryOptions, flags: &ClusterOptions) -> Result<(
             "keep one of them",
         ));
     }
-    Ok(())
+    flags.check_authenticators_of_gateway(discovery.discovery_host_fallback)
 }

@@ -33,9 +33,10 @@ pub enum Failure {
 
 impl Failure {
     pub fn into_response(self, record: &mut Record) -> Response<ReplyBody> {
+        let follows_login = matches!(&self, Self::Refused(refusal) if refusal.reason.follows_login());
         let status = self.report(record);
         record.refused(&status);
-        let mut response = status.into_response();
+        let mut response = if follows_login { record.printed.response(status) } else { status.into_response() };
         // Over HTTP/2 clients would take the body for a protocol error.
         if record.method == Method::HEAD {
             response.body_mut().clear();
@@ -76,7 +77,7 @@ impl Failure {
             Self::Refused(Refusal { reason, detail }) => {
                 let message = match reason {
                     Reason::ImpersonationForbidden => detail.clone(),
-                    Reason::NotGranted => format!("vestibule: {detail}"),
+                    Reason::NotGranted | Reason::BindingFailed => format!("vestibule: {detail}"),
                     _ if reason.code() == StatusCode::UNAUTHORIZED => format!("Unauthorized: {}", reason.message()),
                     _ => format!("vestibule: {}", reason.message()),
                 };

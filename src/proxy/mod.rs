@@ -6,6 +6,7 @@ mod exchange;
 mod failure;
 mod headers;
 mod peer;
+mod printable;
 mod record;
 mod redirect;
 mod shares;
@@ -27,6 +28,7 @@ use self::exchange::Exchange;
 pub use self::exchange::{Reply, ReplyKind};
 use self::failure::Failure;
 pub use self::peer::Peer;
+use self::printable::Printed;
 use self::record::Record;
 use self::redirect::Origin;
 use self::streams::OpenStream;
@@ -139,6 +141,7 @@ impl Proxy {
                 Ok(admitted) => (admitted, credentials.into_token()),
                 Err(refusal) => {
                     record.refused_token = credentials.into_token();
+                    record.printed = Printed::by(&route, &head.headers);
                     return Err(refusal.into());
                 }
             }
@@ -147,7 +150,8 @@ impl Proxy {
         if let (Some(grants), Admitted::Identified(caller)) = (&cluster.grants, &mut admitted)
             && caller.person.is_some()
         {
-            *caller = Box::pin(grants.admit(caller)).await?;
+            let granted = Box::pin(grants.admit(caller)).await;
+            *caller = granted.inspect_err(|_| record.printed = Printed::by(&route, &head.headers))?;
             record.admitted(&admitted, &head.headers);
         }
         let origin = Origin {

@@ -8,6 +8,7 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use tracing::info;
 
+use super::printable::Printed;
 use crate::access::audit::{Entry, Unwritable, is_own_service_account};
 use crate::api::credentials::Token;
 use crate::api::headers::AUDIT_ID;
@@ -35,6 +36,8 @@ pub struct Record<'a> {
     pub is_owners: bool,
     /// None without an audit log, and once the caller proves to be exempt.
     pub audit: Option<Box<Entry<'a>>>,
+    /// Set when the caller is refused.
+    pub printed: Printed,
     caller: Option<Arc<Caller>>,
     verb: Verb,
     started: Instant,
@@ -70,6 +73,7 @@ impl<'a> Record<'a> {
             refused_token: None,
             is_owners: false,
             audit,
+            printed: Printed::default(),
             caller: None,
             verb: Verb::Other,
             started: Instant::now(),

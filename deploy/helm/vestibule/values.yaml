@@ -61,6 +61,7 @@ hostFallback:
   # Empty: true for a gateway, else false.
   enabled: null
   # With both lists empty: the service accounts of the vcluster's namespace. For a gateway, {namespace} stands for that.
+  # With hostAuthorization, two empty lists leave it to the host's RBAC alone.
   # The pods take a change of these two, and of oidc's, as they run.
   allowUsers: []
   allowGroups: []
@@ -71,11 +72,20 @@ hostFallback:
 oidc:
   # kube-apiserver's AuthenticationConfiguration, as YAML here or with --set-file. The pods take a change as they run.
   authenticationConfig: null
-  # Who may enter. A gateway needs one of the two, and the expression true means everyone whom that file accepts.
+  # Who may enter. A gateway needs one of the two, or hostAuthorization. The expression true means all whom the file accepts.
   # {namespace} and {name} in a group, and cluster.namespace and cluster.name in the CEL expression, are the vcluster's.
   # In front of one vcluster, both may be empty, and then the file alone decides.
   allowGroups: []
   allowExpression: ""
+
+# For a gateway: the host's RBAC says which of those people and host users enter a vcluster, and as what. See docs/access.md.
+hostAuthorization:
+  enabled: false
+  # Begins the names of the ClusterRoles that end in access, view, edit and admin. A second gateway needs its own.
+  clusterRolePrefix: "vestibule:"
+
+# The kinds of credential to take: all, or a list of certificate, service-account, oidc, review and host.
+authenticators: all
 
 # Serve the API versions that Kubernetes has removed, translated to their successors.
 removedAPIs:

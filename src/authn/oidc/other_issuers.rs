@@ -27,7 +27,9 @@ pub fn configured_issuer(token: &Token) -> Option<String> {
 
 fn refusal(token: &Token) -> Option<Refusal> {
     if configured_issuer(token).is_some() {
-        return Some(Reason::Issuer.because("only another cluster's authentication configuration has its issuer"));
+        return Some(Reason::Issuer.because(
+            "only another cluster's authentication configuration has its issuer, or --authenticators leaves out oidc",
+        ));
     }
     let providers = Some(Provider::all()).filter(|all| !all.is_empty())?;
     let remains = Remains::of(token, Jwt::parse(token).as_ref())?;

@@ -21,7 +21,7 @@ use crate::authn::token::host_keys::DEMAND_TIMEOUT;
 use crate::authn::token::jwt::{Jwt, MOST_AUDIENCES};
 use crate::authn::token::key::Signature;
 use crate::authn::token::router::Routed;
-use crate::config::Authentication;
+use crate::config::{Accepted, Authentication};
 use crate::limits::{Backlog, Place};
 use crate::telemetry::Meter;
 
@@ -34,6 +34,7 @@ pub struct ReviewDispatcher {
     bound_objects: Arc<BoundObjects>,
     /// For unknown tokens and for known ones, so that junk takes no room from the others.
     backlogs: [Backlog; 2],
+    accepted: Accepted,
     pub carrier: Carrier,
     meter: Meter,
 }
@@ -55,7 +56,15 @@ impl ReviewDispatcher {
     ) -> Self {
         let backlogs = [(); 2].map(|()| Backlog::new(&upstream.memory));
         let meter = upstream.meter.clone();
-        Self { upstream: TokenReviewClient::new(upstream, None, config), host, bound_objects, backlogs, carrier, meter }
+        Self {
+            upstream: TokenReviewClient::new(upstream, None, config),
+            host,
+            bound_objects,
+            backlogs,
+            accepted: config.accepted,
+            carrier,
+            meter,
+        }
     }
 
     /// Changes with the lists of the host's users who may enter.
@@ -81,6 +90,7 @@ impl ReviewDispatcher {
             }
             Destination::HostThenUpstream => match self.ask_host(request).await {
                 Err(Refusal { reason: Reason::Denied, .. }) => {
+                    self.check_accepted(request.service_account().is_some())?;
                     self.host_disowns(request, self.host.as_ref().map(HostFallback::audiences)).await?;
                     self.ask_upstream(request).await
                 }
@@ -132,7 +142,17 @@ impl ReviewDispatcher {
         host.disowns(&request.token, &audiences, request.priority(is_signed)).await
     }
 
+    /// For a token of the upstream.
+    fn check_accepted(&self, is_service_account: bool) -> Result<(), Refusal> {
+        let (is_accepted, kind) = match is_service_account {
+            true => (self.accepted.service_account, "service-account"),
+            false => (self.accepted.review, "review"),
+        };
+        if is_accepted { Ok(()) } else { Err(switched_off(kind)) }
+    }
+
     async fn ask_upstream(&self, request: &ReviewRequest) -> Result<Caller, Refusal> {
+        self.check_accepted(request.service_account().is_some())?;
         let Routed { jwt, facts, keyring, .. } = &*request.routed;
         // With none, the upstream's own apply.
         let audiences = jwt.as_ref().filter(|_| facts.kind == TokenKind::BoundServiceAccount);
@@ -140,6 +160,10 @@ impl ReviewDispatcher {
         let priority = request.priority(facts.signature == Signature::Valid);
         self.confirm_account(request, priority).await?;
         let identity = self.upstream.review(&request.token, &audiences, priority).await?;
+        // The upstream may read a token as a service account's that the proxy does not.
+        if identity.as_service_account().is_some() {
+            self.check_accepted(true)?;
+        }
         let warn_after = jwt.as_ref().and_then(|jwt| jwt.warn_after()).map(WarnAfter::new);
         Ok(Caller { warn_after, ..Caller::new(identity, self.carrier, CallerSource::UpstreamReview, &self.meter)? })
     }
@@ -157,13 +181,24 @@ impl ReviewDispatcher {
 
     async fn ask_host(&self, request: &ReviewRequest) -> Result<Caller, Refusal> {
         let host = self.host.as_ref().ok_or_else(|| request.routed.unknown_key("the host fallback is off"))?;
-        let person =
-            Person::new(host.review(&request.token, request.priority(request.routed.is_signed_by_host())).await?);
+        let priority = request.priority(request.routed.is_signed_by_host());
+        if !self.accepted.host {
+            // Only a denial lets a token go on to the upstream.
+            if !request.routed.is_signed_by_host() {
+                host.review(&request.token, priority).await?;
+            }
+            return Err(switched_off("host"));
+        }
+        let person = Person::new(host.review(&request.token, priority).await?);
         let identity = host.policy.admit(&person.identity)?;
         let login = Login::new(Proof::Host(person.identity.clone()), &identity);
         let caller = Caller::new(identity, self.carrier, CallerSource::HostReview, &self.meter)?;
         Ok(Caller { person: Some(person), login: Some(login), ..caller })
     }
+}
+
+fn switched_off(kind: &str) -> Refusal {
+    Reason::SwitchedOff.because(format!("the token needs the authenticator {kind}, which is off"))
 }
 
 impl ReviewRequest {

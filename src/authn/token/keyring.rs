@@ -88,6 +88,19 @@ impl KeySource {
         })
     }
 
+    /// For a cluster that takes no service account token, in place of [`Self::follow`].
+    pub fn stay_empty(&self) {
+        self.keyring.set(Arc::new(Keyring {
+            generation: 0,
+            keys: Vec::new(),
+            issuers: Vec::new(),
+            audiences: Vec::new(),
+            learns_audiences: false,
+            listed_since: Instant::now(),
+            _footprint: self.api.memory.charge(),
+        }));
+    }
+
     /// None until the upstream has answered once.
     pub fn current(&self) -> Option<Arc<Keyring>> {
         self.keyring.get().clone()

@@ -59,7 +59,8 @@ pub struct TokenRouter {
     key_trials: DefaultDirectRateLimiter,
     /// Tokens that a review has accepted, and whose review it was.
     pub accepted: Cache<Digest, CallerSource>,
-    _polling: AbortOnDropHandle<()>,
+    /// None where the upstream's keys are of no use.
+    polling: Option<AbortOnDropHandle<()>>,
 }
 
 impl BearerToken {
@@ -117,9 +118,15 @@ impl TokenRouter {
         let keys = Arc::new(KeySource::new(upstream, config)?);
         // New keys are compared with the host's at once, so that a later outage of the host leaves no doubt about them.
         let host = host_keys.clone();
-        let polling = tokio::spawn(keys.clone().follow(move || host.iter().for_each(|host| host.demand())));
+        let polling = if config.accepted.service_account {
+            let following = keys.clone().follow(move || host.iter().for_each(|host| host.demand()));
+            Some(AbortOnDropHandle::new(tokio::spawn(following)))
+        } else {
+            keys.stay_empty();
+            None
+        };
         let key_trials = DefaultDirectRateLimiter::direct(Quota::per_second(KEY_TRIALS_PER_SECOND));
-        Ok(Self { keys, host_keys, key_trials, accepted, _polling: AbortOnDropHandle::new(polling) })
+        Ok(Self { keys, host_keys, key_trials, accepted, polling })
     }
 
     pub fn has_keys(&self) -> bool {
@@ -188,7 +195,7 @@ impl TokenRouter {
 
         let is_service_account = routed.jwt.as_ref().is_some_and(|jwt| jwt.is_service_account());
         let is_unknown = routed.facts.signature == Signature::OtherKey && !routed.is_signed_by_host();
-        if is_service_account && is_unknown && accepted_by.is_none() {
+        if is_service_account && is_unknown && accepted_by.is_none() && self.polling.is_some() {
             let keys_are_current = self.keys.refresh_on_demand().await;
             if let Some(newer) = self.keys.current().filter(|newer| newer.generation != routed.keyring.generation) {
                 routed = self.check_keys(routed.jwt, kind, newer, accepted_by)?;

@@ -162,6 +162,13 @@ async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared,
         None => Check::Settings.ok("the flags and variables agree with each other"),
     });
 
+    if let Some(host) = host.as_ref().filter(|host| host.authorizer.is_some()) {
+        let host = Probe::new(Side::Host, host.api.client.clone());
+        if let Some(user) = identity::own(&host, findings).await {
+            findings.add(rbac::check_host_authorization(&host, &user).await);
+        }
+    }
+
     let sharing = clusters.iter().filter(|cluster| cluster.serving.is_none());
     let wanted = sharing.flat_map(|cluster| names_in_use(cluster, args)).collect();
     certificates::serving(&ServingConfig::of_process(process, flags)?, wanted, findings);
@@ -199,9 +206,10 @@ async fn examine(
         certificates::serving(&serving, names_in_use(&config, args), &mut findings);
     }
     let accounting = Accounting::new(&config.name, &Budget::new(&args.settings.process.limits));
+    let host = host.filter(|_| config.vcluster.is_some());
     let admission = Admission::load(&config.authentication).map_err(|error| config.reword(error));
     let start =
-        |admission: Arc<Admission>| Cluster::start(config, &admission, accounting, CancellationToken::new(), None);
+        |admission: Arc<Admission>| Cluster::start(config, &admission, accounting, CancellationToken::new(), host);
     let cluster = match admission.and_then(start) {
         Ok(cluster) => cluster,
         Err(error) => {
@@ -255,10 +263,12 @@ async fn examine_authentication(
     findings: &mut Findings,
 ) -> Option<Trust> {
     let user = identity::own(upstream, findings).await?;
-    findings.add(rbac::check(upstream, &user, &rbac::at_upstream(&cluster.config)).await);
+    findings.add(rbac::check(upstream, &user, &rbac::at_upstream(cluster)).await);
     findings.add(identity::carried(upstream, &cluster.config.identity, &user).await);
     let trust = keys::check(cluster, findings).await?;
-    audience::check(upstream, &trust, chain.first(), findings).await;
+    if cluster.config.authentication.accepted.service_account {
+        audience::check(upstream, &trust, chain.first(), findings).await;
+    }
     Some(trust)
 }
 

@@ -10,11 +10,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::finding::Finding;
 use super::identity::OwnUser;
-use super::probe::{Probe, Side};
+use super::probe::Probe;
 use crate::api::identity::Identity;
 use crate::apiserver::ApiError;
 use crate::authn::request_header;
-use crate::config::{ClusterConfig, IdentityConfig};
+use crate::clusters::Cluster;
+use crate::config::IdentityConfig;
 use crate::upstream::Sender;
 
 const ACCESS_REVIEW: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
@@ -39,14 +40,21 @@ pub struct Rule {
     namespace: Option<&'static str>,
 }
 
-pub fn at_upstream(config: &ClusterConfig) -> Vec<Rule> {
-    let settings = &config.authentication;
-    let mut rules = vec![
-        Rule::on("", &["get"], &["pods", "serviceaccounts"]),
-        Rule::on("", &["list", "watch"], &["pods", "serviceaccounts"]).essential(false),
-        Rule::on(AUTHENTICATION, &["create"], &["tokenreviews"]),
-    ];
-    if settings.key_files.is_empty() || settings.issuers.is_empty() {
+pub fn at_upstream(cluster: &Cluster) -> Vec<Rule> {
+    let (config, settings) = (&cluster.config, &cluster.config.authentication);
+    let mut rules = Vec::new();
+    if settings.accepted.service_account {
+        rules.push(Rule::on("", &["get"], &["pods", "serviceaccounts"]));
+        rules.push(Rule::on("", &["list", "watch"], &["pods", "serviceaccounts"]).essential(false));
+    }
+    if settings.accepted.has_upstreams_tokens() {
+        rules.push(Rule::on(AUTHENTICATION, &["create"], &["tokenreviews"]));
+    }
+    if cluster.grants.is_some() {
+        rules.push(Rule::on(ClusterRole::GROUP, &["get", "create", "update", "delete"], &["clusterrolebindings"]));
+        rules.push(Rule::on(ClusterRole::GROUP, &["bind"], &["clusterroles"]));
+    }
+    if settings.accepted.service_account && (settings.key_files.is_empty() || settings.issuers.is_empty()) {
         rules.push(Rule::on_urls(&["get"], &["/.well-known/openid-configuration", "/openid/v1/jwks"]).essential(false));
     }
     if matches!(config.identity, IdentityConfig::FrontProxy(_)) {
@@ -61,8 +69,10 @@ pub fn at_upstream(config: &ClusterConfig) -> Vec<Rule> {
             Rule::on(AUTHENTICATION, &["impersonate"], USER_DETAILS),
             // RBAC has no `userextras/*`, and an OpenID provider or a webhook may give a user any extra.
             Rule::on(AUTHENTICATION, &["impersonate"], &[ANY_RESOURCE]).essential(false),
-            Rule::on("authorization.k8s.io", &["create"], &["subjectaccessreviews"]).essential(false),
         ]);
+    }
+    if config.identity == IdentityConfig::Impersonate || cluster.grants.is_some() {
+        rules.push(access_reviews().essential(false));
     }
     rules
 }
@@ -71,7 +81,20 @@ pub fn at_host() -> Vec<Rule> {
     vec![Rule::on(AUTHENTICATION, &["create"], &["tokenreviews"])]
 }
 
-pub async fn check(api: &Probe, OwnUser(user): &OwnUser, rules: &[Rule]) -> Finding {
+fn access_reviews() -> Rule {
+    Rule::on("authorization.k8s.io", &["create"], &["subjectaccessreviews"])
+}
+
+pub async fn check(api: &Probe, user: &OwnUser, rules: &[Rule]) -> Finding {
+    check_for(&api.side.to_string(), "all that it uses", api, user, rules).await
+}
+
+/// Its manifest has a name of its own, since discovery's user may or may not be the host fallback's.
+pub async fn check_host_authorization(host: &Probe, user: &OwnUser) -> Finding {
+    check_for("host-authorization", "what --host-authorization needs", host, user, &[access_reviews()]).await
+}
+
+async fn check_for(purpose: &str, summary: &str, api: &Probe, OwnUser(user): &OwnUser, rules: &[Rule]) -> Finding {
     let (check, side) = (api.side.rbac(), api.side);
     let denied = match try_join_all(rules.iter().map(|rule| rule.denied_at(api))).await {
         Ok(denied) => denied,
@@ -79,10 +102,10 @@ pub async fn check(api: &Probe, OwnUser(user): &OwnUser, rules: &[Rule]) -> Find
     };
     let lacking = denied.concat().join(", ");
     if lacking.is_empty() {
-        return check.ok(format!("the {side} grants the proxy all that it uses"));
+        return check.ok(format!("the {side} grants the proxy {summary}"));
     }
     let problem = format!("the {side} forbids the proxy to {lacking}");
-    let manifest = user.as_ref().and_then(|user| manifest(side, user, rules));
+    let manifest = user.as_ref().and_then(|user| manifest(purpose, user, rules));
     let fix = match manifest {
         Some(_) => format!("as an administrator of the {side}, apply this manifest; `-o {check}` prints it alone"),
         None => "grant that to the proxy's user with a ClusterRole".into(),
@@ -170,8 +193,8 @@ async fn is_allowed(api: &Probe, spec: SelfSubjectAccessReviewSpec) -> Result<bo
 }
 
 /// The role holds all the rules, not only those lacking, since it replaces the role of an earlier run.
-fn manifest(side: Side, user: &str, rules: &[Rule]) -> Option<String> {
-    let name = format!("vestibule:{side}:{}", user.replace(['/', '%'], "-"));
+fn manifest(purpose: &str, user: &str, rules: &[Rule]) -> Option<String> {
+    let name = format!("vestibule:{purpose}:{}", user.replace(['/', '%'], "-"));
     let identity = Identity { username: user.into(), ..Identity::default() };
     let subject = match identity.as_service_account() {
         Some((namespace, name)) => Subject {

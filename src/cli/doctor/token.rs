@@ -47,6 +47,12 @@ pub async fn explain(
     let verdict = match cluster.authenticators.authenticate(&credentials, false).await {
         Ok(Admitted::Identified(caller)) => {
             findings.add(last_test(&caller));
+            if let Some((grants, person)) = cluster.grants.as_ref().zip(caller.person.as_ref()) {
+                match grants.role(person).await {
+                    Ok(role) => findings.add(CHECK.ok(format!("the host grants {}", role.verb())).at_step(Step::Rules)),
+                    Err(refusal) => return findings.add(refused(refusal, issuer.is_some())),
+                }
+            }
             forwarded(upstream, &caller).await
         }
         Ok(_) => passed_through(upstream, token).await,
@@ -119,6 +125,8 @@ fn refused(Refusal { reason, detail }: Refusal, is_oidc: bool) -> Finding {
         Reason::Rule => (Step::Rules, "have the provider send the claims that this asks for, or change it in the file"),
         Reason::ReservedName => (Step::Rules, "give the mapping a prefix such as oidc:, or write that name in it"),
         Reason::ClusterNotAllowed => (Step::Rules, "change --oidc-allow-groups or --oidc-allow-expression"),
+        Reason::NotGranted => (Step::Rules, "bind the user or a group to a role for `clusters` in that namespace"),
+        Reason::SwitchedOff => (Step::Verdict, "use another kind of credential, or add this one to --authenticators"),
         Reason::UncarriableName => (Step::Verdict, "change that name where the credential is issued"),
         _ => (Step::Verdict, "cure the failures above, and run this again"),
     };

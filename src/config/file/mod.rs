@@ -44,7 +44,7 @@ pub fn check_flags(flags: &ClusterOptions) -> Result<(), SetupError> {
         tls_san: flags.tls_san.clone(),
         ..ClusterOptions::default()
     };
-    inherited.inherit_oidc(flags);
+    inherited.inherit(flags);
     if *flags != inherited {
         return Err(SetupError::new(
             "--config is combined with a flag or variable that describes one cluster",
@@ -63,7 +63,7 @@ pub fn parse(
     beside_vclusters: bool,
 ) -> Result<Vec<ClusterConfig>, SetupError> {
     let clusters = entries(path, text).and_then(|mut entries| {
-        entries.iter_mut().for_each(|options| options.inherit_oidc(flags));
+        entries.iter_mut().for_each(|options| options.inherit(flags));
         clusters(&entries, serving, beside_vclusters)
     });
     clusters.map_err(|error| error.within(path.display()))
@@ -170,6 +170,7 @@ fn check_required(options: &ClusterOptions) -> Result<(), SetupError> {
 
 fn cluster(options: &ClusterOptions, inherited: &ServingConfig) -> Result<ClusterConfig, SetupError> {
     check_required(options)?;
+    options.check_authenticators().map_err(with_keys)?;
     let server_names =
         options.server_names.iter().map(|name| server_name(name, inherited)).collect::<Result<_, _>>()?;
     let serving =

@@ -1,7 +1,6 @@
 //! What a cluster must say, and must not, when the process serves others too.
 
 use crate::config::ClusterConfig;
-use crate::config::oidc::OidcConfig;
 use crate::error::SetupError;
 
 /// A cluster that has neighbours takes only the requests and the users that it names.
@@ -12,7 +11,7 @@ pub fn check_bounded(cluster: &ClusterConfig) -> Result<(), SetupError> {
             "give it serverNames or a pathPrefix; only a proxy's sole cluster may lack both",
         ));
     }
-    cluster.authentication.oidc.iter().try_for_each(OidcConfig::require_rule)
+    cluster.require_oidc_rule()
 }
 
 pub fn check_apart(earlier: &ClusterConfig, new: &ClusterConfig) -> Result<(), SetupError> {

@@ -201,7 +201,7 @@ async fn an_entrys_lists_change_as_it_runs_and_apply_to_the_shells_of_an_earlier
 
     replace(&file, text(&everyone[1..], json!({})));
     all_end(&mut held[0]).await;
-    assert_eq!(first.whoami().await, Err(401));
+    assert_eq!(first.whoami().await, Err(403));
     held[1].assert_open().await;
 
     replace(&file, text(&everyone, json!({})));
@@ -215,6 +215,23 @@ async fn an_entrys_lists_change_as_it_runs_and_apply_to_the_shells_of_an_earlier
 
     replace(&file, text(&[], json!({"selfLink": "always"})));
     held[2].tunnel_ends().await;
+}
+
+#[tokio::test]
+async fn switching_logins_off_ends_their_shells() {
+    let company = Company::start().await;
+    let text = |kinds: &[&str]| {
+        clusters_file(&[&entry(
+            "a",
+            company.api,
+            json!({"authenticationConfig": company.file(), "authenticators": kinds}),
+        )])
+    };
+    let file = scratch_file("clusters.yaml", text(&["oidc", "service-account"]));
+    let proxy = serve_file(&company.api.cluster, &file).start().await;
+    let mut held = company.workload.hold(&company.client(&proxy, "first")).await;
+    replace(&file, text(&["service-account"]));
+    all_end(&mut held).await;
 }
 
 #[tokio::test]
@@ -240,7 +257,7 @@ async fn a_host_user_who_leaves_the_list_is_refused_at_once_and_a_bad_edit_chang
 
     replace(&lists, format!("hostAllowUsers: ['system:serviceaccount:{namespace}:stayer']"));
     all_end(&mut leavers).await;
-    assert_eq!(leaver.whoami().await, Err(401));
+    assert_eq!(leaver.whoami().await, Err(403));
     logged(&proxy, ":leaver", "host_not_allowed").await;
     stayers.assert_open().await;
 }

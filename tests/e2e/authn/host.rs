@@ -110,7 +110,9 @@ async fn allow_lists_and_audiences_are_enforced() {
     };
     assert!(ours(&team, "any").await.whoami().await.is_ok());
     assert!(ours(&others, "named").await.whoami().await.is_ok());
-    refused(&proxy, &ours(&others, "unnamed").await, "host_not_allowed").await;
+    let told = ours(&others, "unnamed").await.self_review().await.expect_status_object(403);
+    assert_eq!(told, "vestibule: this user of the host cluster is not allowed in");
+    proxy.log_line("host_not_allowed").await;
     assert_eq!(proxy.client().with_token(host.token(&team, "any").await).whoami().await, Err(401));
 }
 

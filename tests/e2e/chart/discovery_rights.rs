@@ -86,7 +86,7 @@ async fn the_rights_are_enough_to_serve_to_tell_a_pause_and_to_report_it() {
         assert_eq!(by_name.with_certificate(&api.cluster.admin).whoami().await.unwrap()["username"], "admin");
         let neighbour = by_name.with_token(host.token(&up.namespace, "default").await).whoami().await.unwrap();
         assert_eq!(neighbour["username"], format!("host:system:serviceaccount:{}:default", up.namespace));
-        assert_eq!(by_name.with_token(host.token(&install.namespace, "default").await).whoami().await, Err(401));
+        assert_eq!(by_name.with_token(host.token(&install.namespace, "default").await).whoami().await, Err(403));
 
         // The command of the notes behind a route that terminates TLS.
         let inside = api.namespace().await;

@@ -1,5 +1,6 @@
 //! The Helm chart, installed on a real host under the restricted profile, with its pod run on this machine.
 
+mod access;
 mod discovery;
 mod discovery_rights;
 mod gateway;
@@ -76,7 +77,7 @@ async fn the_host_fallback_has_its_right_and_admits_only_this_namespace() {
     let name = format!("host:system:serviceaccount:{}:default", install.namespace);
     assert_eq!(neighbour.whoami().await.unwrap()["username"], name);
     let elsewhere = node::namespace(host, "restricted").await;
-    assert_eq!(running.client.with_token(host.token(&elsewhere, "default").await).whoami().await, Err(401));
+    assert_eq!(running.client.with_token(host.token(&elsewhere, "default").await).whoami().await, Err(403));
 }
 
 #[tokio::test]

@@ -16,13 +16,13 @@ async fn the_file_and_the_groups_reach_the_proxy_and_change_as_it_runs() {
     let running = install.run(&values).await;
     let [member, other] = ["a", "b"].map(|group| running.client.with_token(provider.token(json!({"groups": group}))));
     assert_eq!(member.whoami().await.unwrap()["username"], "oidc:7");
-    assert_eq!(other.whoami().await, Err(401));
+    assert_eq!(other.whoami().await, Err(403));
 
     let url = format!("vcluster.url={}", virtual_cluster().await.admin.url());
     install.upgrade(&[values[0], &url, "oidc.allowGroups={oidc:b}"]).await;
     running.pod.refresh_volumes().await;
     wait_until("the new list", || async { other.whoami().await.is_ok() }).await;
-    assert_eq!(member.whoami().await, Err(401));
+    assert_eq!(member.whoami().await, Err(403));
 }
 
 #[tokio::test]

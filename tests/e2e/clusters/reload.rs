@@ -108,7 +108,7 @@ async fn emptying_an_allow_list_locks_its_last_member_out() {
         file.replace(&clusters_file(&[&member]));
         wait_until("admission", || async { ci.whoami().await.is_ok() }).await;
         file.replace(&clusters_file(&[&allowing(nobody)]));
-        wait_until("refusal", || async { ci.whoami().await == Err(401) }).await;
+        wait_until("refusal", || async { ci.whoami().await == Err(403) }).await;
     }
 }
 

@@ -182,10 +182,10 @@ async fn host_accounts_enter_only_the_vclusters_of_their_own_namespace() {
     };
     let tokens = [token(&tenant).await, token(&neighbour).await];
     for (flag, codes) in [
-        ("--workers=1".to_owned(), [201, 401]),
+        ("--workers=1".to_owned(), [201, 403]),
         ("--discovery-host-fallback=false".into(), [401, 401]),
-        (format!("--host-allow-groups=system:serviceaccounts:{}", neighbour.namespace), [401, 201]),
-        ("--host-allow-users=system:serviceaccount:{namespace}:ci".into(), [201, 401]),
+        (format!("--host-allow-groups=system:serviceaccounts:{}", neighbour.namespace), [403, 201]),
+        ("--host-allow-users=system:serviceaccount:{namespace}:ci".into(), [201, 403]),
     ] {
         let gateway = tenant.gateway().flag(flag).start().await;
         for (token, code) in tokens.iter().zip(codes) {

@@ -17,7 +17,7 @@ async fn enters<const N: usize>(client: &Client, token: &str, prefixes: [&str; N
             Some(client.with_token(token).get(&format!("{prefix}/api")).await).filter(|it| it.status != 503)
         };
         let status = wait_for(prefix, ask).await.status;
-        assert!(status == 200 || status == 401, "{prefix}: {status}");
+        assert!(matches!(status.as_u16(), 200 | 401 | 403), "{prefix}: {status}");
         *verdict = status == 200;
     }
     verdicts

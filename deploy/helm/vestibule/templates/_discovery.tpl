@@ -4,6 +4,11 @@
 {{- if ternary $given .Values.discovery.enabled (kindIs "bool" $given) }}true{{ end -}}
 {{- end -}}
 
+{{/* "true" if the host's RBAC decides which people enter, else empty. */}}
+{{- define "vestibule.hostAuthorization" -}}
+{{- if (.Values.hostAuthorization | default dict).enabled }}true{{ end -}}
+{{- end -}}
+
 {{/* Refuses the values that belong to the other mode, and a gateway that is not told where to look. */}}
 {{- define "vestibule.checkMode" -}}
 {{- $discovery := .Values.discovery -}}
@@ -21,12 +26,18 @@
 {{- if hasKey (.Values.env | default dict) "VESTIBULE_DISCOVERY_NAMESPACES" -}}
 {{- fail "env.VESTIBULE_DISCOVERY_NAMESPACES would not match the gateway's rights and routes. Fix: set discovery.namespaces instead" -}}
 {{- end -}}
+{{- if hasKey (.Values.env | default dict) "VESTIBULE_HOST_AUTHORIZATION" -}}
+{{- fail "env.VESTIBULE_HOST_AUTHORIZATION would not match the gateway's rights. Fix: set hostAuthorization.enabled instead" -}}
+{{- end -}}
 {{- if and $discovery.namespaces $discovery.allNamespaces -}}
 {{- fail "discovery has both namespaces and allNamespaces. Fix: keep one of them" -}}
 {{- else if not (or $discovery.namespaces $discovery.allNamespaces) -}}
 {{- fail "discovery.namespaces is empty. The gateway can read every Secret where it looks for vclusters. Fix: add --set 'discovery.namespaces={team-a,team-b}', or --set discovery.allNamespaces=true to give it all Secrets of the host, those of kube-system included" -}}
 {{- end -}}
 {{- else -}}
+{{- if include "vestibule.hostAuthorization" . -}}
+{{- fail "hostAuthorization is not used in front of one vcluster. Fix: remove it, or add --set discovery.enabled=true" -}}
+{{- end -}}
 {{- range $key, $value := dict "domain" $discovery.domain "namespaces" $discovery.namespaces "allNamespaces" $discovery.allNamespaces "selector" $discovery.selector "maxClusters" $discovery.maxClusters "traefikRoute" $discovery.traefikRoute.enabled -}}
 {{- if $value -}}
 {{- fail (printf "discovery.%s is not used in front of one vcluster. Fix: remove it, or add --set discovery.enabled=true" $key) -}}
@@ -54,6 +65,9 @@ VESTIBULE_DISCOVERY_MAX_CLUSTERS: {{ int . | quote }}
 {{- end }}
 {{- if not (include "vestibule.hostFallback" .) }}
 VESTIBULE_DISCOVERY_HOST_FALLBACK: "false"
+{{- end }}
+{{- if include "vestibule.hostAuthorization" . }}
+VESTIBULE_HOST_AUTHORIZATION: "true"
 {{- end }}
 {{- if ne .Values.identity "front-proxy" }}
 VESTIBULE_IDENTITY: {{ .Values.identity }}

@@ -76,6 +76,10 @@ VESTIBULE_DISCARD_POD_SECURITY_POLICIES: "true"
 {{- end }}
 {{- end }}
 
+{{- if kindIs "slice" $v.authenticators }}
+VESTIBULE_AUTHENTICATORS: {{ join "," $v.authenticators | quote }}
+{{- end }}
+
 {{- with $v.oidc }}
 {{- if .authenticationConfig }}
 VESTIBULE_AUTHENTICATION_CONFIG: /var/run/vestibule/oidc/authentication.yaml

@@ -33,6 +33,11 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  {{- if include "vestibule.hostAuthorization" . }}
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
   {{- if .Values.discovery.allNamespaces }}
   {{- include "vestibule.discoveryRules" . | nindent 2 }}
   {{- end }}

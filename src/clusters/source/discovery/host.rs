@@ -33,7 +33,7 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 #[derive(Clone)]
 pub struct HostClient {
-    pub(super) api: Apiserver,
+    pub api: Apiserver,
     /// The connection that all vclusters share for the host fallback.
     pub reviewer: Option<Arc<Upstream>>,
     /// Only with `--host-authorization`.

@@ -1,0 +1,58 @@
+//! The values with which the host's RBAC lets people in.
+
+use lab::{Provider, Vcluster, host_cluster, unique, virtual_cluster, wait_until};
+use serde_json::json;
+
+use super::rig::{GATEWAY, Install, VCLUSTER, assert_refused, read};
+use crate::oidc::file_for;
+
+#[tokio::test]
+async fn one_role_binding_lets_a_team_in() {
+    let (api, host, provider) = tokio::join!(virtual_cluster(), host_cluster(), Provider::start());
+    let (namespace, prefix) = (Install::empty().await.namespace, unique("roles"));
+    let vcluster = Vcluster::new(&namespace, VCLUSTER, &api.cluster, api.port());
+    let _relay = vcluster.install(&host.admin).await;
+    let file = read(&file_for(&provider)).replace('\\', "\\\\").replace(',', "\\,");
+    let values = [
+        GATEWAY,
+        &format!("discovery.allNamespaces=false,discovery.namespaces={{{namespace}}},discovery.domain=k8s.test"),
+        &format!(
+            "hostAuthorization.enabled=true,hostAuthorization.clusterRolePrefix={prefix}:,authenticators={{oidc}}"
+        ),
+        &format!("oidc.authenticationConfig= {file}"),
+    ];
+    let install = Install::empty().await;
+    let gateway = install.start(&values).await;
+    let by_name =
+        api.client().with_port(gateway.client.port).with_server_name(&format!("{VCLUSTER}.{namespace}.k8s.test"));
+    for verb in ["access", "view", "edit", "admin"] {
+        let role = json!({"kind": "ClusterRole", "name": format!("{prefix}:{verb}")});
+        let subjects = json!([{"kind": "Group", "name": format!("oidc:{verb}")}]);
+        let path = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
+        host.admin.create(&path, &json!({"metadata": {"name": verb}, "roleRef": role, "subjects": subjects})).await;
+        let member = by_name.with_token(provider.token(json!({"groups": [verb]})));
+        wait_until(verb, || async { member.self_review().try_send().await.is_ok_and(|reply| reply.status == 201) })
+            .await;
+        let groups = member.whoami().await.unwrap()["groups"].to_string();
+        assert_eq!(groups.contains(&format!("system:vestibule:{verb}")), verb != "access", "{groups}");
+    }
+    assert_eq!(by_name.with_token(provider.token(json!({}))).whoami().await, Err(403));
+    assert_eq!(by_name.with_certificate(&api.cluster.admin).whoami().await, Err(401));
+    let report = gateway.pod.exec("vestibule", &["vestibule", "doctor", "--ignore=removed-apis"]).await;
+    assert!(report.stdout.contains("grants the proxy what --host-authorization needs"), "{}", report.stdout);
+}
+
+#[tokio::test]
+async fn bad_values_are_refused_with_their_cause() {
+    for (values, cause) in [
+        ("--set=hostAuthorization.enabled=true", "add --set discovery.enabled=true"),
+        ("--set=hostAuthorization.enabled=null", "hostAuthorization.enabled is blank"),
+        ("--set=authenticators=null", "authenticators is blank"),
+        ("--set-json=authenticators=[]", "/authenticators"),
+        ("--set=authenticators={webhook}", "/authenticators"),
+        ("--set=authenticators={oidc}", "names oidc, which is not configured"),
+        ("--set=authenticators={host}", "names host, which is not configured"),
+    ] {
+        assert_refused(&[values], cause).await;
+    }
+}
