@@ -18,6 +18,9 @@ use crate::limits::{Gate, GateLimits, Party};
 use crate::telemetry::Meter;
 use crate::telemetry::log::{clip, is_within_rate};
 
+pub(super) const GROUP: &str = "vestibule";
+pub(super) const RESOURCE: &str = "clusters";
+
 /// From this age on, a request has a grant checked again, and does not wait for that.
 const REFRESH_AFTER: Duration = Duration::from_secs(5);
 /// From this age on, a request waits. This bounds how long a lost binding lets anyone in.
@@ -28,7 +31,7 @@ const STREAM_REFRESH_AFTER: Duration = Duration::from_secs(8);
 const STREAM_PAUSE: Duration = Duration::from_secs(1);
 /// How long a grant stands while the host does not answer.
 const OUTAGE_GRACE: Duration = Duration::from_secs(300);
-const DENIAL_LIFETIME: Duration = Duration::from_secs(2);
+pub(super) const DENIAL_LIFETIME: Duration = Duration::from_secs(2);
 /// Grants are checked again and again, so they get this many times `--max-review-rate`.
 const KNOWN_RATE_FACTOR: NonZeroU32 = NonZeroU32::new(10).unwrap();
 
@@ -134,7 +137,8 @@ impl HostAuthorizer {
             None => (&self.unknown, party_of(person)),
         };
         for role in Role::HIGHEST_FIRST {
-            if self.reviewer.allows(&[gate], party, &person.identity, attributes(role, vcluster)).await? {
+            let attributes = attributes(role, Some(&vcluster.namespace), Some(&vcluster.name));
+            if self.reviewer.allows(&[gate], party, &person.identity, attributes).await? {
                 return Ok(Some(role));
             }
             // At once, so that a lost role does not stand if the next review fails.
@@ -152,20 +156,21 @@ fn key(person: &Person, vcluster: &Discovered) -> Digest {
 }
 
 /// A namespace's service accounts count as one, since its tenant can make any number.
-fn party_of(person: &Person) -> Party {
+pub(super) fn party_of(person: &Person) -> Party {
     match person.identity.as_service_account() {
         Some((namespace, _)) => Party::of(("namespace", namespace)),
         None => Party::of(("user", &person.identity.username)),
     }
 }
 
-fn attributes(role: Role, vcluster: &VclusterId) -> ResourceAttributes {
+/// Without a namespace or a name, they ask about all.
+pub(super) fn attributes(role: Role, namespace: Option<&str>, name: Option<&str>) -> ResourceAttributes {
     ResourceAttributes {
         verb: Some(role.verb().into()),
-        group: Some("vestibule".into()),
-        resource: Some("clusters".into()),
-        namespace: Some(vcluster.namespace.clone()),
-        name: Some(vcluster.name.clone()),
+        group: Some(GROUP.into()),
+        resource: Some(RESOURCE.into()),
+        namespace: namespace.map(String::from),
+        name: name.map(String::from),
         ..Default::default()
     }
 }

@@ -16,7 +16,7 @@
 //!
 //! `token` is no link. It has what the links for tokens share: JWTs, keys, and the rule for where a token goes.
 //! `bound_objects` knows which accounts and pods exist, and `shared_host` has what clusters share of their host.
-//! `admission` has the rules for people, which `oidc` and `review` apply.
+//! `admission` has the rules for people, which `oidc` and `review` apply, and `fleet` for all clusters at once.
 
 mod access_review;
 mod admission;
@@ -28,12 +28,14 @@ mod certificate;
 mod chain;
 pub mod diagnosis;
 mod digest;
+mod fleet;
 mod forwarded_token;
 mod frequent;
 mod impersonation;
 mod login;
 mod oidc;
 mod owner;
+mod pass;
 mod passthrough;
 mod peer_certificates;
 mod person;
@@ -54,8 +56,10 @@ pub use self::authenticator::{Admitted, Credentials, Revocation};
 pub use self::caller::{Caller, CallerSource};
 pub use self::chain::Authenticators;
 pub use self::digest::Digest;
+pub use self::fleet::{FleetAuthenticator, Rules};
 pub use self::login::Login;
 pub use self::oidc::{IssuerSettings, OidcPolicy, issuers_in};
+pub use self::pass::Pass;
 pub use self::peer_certificates::PeerCertificates;
 pub use self::person::Person;
 pub use self::refusal::{Reason, Refusal};

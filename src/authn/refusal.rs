@@ -48,6 +48,8 @@ pub enum Reason {
     Unavailable,
     /// The upstream takes no TokenReview from the proxy, so nothing tells which audiences it accepts.
     AudiencesUnknown,
+    /// A list of clusters would be missing some.
+    ListIncomplete,
 }
 
 impl Reason {
@@ -71,7 +73,9 @@ impl Reason {
                 StatusCode::FORBIDDEN
             }
             Self::Throttled => StatusCode::TOO_MANY_REQUESTS,
-            Self::Unavailable | Self::AudiencesUnknown | Self::BindingFailed => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Unavailable | Self::AudiencesUnknown | Self::BindingFailed | Self::ListIncomplete => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             _ => StatusCode::UNAUTHORIZED,
         }
     }
@@ -125,6 +129,9 @@ impl Reason {
             Self::ImpersonationForbidden => ("impersonation_forbidden", "the caller may not impersonate that identity"),
             Self::Throttled => ("throttled", "too many unknown callers are being checked; try again"),
             Self::Unavailable => ("unavailable", "the credential can't be checked right now; the proxy's log says why"),
+            Self::ListIncomplete => {
+                ("list_incomplete", "the list of clusters can't be completed; the proxy's log says why")
+            }
             Self::AudiencesUnknown => (
                 "audiences_unknown",
                 "the API server can't be asked which audiences it accepts. Fix: bind the ClusterRole \

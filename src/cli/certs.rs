@@ -14,7 +14,7 @@ use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::staged::{PRIVATE, PUBLIC};
 use crate::tls::issue;
-use crate::tls::pem::{Pair, Pem};
+use crate::tls::pem::{self, Pair, Pem};
 
 #[derive(Args)]
 pub struct CertsArgs {
@@ -53,7 +53,7 @@ pub fn run(args: CertsArgs) -> Result<(), SetupError> {
     let mut names = args.san.clone();
     names.extend(LOOPBACK_NAMES.map(String::from).into_iter().filter(|name| !args.san.contains(name)));
     let serving = issue::serving(&authority, &names, args.duration)?;
-    let chain = serving.certificate + &files::pem_text(&issue::intermediates(&authority)?);
+    let chain = serving.certificate + &pem::text(&issue::intermediates(&authority)?);
     planned.extend([("tls.key", serving.key, PRIVATE), ("tls.crt", chain, PUBLIC)]);
 
     let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
@@ -88,7 +88,7 @@ fn authority(args: &CertsArgs) -> Result<(Pair, Vec<Planned>), SetupError> {
         let given = Pair::read(sources, ["--ca-cert-file", "--ca-key-file"], &PairSource::files(certificate, key))?;
         let certificates = given.certificate.certificates()?;
         if !is_there(&kept) && !is_there(&kept_key) {
-            return Ok((given, vec![("ca.crt", files::pem_text(&certificates), PUBLIC)]));
+            return Ok((given, vec![("ca.crt", pem::text(&certificates), PUBLIC)]));
         }
         let present = Pem::read(sources, "the CA", &kept).and_then(|pem| pem.certificates());
         if present.is_ok_and(|present| present == certificates) {

@@ -4,10 +4,6 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use rustls::pki_types::CertificateDer;
-
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::staged::{IfPresent, Staged};
@@ -63,14 +59,4 @@ pub fn read_token(path: &Path) -> Result<String, SetupError> {
         ));
     }
     kubeconfig::read_token(&mut Sources::default(), "--token-file", path)
-}
-
-/// Certificates alone, so that a key that was in the same file is never copied with them.
-pub fn pem_text(certificates: &[CertificateDer<'_>]) -> String {
-    const BYTES_IN_A_LINE: usize = 48;
-    let block = |der: &CertificateDer<'_>| {
-        let lines: String = der.chunks(BYTES_IN_A_LINE).map(|line| STANDARD.encode(line) + "\n").collect();
-        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
-    };
-    certificates.iter().map(block).collect()
 }

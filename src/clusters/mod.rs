@@ -5,6 +5,7 @@
 
 mod accounting;
 mod cluster;
+mod directory;
 mod events;
 mod handle;
 mod people;
@@ -29,18 +30,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::accounting::Accounting;
 pub use self::cluster::Cluster;
+pub use self::directory::{Directory, Listed};
 pub use self::handle::ClusterHandle;
 use self::reconciler::Reconciler;
 use self::source::ClusterSources;
 pub use self::status::{Listing, State, Status};
 use self::table::ClusterTable;
-use crate::access::HostAuthorizer;
 use crate::authn::OidcPolicy;
 use crate::config::{ClusterConfig, ClusterOptions, ProcessOptions, ServingConfig};
 use crate::error::SetupError;
 use crate::limits::Budget;
 use crate::telemetry::Meter;
-use crate::tls::Serving;
+use crate::tls::{Roots, Serving};
 
 /// After this long, no tenant who keeps changing a vcluster can keep a new replica unready.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(30);
@@ -48,9 +49,8 @@ const DISCOVERY_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Clusters {
     /// For every server name that has no certificate of its own.
     pub serving: Serving,
-    /// Only with `--host-authorization`. It has a say in the discovered clusters alone.
-    #[expect(dead_code, reason = "nothing lists a person's clusters yet")]
-    pub authorizer: Option<Arc<HostAuthorizer>>,
+    /// Only in a gateway.
+    pub directory: Option<Directory>,
     table: Arc<ArcSwap<ClusterTable>>,
     _reconciler: AbortOnDropHandle<()>,
     /// Keeps the process's file and its providers' keys while no cluster runs.
@@ -65,9 +65,16 @@ impl Clusters {
         budget: Arc<Budget>,
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
-        let serving = Serving::start(&ServingConfig::of_process(process, flags)?, Meter::PROCESS)?;
+        let certificate = ServingConfig::of_process(process, flags)?;
+        let serving = Serving::start(&certificate, Meter::PROCESS)?;
         let oidc = OidcPolicy::from_flags(flags)?;
-        Self::of(ClusterSources::open(process, flags)?, serving, oidc, budget, draining)
+        let sources = ClusterSources::open(process, flags)?;
+        let directory = sources.discovery.as_ref().map(|discovery| {
+            let roots = Roots::start(process.discovery.root_ca_file.as_deref(), &certificate, &serving)?;
+            Directory::start(discovery, roots, &budget)
+        });
+        let directory = directory.transpose()?;
+        Ok(Self { directory, ..Self::of(sources, serving, oidc, budget, draining)? })
     }
 
     /// One cluster that no flag or file describes.
@@ -87,17 +94,27 @@ impl Clusters {
         budget: Arc<Budget>,
         draining: CancellationToken,
     ) -> Result<Self, SetupError> {
-        let authorizer = sources.host().and_then(|host| host.authorizer);
         let mut reconciler = Reconciler::new(budget, sources.host(), draining);
         let (first, updates) = sources.follow();
         reconciler.reconcile(first)?;
         let table = reconciler.table.clone();
         let reconciler = AbortOnDropHandle::new(tokio::spawn(reconciler.follow(updates)));
-        Ok(Self { serving, authorizer, table, _reconciler: reconciler, _oidc: oidc })
+        Ok(Self { serving, directory: None, table, _reconciler: reconciler, _oidc: oidc })
     }
 
     pub fn all(&self) -> Vec<Arc<ClusterHandle>> {
         self.table.load().all.clone()
+    }
+
+    /// None while discovery has not found all that was there at the start.
+    pub fn all_once_complete(&self) -> Option<Vec<Arc<ClusterHandle>>> {
+        let table = self.table.load();
+        table.complete_since.map(|_| table.all.clone())
+    }
+
+    /// See [`ClusterTable::is_unclaimed`].
+    pub fn is_unclaimed(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> bool {
+        self.table.load().is_unclaimed(host, handshake_name, path)
     }
 
     /// What a new replica still waits for before it takes traffic: that it serves every healthy cluster, and has

@@ -73,6 +73,12 @@ impl ClusterTable {
         (!is_anothers).then_some((handle, prefix_len))
     }
 
+    /// Whether no cluster has either name, or has the path under any name.
+    pub fn is_unclaimed(&self, host: Option<&str>, handshake_name: Option<&str>, path: &str) -> bool {
+        let is_a_clusters = |name| self.routes.contains_key(&*normalized(name));
+        ![host, handshake_name].into_iter().flatten().any(is_a_clusters) && self.select(None, None, path).is_none()
+    }
+
     /// The certificate of the clusters with this name, if they have their own.
     pub fn serving(&self, name: &str) -> Option<&Serving> {
         self.routes.get(&*normalized(name))?.clusters.values().find_map(|cluster| cluster.serving())

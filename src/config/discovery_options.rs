@@ -46,6 +46,10 @@ pub struct DiscoveryOptions {
     /// Let the host's RBAC decide who of OpenID Connect's and the host's users enters a vcluster, and as what
     #[arg(long)]
     pub host_authorization: bool,
+
+    /// The CA that GET /kubeconfig has clients trust [default: that of the gateway's certificate, if it is at hand]
+    #[arg(long, value_name = "FILE")]
+    pub root_ca_file: Option<PathBuf>,
 }
 
 impl DiscoveryOptions {
@@ -56,6 +60,7 @@ impl DiscoveryOptions {
             ("--discovery-namespaces", !self.discovery_namespaces.is_empty()),
             ("--discovery-selector", self.discovery_selector.is_some()),
             ("--host-authorization", self.host_authorization),
+            ("--root-ca-file", self.root_ca_file.is_some()),
         ]);
         match given.filter(|_| !self.discover_vclusters) {
             Some(flag) => Err(SetupError::new(

@@ -8,6 +8,7 @@ mod merge;
 mod plugin;
 pub mod proxy_url;
 mod schema;
+pub mod write;
 
 use std::path::Path;
 use std::sync::Arc;

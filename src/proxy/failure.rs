@@ -17,6 +17,8 @@ use crate::upstream::UpstreamError;
 pub enum Failure {
     BadRequest(String),
     Connect,
+    /// For a path that the gateway answers itself.
+    OnlyGet,
     HeadersTooLarge,
     NoCluster,
     Refused(Refusal),
@@ -88,6 +90,7 @@ impl Failure {
                 let message = "CONNECT is not served; use the proxy as the kubeconfig's server, not as its proxy-url";
                 ("bad_request", status(StatusCode::METHOD_NOT_ALLOWED, message), None)
             }
+            Self::OnlyGet => ("bad_request", status(StatusCode::METHOD_NOT_ALLOWED, "this path takes only GET"), None),
             Self::HeadersTooLarge => {
                 let message = "the request's headers are larger than --max-header-size";
                 ("max_header_size", status(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message), None)

@@ -2,6 +2,7 @@
 
 mod audit;
 mod copy;
+mod directory;
 mod exchange;
 mod failure;
 mod headers;
@@ -120,6 +121,9 @@ impl Proxy {
         }
         let (mut head, body) = request.into_parts();
         headers::check_size(&head, self.limits.max_header_size)?;
+        if let Some(query) = self.query(&head, peer) {
+            return Box::pin(self.answer(query, head, peer, consumer, record)).await;
+        }
         let Target { handle, host, is_prefixed, mut path, mut route } = Target::of(&mut head, peer, &self.clusters)?;
         let handle = &*selected.insert(handle);
         record.routed(&handle.accounting.meter, &route);

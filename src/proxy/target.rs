@@ -44,7 +44,7 @@ impl Target {
 }
 
 /// The target's own authority wins over `Host`, as in Go.
-fn take_host(head: &mut Parts) -> Result<Option<Authority>, Failure> {
+pub fn take_host(head: &mut Parts) -> Result<Option<Authority>, Failure> {
     let bad_host = || Failure::BadRequest("the Host header is repeated or is not a host and port".into());
     let header = match head.headers.entry(HOST) {
         header::Entry::Occupied(values) if values.iter().count() > 1 => return Err(bad_host()),

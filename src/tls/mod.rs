@@ -4,6 +4,7 @@ mod client_ca;
 pub mod issue;
 pub mod pem;
 mod read_ahead;
+mod roots;
 mod server;
 mod serving;
 mod version_1;
@@ -15,6 +16,7 @@ use rustls::pki_types::CertificateDer;
 
 pub use self::client_ca::ClientCa;
 pub use self::read_ahead::ReadAhead;
+pub use self::roots::Roots;
 pub use self::server::server_config;
 pub use self::serving::Serving;
 

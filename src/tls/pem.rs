@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::{PemObject, SectionKind};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -104,4 +106,14 @@ impl Pair {
         }
         Ok(Arc::new(CertifiedKey::new(chain, key)))
     }
+}
+
+/// Certificates alone, so that a key that was in the same file is never copied with them.
+pub fn text(certificates: &[CertificateDer<'_>]) -> String {
+    const BYTES_IN_A_LINE: usize = 48;
+    let block = |der: &CertificateDer<'_>| {
+        let lines: String = der.chunks(BYTES_IN_A_LINE).map(|line| STANDARD.encode(line) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    certificates.iter().map(block).collect()
 }

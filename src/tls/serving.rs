@@ -20,7 +20,7 @@ use crate::telemetry::{CertificateRole, Meter};
 
 const LIFETIME: Duration = DAY.saturating_mul(90);
 const RENEW_AFTER: Duration = DAY.saturating_mul(30);
-const CA_FILE: &str = "ca.crt";
+pub(super) const CA_FILE: &str = "ca.crt";
 const CA_KEY_FILE: &str = "ca.key";
 const NO_PLACE_FIX: &str = "name a writable directory with --cert-dir, or give --tls-cert-file";
 

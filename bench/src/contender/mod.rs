@@ -153,9 +153,9 @@ impl Launcher {
     }
 
     /// vestibule as the gateway for the vclusters on `host`, once it serves `count` of them.
-    pub async fn start_gateway(&self, host: &lab::ApiServer, count: usize) -> Contender {
+    pub async fn start_gateway(&self, host: &lab::ApiServer, count: usize, flags: &[&str]) -> Contender {
         let builder = Proxy::gateway(&self.binary, host).flags(["--discovery-domain=k8s.example.test", "--workers=1"]);
-        let proxy = self.cores.on_contenders(|| builder.spawn());
+        let proxy = self.cores.on_contenders(|| builder.flags(flags.iter().copied()).spawn());
         lab::wait_within(std::time::Duration::from_secs(120), "a ready gateway", || async {
             proxy.is_ready().await.then_some(())
         })

@@ -5,6 +5,7 @@ mod budget;
 mod floods;
 mod h2load;
 mod hiding;
+mod lists;
 mod memory;
 mod oidc;
 mod reconnect;

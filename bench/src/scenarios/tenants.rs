@@ -9,9 +9,9 @@ use tokio::runtime::{Builder, Handle};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Bench;
 use super::floods::Flood;
 use super::memory::settled;
+use super::{Bench, lists};
 use crate::contender::{Contender, Upstream};
 use crate::load::Load;
 use crate::machine::CpuClock;
@@ -47,8 +47,11 @@ pub async fn discovered(bench: &Bench) -> Vec<Row> {
     let _relays: Vec<_> = stream::iter(0..CLUSTERS).map(install).buffered(8).collect().await;
 
     let started = Instant::now();
-    let vestibule = bench.launcher.start_gateway(&host, CLUSTERS).await;
-    idle("discovered vclusters", &vestibule, started.elapsed()).await
+    let vestibule = bench.launcher.start_gateway(&host, CLUSTERS, &[]).await;
+    let mut rows = idle("discovered vclusters", &vestibule, started.elapsed()).await;
+    drop(vestibule);
+    rows.extend(lists::run(bench, &host, CLUSTERS).await);
+    rows
 }
 
 async fn idle(kind: &str, vestibule: &Contender, start: Duration) -> Vec<Row> {

@@ -25,6 +25,8 @@ discovery:
   selector: ""
   # The most vclusters to serve. Empty: 2000.
   maxClusters: null
+  # PEM text of the CA that GET /kubeconfig has clients trust, for a route that terminates TLS under a private CA.
+  rootCA: ""
   # An IngressRouteTCP with TLS passthrough. With Traefik, no other route covers the names of every namespace.
   traefikRoute:
     enabled: false

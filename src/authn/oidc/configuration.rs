@@ -31,6 +31,8 @@ pub struct Issuer {
     /// Templates, of which a token must name one.
     pub audiences: Vec<String>,
     pub mapping: Mapping,
+    /// As the file has it, for clients.
+    pub certificate_authority: Option<String>,
 }
 
 impl Issuer {
@@ -108,20 +110,25 @@ impl Configuration {
                 ));
             }
         }
-        let mut checked = Vec::<(Endpoint, Vec<String>, Mapping)>::new();
+        let mut checked = Vec::<(Endpoint, Vec<String>, Option<String>, Mapping)>::new();
         for (index, mut authenticator) in jwt.into_iter().enumerate() {
             let JwtAuthenticator { issuer, .. } = &mut authenticator;
             let path = format!("jwt[{index}].issuer");
+            let authority = issuer.certificate_authority.clone();
             let (endpoint, audiences) = (endpoint(&path, issuer)?, audiences(&path, std::mem::take(issuer))?);
             let repeats =
                 |earlier: &Endpoint| earlier.issuer == endpoint.issuer || earlier.discovery == endpoint.discovery;
             if checked.iter().any(|(earlier, ..)| repeats(earlier)) {
                 return Err(invalid(path, "repeats an earlier url or discoveryURL", "merge the two items"));
             }
-            checked.push((endpoint, audiences, Mapping::new(&format!("jwt[{index}]"), authenticator)?));
+            checked.push((endpoint, audiences, authority, Mapping::new(&format!("jwt[{index}]"), authenticator)?));
         }
-        let start =
-            |(endpoint, audiences, mapping)| Issuer { provider: Provider::shared(endpoint), audiences, mapping };
+        let start = |(endpoint, audiences, certificate_authority, mapping)| Issuer {
+            provider: Provider::shared(endpoint),
+            audiences,
+            mapping,
+            certificate_authority,
+        };
         let issuers = checked.into_iter().map(start).collect();
         Ok(Self { generation: GENERATION.fetch_add(1, Ordering::Relaxed), issuers, anonymous })
     }

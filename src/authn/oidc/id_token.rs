@@ -16,7 +16,8 @@ const GOOGLE: &str = "https://accounts.google.com";
 
 #[derive(Default)]
 pub struct IdToken {
-    is_for_us: bool,
+    /// Those of ours that it names.
+    audiences: Vec<String>,
     expiry: Option<i64>,
     not_before: Option<i64>,
     claim_names: BTreeMap<String, Option<String>>,
@@ -48,7 +49,7 @@ impl IdToken {
         if !token.claim_names.values().all(|source| source.as_ref().is_some_and(has_source)) {
             return Err(Reason::Malformed.because("_claim_names has a source that _claim_sources lacks"));
         }
-        if !token.is_for_us {
+        if token.audiences.is_empty() {
             let named = jwt.audiences().unwrap_or_default();
             return Err(Reason::Audience.because(format!("this cluster takes {audiences:?}, and it names {named:?}")));
         }
@@ -65,8 +66,8 @@ impl IdToken {
     }
 
     /// For the claims of a token that has passed [`Self::check`].
-    pub fn names_one_of(claims: &[u8], audiences: &[String]) -> bool {
-        Self::read(claims, audiences).is_ok_and(|token| token.is_for_us)
+    pub fn named_among(claims: &[u8], audiences: &[String]) -> Vec<String> {
+        Self::read(claims, audiences).map(|token| token.audiences).unwrap_or_default()
     }
 
     fn read(claims: &[u8], audiences: &[String]) -> Result<Self, Refusal> {
@@ -88,9 +89,8 @@ impl IdToken {
             "iss" | "sub" | "nonce" | "at_hash" => _ = read::<Option<String>>(value)?,
             "aud" => {
                 let named: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
-                self.is_for_us = named.into_iter().try_fold(false, |found, audience| {
-                    Some(read::<Option<String>>(audience)?.is_some_and(|named| audiences.contains(&named)) || found)
-                })?;
+                let named: Vec<Option<String>> = named.into_iter().map(read).collect::<Option<_>>()?;
+                self.audiences = named.into_iter().flatten().filter(|named| audiences.contains(named)).collect();
             }
             "exp" => self.expiry = Some(time(value)?),
             "iat" => _ = time(value)?,

@@ -65,6 +65,14 @@ impl Mapping {
             || self.claim_rules.iter().any(|rule| rule.selects("email_verified"))
     }
 
+    pub fn reads(&self, claim: &str) -> bool {
+        let mut sources =
+            self.extra.iter().map(|(_, source)| source).chain([&self.username]).chain(&self.groups).chain(&self.uid);
+        let mut rules = self.claim_rules.iter();
+        sources.any(|source| source.selects(claim) || matches!(source, ValueFrom::Claim { name, .. } if name == claim))
+            || rules.any(|rule| rule.selects(claim) || matches!(rule, Rule::Claim { name, .. } if name == claim))
+    }
+
     /// Leaves the user in `variables`.
     pub fn identity(&self, claims: &Claims, variables: &mut Variables) -> Result<Identity, Refusal> {
         let failed = |key: &str, why: String| Reason::Rule.because(format!("{}.{key}: {why}", self.path));

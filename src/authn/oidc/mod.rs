@@ -6,13 +6,15 @@
 mod configuration;
 mod evaluators;
 mod expression;
+mod fleet;
 mod id_token;
 mod mapping;
-mod other_issuers;
+pub mod other_issuers;
 mod policy;
 mod provider;
 mod rules;
 mod schema;
+mod scopes;
 #[cfg(test)]
 mod tests;
 
@@ -35,7 +37,7 @@ use super::digest::Digest;
 use super::login::{Login, Proof};
 use super::refusal::{Reason, Refusal};
 use super::token::clock::unix_now;
-use super::token::jwt::Jwt;
+use super::token::jwt::{Jwt, Signed};
 use super::token::router::TokenRouter;
 use crate::api::identity::Carrier;
 use crate::apiserver::{Apiserver, Finding, Lookup};
@@ -139,14 +141,8 @@ impl Validator {
     ) -> Result<Arc<Caller>, Refusal> {
         self.meter.cache_lookup("oidc", false);
         let issuer = &file.issuers[index];
-        let unreadable =
-            || Reason::Malformed.because("the token's header or signature is unreadable; is it cut short?");
-        let signed = jwt.signed.as_ref().ok_or_else(unreadable)?;
+        let signed = signed_part(&jwt)?;
         let expiry = IdToken::check(&jwt, &issuer.audiences_at(&self.cluster), unix_now())?;
-        if !signed.has_id_token_algorithm() {
-            let algorithm = clip(&signed.algorithm);
-            return Err(Reason::Signature.because(format!("Kubernetes takes no signature of the kind {algorithm:?}")));
-        }
         let key_generation = issuer.provider.verify(signed).await?;
         let basis = Basis { issuer: index, key_generation, expiry };
 
@@ -190,6 +186,16 @@ impl Validator {
         let caller = Caller::new(user, self.carrier, CallerSource::Oidc, &self.meter)?;
         Ok(Arc::new(Caller { login: Some(login), ..caller }))
     }
+}
+
+fn signed_part(jwt: &Jwt) -> Result<&Signed, Refusal> {
+    let unreadable = || Reason::Malformed.because("the token's header or signature is unreadable; is it cut short?");
+    let signed = jwt.signed.as_ref().ok_or_else(unreadable)?;
+    if !signed.has_id_token_algorithm() {
+        let algorithm = clip(&signed.algorithm);
+        return Err(Reason::Signature.because(format!("Kubernetes takes no signature of the kind {algorithm:?}")));
+    }
+    Ok(signed)
 }
 
 impl Authenticator for Oidc {

@@ -25,7 +25,7 @@ pub fn configured_issuer(token: &Token) -> Option<String> {
     providers.iter().any(|provider| !jwt.is_service_account() || is_signed_by(provider)).then_some(issuer)
 }
 
-fn refusal(token: &Token) -> Option<Refusal> {
+pub fn refusal(token: &Token) -> Option<Refusal> {
     if configured_issuer(token).is_some() {
         return Some(Reason::Issuer.because(
             "only another cluster's authentication configuration has its issuer, or --authenticators leaves out oidc",

@@ -123,7 +123,7 @@ impl OidcPolicy {
             return Err(Reason::Issuer.because(format!("the authentication configuration no longer has {issuer}")));
         };
         let audiences = file.issuers[index].audiences_at(&self.cluster);
-        if !IdToken::names_one_of(claims, &audiences) {
+        if IdToken::named_among(claims, &audiences).is_empty() {
             return Err(Reason::Audience.because(format!("this cluster now takes {audiences:?}")));
         }
         let (this, claims) = (self.clone(), claims.clone());
@@ -133,6 +133,23 @@ impl OidcPolicy {
 
     /// The user of a token that `issuer` has signed, if that user may enter `cluster`.
     pub(super) fn admit(&self, issuer: &Issuer, payload: &[u8], cluster: &str) -> Result<Identity, Refusal> {
+        let (user, mut variables) = self.identify(issuer, payload)?;
+        self.allow(&user, &mut variables, cluster)?;
+        Ok(user)
+    }
+
+    /// Whether both make the same user of every token.
+    pub(in crate::authn) fn identifies_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.file, &other.file)
+            && self.rules.load().config.host_prefix == other.rules.load().config.host_prefix
+    }
+
+    pub(super) fn reads(&self, claim: &str) -> bool {
+        self.rules.load().allow_expression.as_ref().is_some_and(|expression| expression.selects(claim))
+    }
+
+    /// The token's user, and the variables for [`Self::allow`].
+    pub(super) fn identify(&self, issuer: &Issuer, payload: &[u8]) -> Result<(Identity, Variables), Refusal> {
         let claims =
             serde_json::from_slice(payload).map_err(|_| Reason::Malformed.because("its claims are unreadable"))?;
         let rules = self.rules.load_full();
@@ -142,23 +159,27 @@ impl OidcPolicy {
         reserved.retain(|prefix| !prefix.is_empty());
         reserved.dedup();
         issuer.mapping.check_names(&user, &reserved, &variables)?;
+        Ok((user, variables))
+    }
 
+    pub(super) fn allow(&self, user: &Identity, variables: &mut Variables, cluster: &str) -> Result<(), Refusal> {
+        let rules = self.rules.load_full();
         let allowed = rules.config.allow_groups.as_ref();
         let allowed: Option<Vec<_>> =
             allowed.map(|all| all.iter().filter_map(|it| fill_template(it, cluster)).collect());
         if allowed.iter().flatten().any(|group| user.groups.contains(group)) {
-            return Ok(user);
+            return Ok(());
         }
         let mut causes = Vec::from_iter(allowed.map(|groups| format!("the user is in none of the groups {groups:?}")));
         if let Some(expression) = &rules.allow_expression {
             let (namespace, name) = split_name(cluster);
             variables.set_cluster(namespace, name);
-            match expression.holds(&variables) {
-                Ok(true) => return Ok(user),
+            match expression.holds(variables) {
+                Ok(true) => return Ok(()),
                 Ok(false) => causes.push("--oidc-allow-expression is false".into()),
                 Err(error) => causes.push(format!("--oidc-allow-expression fails: {error}")),
             }
         }
-        if causes.is_empty() { Ok(user) } else { Err(Reason::ClusterNotAllowed.because(causes.join(", and "))) }
+        if causes.is_empty() { Ok(()) } else { Err(Reason::ClusterNotAllowed.because(causes.join(", and "))) }
     }
 }

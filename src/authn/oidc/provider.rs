@@ -56,7 +56,14 @@ struct Keys {
     /// Counts from one.
     generation: u64,
     all: Vec<Key>,
-    url: Uri,
+    discovered: Discovered,
+}
+
+#[derive(Clone)]
+struct Discovered {
+    keys_url: Uri,
+    /// None if the provider does not list them.
+    scopes: Option<Vec<String>>,
 }
 
 impl Provider {
@@ -115,6 +122,15 @@ impl Provider {
     pub async fn count_keys(&self) -> Result<usize, String> {
         let is_current = self.keys.succeeded_since(self.started, fetch::TIMEOUT * 2).await;
         self.keys.get().as_ref().filter(|_| is_current).map(|keys| keys.all.len()).ok_or_else(|| self.error())
+    }
+
+    /// The scopes that the provider supports, if it says.
+    pub async fn scopes(&self) -> Result<Option<Vec<String>>, Refusal> {
+        if !self.has_answered() {
+            self.keys.succeeded_since(self.started, DEMAND_TIMEOUT).await;
+        }
+        let scopes = self.keys.get().as_ref().map(|keys| keys.discovered.scopes.clone());
+        scopes.ok_or_else(|| Reason::Unavailable.because(self.error()))
     }
 
     /// Returns the generation of the key that signed the token.
@@ -177,11 +193,11 @@ impl Endpoint {
     async fn fetch_keys(&self, keys: &Refreshed<Keys>) -> Result<Arc<Keys>, ApiError> {
         let old = keys.get().clone();
         // The key set's URL is looked up again only after a failure.
-        let url = match (&old, keys.error()) {
-            (Some(old), None) => old.url.clone(),
+        let discovered = match (&old, keys.error()) {
+            (Some(old), None) => old.discovered.clone(),
             _ => self.discover().await?,
         };
-        let all = provider::get::<KeySet>(&url, self.authorities.as_deref()).await?.usable();
+        let all = provider::get::<KeySet>(&discovered.keys_url, self.authorities.as_deref()).await?.usable();
         let generation = match old {
             Some(old) if old.all == all => old.generation,
             old => {
@@ -189,21 +205,25 @@ impl Endpoint {
                 old.map_or(1, |old| old.generation + 1)
             }
         };
-        Ok(Arc::new(Keys { generation, all, url }))
+        Ok(Arc::new(Keys { generation, all, discovered }))
     }
 
-    async fn discover(&self) -> Result<Uri, ApiError> {
+    async fn discover(&self) -> Result<Discovered, ApiError> {
         #[derive(Deserialize)]
         struct Metadata {
             issuer: String,
             jwks_uri: String,
+            /// Of any type, since no token depends on it.
+            #[serde(default)]
+            scopes_supported: serde_json::Value,
         }
         let url = &self.discovery;
-        let Metadata { issuer, jwks_uri } = provider::get(url, self.authorities.as_deref()).await?;
+        let Metadata { issuer, jwks_uri, scopes_supported } = provider::get(url, self.authorities.as_deref()).await?;
         if issuer != self.issuer {
             let problem = format!("{url} names the issuer {issuer:?}. Fix: write exactly that as issuer.url");
             return Err(ApiError::unusable(problem));
         }
-        jwks_uri.parse().map_err(|_| ApiError::unusable(format!("the jwks_uri of {url} is no URL")))
+        let keys_url = jwks_uri.parse().map_err(|_| ApiError::unusable(format!("the jwks_uri of {url} is no URL")))?;
+        Ok(Discovered { keys_url, scopes: serde_json::from_value(scopes_supported).ok() })
     }
 }

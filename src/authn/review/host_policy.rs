@@ -45,12 +45,16 @@ impl HostPolicy {
                 clip(&user.username)
             )));
         }
-        // The uid and extras describe the host's objects, and would be mistaken for this cluster's.
-        Ok(Identity {
+        Ok(Self::prefixed(user, prefix))
+    }
+
+    /// The uid and extras describe the host's objects, and would be mistaken for a cluster's.
+    pub fn prefixed(user: &Identity, prefix: &str) -> Identity {
+        Identity {
             username: format!("{prefix}{}", user.username),
             groups: user.groups.iter().map(|group| format!("{prefix}{group}")).collect(),
             ..Identity::default()
-        })
+        }
     }
 }
 

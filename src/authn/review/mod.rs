@@ -25,6 +25,7 @@ use super::caller::Caller;
 use super::digest::Digest;
 use super::refusal::{Reason, Refusal};
 use super::token::clock::unix_now;
+use super::token::jwt::Jwt;
 use super::token::keyring::Generation;
 use super::token::router::TokenRouter;
 use crate::apiserver::{Apiserver, Finding, Lookup};
@@ -98,8 +99,7 @@ impl Inner {
         match self.dispatcher.review(&request).await {
             Ok(caller) => {
                 self.router.accepted.insert(digest, caller.source, 0);
-                let expiry = request.routed.jwt.as_ref().and_then(|jwt| jwt.expiry()).map(system_time);
-                let left = expiry.map_or(Duration::MAX, |at| at.duration_since(SystemTime::now()).unwrap_or_default());
+                let left = time_left(request.routed.jwt.as_deref());
                 let size = caller.size();
                 Ok(Finding::new(Ok(Arc::new(caller)), true).with_heap_size(size).for_at_most(left))
             }
@@ -119,6 +119,12 @@ impl Inner {
     fn has_failed_often(&self, client: IpAddr) -> bool {
         self.failures.get(&client).is_some_and(|count| count.load(Ordering::Relaxed) >= self.max_client_failures)
     }
+}
+
+/// How long a review's acceptance can hold for this token.
+pub fn time_left(jwt: Option<&Jwt>) -> Duration {
+    let expiry = jwt.and_then(Jwt::expiry).map(system_time);
+    expiry.map_or(Duration::MAX, |at| at.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
 impl Authenticator for ReviewAuthenticator {

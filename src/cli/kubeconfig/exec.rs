@@ -3,8 +3,6 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -12,8 +10,9 @@ use crate::authn::{IssuerSettings, issuers_in};
 use crate::cli::console::tell;
 use crate::config::oidc::fill_template;
 use crate::error::SetupError;
+use crate::kubeconfig::write::{EXEC_API_VERSION, Kubelogin, exec_user};
 
-const API_VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
+const API_VERSIONS: [&str; 2] = [EXEC_API_VERSION, "client.authentication.k8s.io/v1beta1"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Logging in")]
@@ -67,13 +66,14 @@ impl ExecArgs {
         let client = self.oidc_client_id.clone().or(audience).filter(|id| !id.trim().is_empty()).ok_or_else(|| {
             SetupError::new("--oidc needs the client ID", "add --oidc-client-id, with one of the issuer's audiences")
         })?;
-        let mut arguments = vec!["oidc-login".into(), "get-token".into(), format!("--oidc-issuer-url={url}")];
-        arguments.push(format!("--oidc-client-id={client}"));
-        arguments.extend(self.oidc_extra_scope.iter().map(|scope| format!("--oidc-extra-scope={}", scope.trim())));
-        let authority = issuer.as_ref().and_then(|issuer| issuer.certificate_authority.as_ref());
-        arguments.extend(authority.map(|pem| format!("--certificate-authority-data={}", STANDARD.encode(pem))));
+        let login = Kubelogin {
+            issuer: url.clone(),
+            client_id: client,
+            scopes: self.oidc_extra_scope.clone(),
+            certificate_authority: issuer.as_ref().and_then(|issuer| issuer.certificate_authority.clone()),
+        };
         tell("note: its users need the plugin kubelogin; `kubectl krew install oidc-login` installs it");
-        Ok(self.user("kubectl", arguments))
+        Ok(self.user(Kubelogin::COMMAND, login.arguments()))
     }
 
     pub fn plugin_user(&self, command: &str) -> Result<Value, SetupError> {
@@ -90,13 +90,12 @@ impl ExecArgs {
 
     fn user(&self, command: &str, mut arguments: Vec<String>) -> Value {
         arguments.extend(self.exec_arg.iter().cloned());
-        let version = self.exec_api_version.as_deref().unwrap_or(API_VERSIONS[0]);
-        let mut exec =
-            json!({"apiVersion": version, "command": command, "args": arguments, "interactiveMode": "IfAvailable"});
+        let mut user = exec_user(self.exec_api_version.as_deref().unwrap_or(EXEC_API_VERSION), command, &arguments);
         if !self.exec_env.is_empty() {
-            exec["env"] = self.exec_env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+            let variables = self.exec_env.iter().map(|(name, value)| json!({"name": name, "value": value}));
+            user["exec"]["env"] = variables.collect();
         }
-        json!({"exec": exec})
+        user
     }
 
     fn configured_issuer(&self) -> Result<Option<IssuerSettings>, SetupError> {

@@ -27,7 +27,8 @@ use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::staged::PRIVATE;
 use crate::files::text::shell_word;
-use crate::tls::pem::Pem;
+use crate::kubeconfig::write::{self, Context};
+use crate::tls::pem::{self, Pem};
 
 #[derive(Args)]
 #[command(
@@ -63,9 +64,9 @@ pub struct KubeconfigArgs {
     #[arg(long, value_name = "NAME", conflicts_with = "token_file")]
     context: Option<String>,
 
-    /// Name of the new cluster, user and context
-    #[arg(long, value_name = "NAME", default_value = "vestibule", conflicts_with = "from")]
-    name: String,
+    /// Name of the new cluster, user and context [default: the cluster's name if it is known, else vestibule]
+    #[arg(long, value_name = "NAME", conflicts_with = "from")]
+    name: Option<String>,
 
     /// The new context's namespace
     #[arg(short, long, value_name = "NAME", conflicts_with = "from")]
@@ -134,6 +135,9 @@ async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<Stri
         args.server.as_deref().ok_or_else(|| SetupError::new("--server is missing", "give the proxy's URL"))?;
     let cluster = cluster_settings(args, server)?;
     if let Some(user) = plugin_user(args)? {
+        if let Some(id) = vcluster::at(server, args.discovery_domain.as_deref()) {
+            refuse_tenants_name(&id, server, args)?;
+        }
         return new_kubeconfig(args, cluster, user);
     }
     let token = match (&args.from, &args.token_file, &args.service_account) {
@@ -151,28 +155,40 @@ async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<Stri
 }
 
 async fn for_vcluster(id: &VclusterId, args: &KubeconfigArgs) -> Result<String, SetupError> {
-    let server = vcluster::server(id, args.server.as_deref(), args.discovery_domain.as_deref())?;
+    let (given, domain) = (args.server.as_deref(), args.discovery_domain.as_deref());
+    if let Some(user) = plugin_user(args)? {
+        // The vcluster's own name is under its tenant's CA, so the domain itself stands for the gateway.
+        let gateway = given.map(String::from).or(domain.map(|domain| format!("https://{domain}")));
+        let server = vcluster::server(id, gateway.as_deref(), None)?;
+        refuse_tenants_name(id, &server, args)?;
+        return new_kubeconfig(args, cluster_settings(args, &server)?, user);
+    }
+    let server = vcluster::server(id, given, domain)?;
     let mut cluster = cluster_settings(args, &server)?;
     let needs_its_ca = vcluster::has_own_certificate(id, &server, args.tls_server_name.as_deref())
         && args.certificate_authority.is_none()
         && !args.system_ca;
-    let user = match plugin_user(args)? {
-        // Whoever writes this one may have no right to the vcluster's Secret.
-        Some(user) if !needs_its_ca => return new_kubeconfig(args, cluster, user),
-        user => user,
-    };
     let host = args.issuer.host(args.context.as_deref())?;
     let access = vcluster::secret(id, &host).await?;
     let authority = access.authority.iter().filter(|_| needs_its_ca);
     cluster.extend(authority.map(|ca| vcluster::data("certificate-authority", ca)));
-    let user = match (user, &args.service_account) {
-        (Some(user), _) => user,
-        (_, Some(account)) => {
-            json!({"token": mint::token(account, &discovery::upstream(id, &host).await?, args).await?})
-        }
-        (None, None) => vcluster::user(&access).into(),
+    let user = match &args.service_account {
+        Some(account) => json!({"token": mint::token(account, &discovery::upstream(id, &host).await?, args).await?}),
+        None => vcluster::user(&access).into(),
     };
     new_kubeconfig(args, cluster, user)
+}
+
+/// A plugin's token may count at every vcluster, and a tenant holds the key of the CA for its vcluster's own name. With
+/// the system's CAs, the certificate is that of an ingress.
+fn refuse_tenants_name(id: &VclusterId, server: &str, args: &KubeconfigArgs) -> Result<(), SetupError> {
+    if args.system_ca || !vcluster::has_own_certificate(id, server, args.tls_server_name.as_deref()) {
+        return Ok(());
+    }
+    Err(SetupError::new(
+        format!("the own name of {id} is served under its tenant's CA, so the tenant could take the login's token"),
+        format!("give the gateway's own URL as --server, its CA as --certificate-authority, and --cluster {id}"),
+    ))
 }
 
 fn plugin_user(args: &KubeconfigArgs) -> Result<Option<Value>, SetupError> {
@@ -186,7 +202,7 @@ fn plugin_user(args: &KubeconfigArgs) -> Result<Option<Value>, SetupError> {
 fn cluster_settings(args: &KubeconfigArgs, server: &str) -> Result<Map<String, Value>, SetupError> {
     let authority = |path: &Path| {
         let certificates = Pem::read(&mut Sources::default(), "--certificate-authority", path)?.certificates()?;
-        Ok::<_, SetupError>(STANDARD.encode(files::pem_text(&certificates)))
+        Ok::<_, SetupError>(STANDARD.encode(pem::text(&certificates)))
     };
     let settings = [
         ("server", Some(server.into())),
@@ -200,27 +216,12 @@ fn new_kubeconfig(args: &KubeconfigArgs, cluster: Map<String, Value>, user: Valu
     if !cluster.contains_key("certificate-authority-data") && !args.system_ca {
         tell("note: without --certificate-authority, the server needs a certificate that the system trusts");
     }
-    let name = &args.name;
-    let mut context = json!({"cluster": name, "user": name});
-    if let Some(namespace) = &args.namespace {
-        context["namespace"] = json!(namespace);
-    }
-    yaml(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "contexts": [{"name": name, "context": context}],
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": user}],
-    }))
-}
-
-fn yaml(kubeconfig: &Value) -> Result<String, SetupError> {
-    // Each value stays on its key's line, as kubectl writes it and as scripts expect it.
-    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    // The serializer's own message could quote a credential.
-    serde_saphyr::to_string_with_options(kubeconfig, options)
-        .map_err(|_| SetupError::new("the kubeconfig can't be written as YAML", "check the names that you gave"))
+    let served = args.server.as_deref().and_then(|server| vcluster::at(server, args.discovery_domain.as_deref()));
+    let known = args.issuer.cluster.clone().or(served.map(|id| id.to_string()));
+    let name = args.name.clone().or(known).unwrap_or_else(|| "vestibule".into());
+    let users = Map::from_iter([(name.clone(), user)]);
+    let context = Context { user: name.clone(), name, cluster, namespace: args.namespace.clone() };
+    write::yaml(&write::document(&[context], &users))
 }
 
 fn server(text: &str) -> Result<String, &'static str> {

@@ -14,7 +14,7 @@ use crate::cli::files;
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::files::text::without_closing_separators;
-use crate::kubeconfig::{find_context, invalid_yaml, yaml_options};
+use crate::kubeconfig::{find_context, invalid_yaml, write, yaml_options};
 
 /// The parts of a kubeconfig that choose a cluster or may have to change, with their places in the text.
 #[derive(Deserialize)]
@@ -104,7 +104,7 @@ pub fn repoint(
         Some(new) => Ok(new),
         None => {
             tell("note: the file's layout can't be edited in place, so its values are kept but not its comments");
-            super::yaml(&document)
+            write::yaml(&document)
         }
     }
 }

@@ -6,7 +6,7 @@ use http::Uri;
 use serde_json::{Map, Value};
 
 use crate::clusters::source::discovery::{self, HostClient};
-use crate::config::vcluster::VclusterId;
+use crate::config::vcluster::{PATH_ROOT, VclusterId};
 use crate::config::{Inline, InlineAccess, UpstreamConfig};
 use crate::error::SetupError;
 
@@ -18,6 +18,17 @@ pub fn server(id: &VclusterId, given: Option<&str>, domain: Option<&str>) -> Res
     })?;
     let needs_path = !has_own_certificate(id, &server, None) && server.parse::<Uri>().unwrap_or_default().path() == "/";
     Ok(if needs_path { server + &id.path_prefix() } else { server })
+}
+
+/// The vcluster that a gateway serves at this URL, by its path or by its own name under `domain`.
+pub fn at(server: &str, domain: Option<&str>) -> Option<VclusterId> {
+    let url = server.parse::<Uri>().ok()?;
+    if let Some(id) = url.path().strip_prefix(PATH_ROOT) {
+        return id.parse().ok();
+    }
+    let host = url.host()?.to_lowercase();
+    let (name, namespace) = host.strip_suffix(domain?)?.strip_suffix('.')?.split_once('.')?;
+    format!("{namespace}/{name}").parse().ok()
 }
 
 /// Whether the gateway presents a certificate of the vcluster's own CA to this client.

@@ -21,7 +21,7 @@ pub type Updates<T = DesiredClusters> = BoxStream<'static, Result<T, SetupError>
 pub struct ClusterSources {
     settings: Settings,
     edits: Updates<Settings>,
-    discovery: Option<Discovery>,
+    pub discovery: Option<Discovery>,
 }
 
 impl ClusterSources {

@@ -1,6 +1,8 @@
 //! The values with which the host's RBAC lets people in.
 
-use lab::{Provider, Vcluster, host_cluster, unique, virtual_cluster, wait_until};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use lab::{Client, Provider, Vcluster, host_cluster, scratch_file, unique, virtual_cluster, wait_until};
 use serde_json::json;
 
 use super::rig::{GATEWAY, Install, VCLUSTER, assert_refused, read};
@@ -20,6 +22,7 @@ async fn one_role_binding_lets_a_team_in() {
             "hostAuthorization.enabled=true,hostAuthorization.clusterRolePrefix={prefix}:,authenticators={{oidc}}"
         ),
         &format!("oidc.authenticationConfig= {file}"),
+        &format!("discovery.rootCA={}", read(&provider.ca.cert)),
     ];
     let install = Install::empty().await;
     let gateway = install.start(&values).await;
@@ -38,6 +41,17 @@ async fn one_role_binding_lets_a_team_in() {
     }
     assert_eq!(by_name.with_token(provider.token(json!({}))).whoami().await, Err(403));
     assert_eq!(by_name.with_certificate(&api.cluster.admin).whoami().await, Err(401));
+
+    let own_ca = install.object("/api/v1", "configmaps/vestibule-ca").await["data"]["ca.crt"].take();
+    let by_path = Client::new(gateway.client.port, scratch_file("ca.crt", own_ca.as_str().unwrap()));
+    let kubeconfig = by_path.with_token(provider.token(json!({"groups": ["view"]}))).get("/kubeconfig").await;
+    let (kubeconfig, root_ca) = (kubeconfig.expect(200).text(), STANDARD.encode(read(&provider.ca.cert)));
+    assert!(kubeconfig.contains(&vcluster.id()) && kubeconfig.contains(&format!("data: {root_ca}")), "{kubeconfig}");
+    let account = host.client().with_token(host.token(&install.namespace, "vestibule").await);
+    let inside = |resource| format!("namespaces/{namespace}/{resource}");
+    for resource in [inside("roles"), inside("rolebindings"), "clusterroles".into(), "clusterrolebindings".into()] {
+        account.get(&format!("/apis/rbac.authorization.k8s.io/v1/{resource}")).await.expect(200);
+    }
     let report = gateway.pod.exec("vestibule", &["vestibule", "doctor", "--ignore=removed-apis"]).await;
     assert!(report.stdout.contains("grants the proxy what --host-authorization needs"), "{}", report.stdout);
 }
@@ -47,6 +61,7 @@ async fn bad_values_are_refused_with_their_cause() {
     for (values, cause) in [
         ("--set=hostAuthorization.enabled=true", "add --set discovery.enabled=true"),
         ("--set=hostAuthorization.enabled=null", "hostAuthorization.enabled is blank"),
+        ("--set=discovery.rootCA=ca.crt", "discovery.rootCA is not"),
         ("--set=authenticators=null", "authenticators is blank"),
         ("--set-json=authenticators=[]", "/authenticators"),
         ("--set=authenticators={webhook}", "/authenticators"),

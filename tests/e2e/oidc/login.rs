@@ -13,7 +13,7 @@ use crate::cli::{fails, read, succeeds, text, vestibule};
 use crate::support::repository;
 
 /// A plugin that prints `token`, and notes its arguments and `$TEAM` in the file `arguments` beside it.
-fn plugin(name: &str, token: &str) -> PathBuf {
+pub fn plugin(name: &str, token: &str) -> PathBuf {
     let credential =
         json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
     let directory = scratch_dir("plugin");

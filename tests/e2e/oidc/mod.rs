@@ -5,7 +5,7 @@ mod differential;
 mod examples;
 mod file;
 mod keys;
-mod login;
+pub mod login;
 mod names;
 mod readiness;
 

@@ -38,7 +38,7 @@
 {{- if include "vestibule.hostAuthorization" . -}}
 {{- fail "hostAuthorization is not used in front of one vcluster. Fix: remove it, or add --set discovery.enabled=true" -}}
 {{- end -}}
-{{- range $key, $value := dict "domain" $discovery.domain "namespaces" $discovery.namespaces "allNamespaces" $discovery.allNamespaces "selector" $discovery.selector "maxClusters" $discovery.maxClusters "traefikRoute" $discovery.traefikRoute.enabled -}}
+{{- range $key, $value := dict "domain" $discovery.domain "namespaces" $discovery.namespaces "allNamespaces" $discovery.allNamespaces "selector" $discovery.selector "maxClusters" $discovery.maxClusters "rootCA" $discovery.rootCA "traefikRoute" $discovery.traefikRoute.enabled -}}
 {{- if $value -}}
 {{- fail (printf "discovery.%s is not used in front of one vcluster. Fix: remove it, or add --set discovery.enabled=true" $key) -}}
 {{- end -}}
@@ -58,6 +58,9 @@ VESTIBULE_DISCOVERY_NAMESPACES: {{ join "," . | quote }}
 {{- end }}
 {{- with .selector }}
 VESTIBULE_DISCOVERY_SELECTOR: {{ . | quote }}
+{{- end }}
+{{- if .rootCA }}
+VESTIBULE_ROOT_CA_FILE: /var/run/vestibule/root-ca/ca.crt
 {{- end }}
 {{- with .maxClusters }}
 VESTIBULE_DISCOVERY_MAX_CLUSTERS: {{ int . | quote }}

@@ -89,6 +89,11 @@ spec:
               mountPath: /var/run/vestibule/serving
               readOnly: true
             {{- end }}
+            {{- if $v.discovery.rootCA }}
+            - name: root-ca
+              mountPath: /var/run/vestibule/root-ca
+              readOnly: true
+            {{- end }}
             {{- if include "vestibule.authenticationConfig" . }}
             - name: oidc
               mountPath: /var/run/vestibule/oidc
@@ -129,6 +134,11 @@ spec:
           secret:
             secretName: {{ . | quote }}
             defaultMode: 288 # 0440
+        {{- end }}
+        {{- if $v.discovery.rootCA }}
+        - name: root-ca
+          configMap:
+            name: {{ include "vestibule.name" . }}-root-ca
         {{- end }}
         {{- if include "vestibule.authenticationConfig" . }}
         - name: oidc

@@ -13,6 +13,12 @@
 - apiGroups: [apps]
   resources: [statefulsets, deployments]
   verbs: [get]
+{{- if include "vestibule.hostAuthorization" . }}
+{{- /* These say about which vclusters a person's list has to ask. */}}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [list, watch]
+{{- end }}
 {{- end -}}
 
 {{- $name := printf "vestibule:%s:%s" .Release.Namespace (include "vestibule.name" .) -}}
@@ -37,6 +43,9 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [list, watch]
   {{- end }}
   {{- if .Values.discovery.allNamespaces }}
   {{- include "vestibule.discoveryRules" . | nindent 2 }}

@@ -46,8 +46,8 @@ type Read = Result<Result<VclusterKeys, Obstacle>, ApiError>;
 
 pub struct Discovery {
     pub host: HostClient,
-    template: Template,
-    scopes: Vec<Scope>,
+    pub template: Template,
+    pub scopes: Vec<Scope>,
     selector: Option<String>,
     most: usize,
 }

@@ -1,0 +1,163 @@
+//! Follows the host's roles and bindings. They only tell where a review is worth asking for, and let nobody in.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use kube::api::ListParams;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::rbac::{Grant, Object, Written};
+use crate::apiserver::list_watch::{Collection, Detail, Event, ListWatch};
+use crate::apiserver::{ApiError, Apiserver, Metadata, Outage};
+use crate::authn::Digest;
+use crate::sync::lock;
+
+const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
+const ROLES: &str = "roles";
+const ROLE_BINDINGS: &str = "rolebindings";
+const CLUSTER_ROLES: &str = "clusterroles";
+const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings";
+const PAGE_SIZE: u32 = 250;
+const WATCH_DURATION: Duration = Duration::from_secs(240);
+
+pub struct RbacIndex {
+    rbac: Arc<Mutex<Rbac>>,
+    _watches: JoinSet<Infallible>,
+}
+
+/// By resource, and by the namespace that is watched, which is empty for all.
+#[derive(Default)]
+pub struct Rbac(HashMap<&'static str, HashMap<String, Watched>>);
+
+#[derive(Default)]
+struct Watched {
+    /// By namespace and name.
+    objects: HashMap<String, HashMap<Digest, Object>>,
+    is_current: bool,
+}
+
+/// The resource that is not known just now.
+#[derive(Clone, Copy)]
+pub struct Unknown(pub &'static str);
+
+impl RbacIndex {
+    /// An empty one of `scopes` stands for all namespaces.
+    pub fn start(host: &Apiserver, scopes: &[&'static str]) -> Self {
+        let (rbac, mut watches) = (Arc::<Mutex<Rbac>>::default(), JoinSet::new());
+        let namespaced = scopes.iter().flat_map(|&scope| [(ROLES, scope), (ROLE_BINDINGS, scope)]);
+        for (resource, scope) in namespaced.chain([(CLUSTER_ROLES, ""), (CLUSTER_ROLE_BINDINGS, "")]) {
+            watches.spawn(Watcher { rbac: rbac.clone(), resource, scope }.follow(host.clone()));
+        }
+        Self { rbac, _watches: watches }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Rbac) -> T) -> T {
+        read(&lock(&self.rbac))
+    }
+}
+
+impl Rbac {
+    /// What the bindings of a namespace give to any of `subjects`. With an empty one, the ClusterRoleBindings.
+    pub fn grants(&self, namespace: &str, subjects: &[Digest]) -> Result<Vec<&Grant>, Unknown> {
+        let resource = if namespace.is_empty() { CLUSTER_ROLE_BINDINGS } else { ROLE_BINDINGS };
+        let mut grants = Vec::new();
+        for object in self.objects(resource, namespace)?.into_iter().flat_map(HashMap::values) {
+            let Object::Binding(binding) = object else { continue };
+            if !subjects.iter().any(|subject| binding.subjects.may_contain(subject)) {
+                continue;
+            }
+            let roles = match binding.is_to_cluster_role {
+                true => self.objects(CLUSTER_ROLES, "")?,
+                false => self.objects(ROLES, namespace)?,
+            };
+            if let Some(Object::Role(of_role)) = roles.and_then(|roles| roles.get(&binding.role)) {
+                grants.extend(of_role);
+            }
+        }
+        Ok(grants)
+    }
+
+    fn objects(&self, resource: &'static str, namespace: &str) -> Result<Option<&HashMap<Digest, Object>>, Unknown> {
+        let watched = self.0.get(resource).and_then(|scopes| scopes.get(namespace).or(scopes.get("")));
+        let watched = watched.filter(|watched| watched.is_current).ok_or(Unknown(resource))?;
+        Ok(watched.objects.get(namespace))
+    }
+}
+
+impl Watched {
+    fn set(&mut self, Metadata { namespace, name, .. }: Metadata, object: Option<Object>) {
+        let (objects, name) = (self.objects.entry(namespace.clone()).or_default(), Digest::of_value(name.as_str()));
+        match object {
+            Some(object) => objects.insert(name, object),
+            None => objects.remove(&name),
+        };
+        if objects.is_empty() {
+            self.objects.remove(&namespace);
+        }
+    }
+}
+
+struct Watcher {
+    rbac: Arc<Mutex<Rbac>>,
+    resource: &'static str,
+    scope: &'static str,
+}
+
+impl Watcher {
+    async fn follow(self, host: Apiserver) -> Infallible {
+        let (resource, namespace) = (self.resource, self.scope);
+        let collection = Collection {
+            api_version: API_VERSION.into(),
+            resource: resource.into(),
+            namespace: namespace.into(),
+            params: ListParams::default().limit(PAGE_SIZE),
+            detail: Detail::Whole,
+        };
+        let (mut watch, mut outage) = (ListWatch::new(&host, collection), Outage::default());
+        loop {
+            match watch.next(WATCH_DURATION).await.and_then(|event| self.apply(event, &mut watch)) {
+                Ok(()) if watch.is_open() && outage.end() => {
+                    info!(resource, namespace, "following the host's RBAC again")
+                }
+                Ok(()) => {}
+                Err(error) => {
+                    self.change(|watched| watched.is_current = false);
+                    if outage.is_news(&error) {
+                        let error = match error.code() {
+                            Some(403) => "the host forbids the gateway to list and watch them. Fix: grant that there",
+                            _ => error.detail.as_str(),
+                        };
+                        warn!(resource, namespace, error, "a list of clusters has to ask the host about each one");
+                    }
+                    sleep(outage.pause_after(error)).await;
+                }
+            }
+        }
+    }
+
+    fn apply(&self, event: Event, watch: &mut ListWatch) -> Result<(), ApiError> {
+        match event {
+            Event::Listing => self.change(|watched| *watched = Watched::default()),
+            Event::Open => self.change(|watched| watched.is_current = true),
+            Event::Applied(object) => {
+                let Ok(written) = serde_json::from_slice::<Written>(&object.json) else {
+                    watch.relist();
+                    return Err(watch.unusable("it sent a malformed object"));
+                };
+                let kept = written.keep(&object.namespace);
+                self.change(|watched| watched.set(object, kept));
+            }
+            Event::Deleted(object) => self.change(|watched| watched.set(object, None)),
+            Event::Listed | Event::Closed => {}
+        }
+        Ok(())
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Watched)) {
+        change(lock(&self.rbac).0.entry(self.resource).or_default().entry(self.scope.into()).or_default());
+    }
+}

@@ -1,0 +1,110 @@
+//! What is kept of the host's roles and bindings. Tenants write some of them, so names are hashed and lists bounded.
+
+use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
+use serde::Deserialize;
+
+use crate::access::host::{GROUP, RESOURCE};
+use crate::access::role::Role;
+use crate::api::identity::Identity;
+use crate::authn::Digest;
+
+/// A longer list of subjects or of clusters is not kept.
+const MOST_NAMES: usize = 256;
+const WILDCARD: &str = "*";
+
+/// A role or a binding, of either scope.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Written {
+    rules: Option<Vec<PolicyRule>>,
+    role_ref: Option<RoleRef>,
+    subjects: Option<Vec<Subject>>,
+}
+
+pub enum Object {
+    Role(Vec<Grant>),
+    Binding(Binding),
+}
+
+/// One verb on `clusters`.
+pub struct Grant {
+    pub role: Role,
+    pub names: Names,
+}
+
+pub struct Binding {
+    pub subjects: Names,
+    pub is_to_cluster_role: bool,
+    pub role: Digest,
+}
+
+pub enum Names {
+    All,
+    TooMany,
+    Only(Vec<Digest>),
+}
+
+impl Names {
+    fn of(names: Vec<Digest>) -> Self {
+        if names.len() > MOST_NAMES { Self::TooMany } else { Self::Only(names) }
+    }
+
+    pub fn may_contain(&self, name: &Digest) -> bool {
+        match self {
+            Self::All | Self::TooMany => true,
+            Self::Only(names) => names.contains(name),
+        }
+    }
+}
+
+impl Written {
+    /// None for a role that says nothing about `clusters`.
+    pub fn keep(self, namespace: &str) -> Option<Object> {
+        let Some(RoleRef { kind, name, .. }) = self.role_ref else {
+            let rules = self.rules.unwrap_or_default();
+            let grants: Vec<_> = Role::HIGHEST_FIRST.into_iter().filter_map(|role| grant(&rules, role)).collect();
+            return (!grants.is_empty()).then_some(Object::Role(grants));
+        };
+        let subjects = self.subjects.iter().flatten().map(|bound| subject(bound, namespace));
+        Some(Object::Binding(Binding {
+            subjects: Names::of(subjects.collect()),
+            is_to_cluster_role: kind == "ClusterRole",
+            role: Digest::of_value(name.as_str()),
+        }))
+    }
+}
+
+fn grant(rules: &[PolicyRule], role: Role) -> Option<Grant> {
+    let has = |list: &[String], wanted: &str| list.iter().any(|entry| entry == wanted || entry == WILDCARD);
+    let applies = |rule: &&PolicyRule| {
+        has(rule.api_groups.as_deref().unwrap_or_default(), GROUP)
+            && has(rule.resources.as_deref().unwrap_or_default(), RESOURCE)
+            && has(&rule.verbs, role.verb())
+    };
+    let mut names = Vec::new();
+    for rule in rules.iter().filter(applies) {
+        match rule.resource_names.as_deref().unwrap_or_default() {
+            [] => return Some(Grant { role, names: Names::All }),
+            listed => names.extend(listed.iter().map(|name| Digest::of_value(name.as_str()))),
+        }
+    }
+    (!names.is_empty()).then(|| Grant { role, names: Names::of(names) })
+}
+
+fn subject(Subject { kind, name, namespace, .. }: &Subject, of_binding: &str) -> Digest {
+    if kind != "ServiceAccount" {
+        return named(kind, name);
+    }
+    let namespace = namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or(of_binding);
+    named("User", &Identity::service_account(namespace, name).username)
+}
+
+/// Each subject by which a binding can name `person`.
+pub fn subjects_of(person: &Identity) -> Vec<Digest> {
+    let groups = person.groups.iter().map(|group| named("Group", group));
+    groups.chain([named("User", &person.username)]).collect()
+}
+
+fn named(kind: &str, name: &str) -> Digest {
+    Digest::of_value(&(kind, name))
+}
