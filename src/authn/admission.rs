@@ -18,7 +18,7 @@ pub struct Admission {
 
 /// Differs after each change of the rules.
 #[derive(PartialEq)]
-pub struct AdmissionGeneration(Option<PolicyGeneration>, Option<Digest>);
+pub struct AdmissionGeneration(Option<PolicyGeneration>, Option<Digest>, Accepted);
 
 impl Admission {
     /// Needs no provider and no host to be up.
@@ -44,7 +44,7 @@ impl Admission {
 
     pub fn generation(&self) -> AdmissionGeneration {
         let oidc = self.oidc.as_ref().map(|policy| policy.generation());
-        AdmissionGeneration(oidc, self.host.as_ref().map(|policy| policy.generation()))
+        AdmissionGeneration(oidc, self.host.as_ref().map(|policy| policy.generation()), self.accepted)
     }
 
     /// Succeeds if the present rules admit the person under the same identity.

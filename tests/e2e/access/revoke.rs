@@ -235,6 +235,23 @@ async fn switching_logins_off_ends_their_shells() {
 }
 
 #[tokio::test]
+async fn switching_host_users_off_ends_their_shells() {
+    let (host, api) = tokio::join!(host_cluster(), virtual_cluster());
+    let (namespace, workload) = (host.namespace().await, Workload::start(api).await);
+    let user = format!("system:serviceaccount:{namespace}:ci");
+    host.service_account(&namespace, "ci").await;
+    make_admin(api, "User", &format!("host:{user}")).await;
+    let mut cluster = entry("a", api, json!({"hostKubeconfig": host.admin.kubeconfig(), "hostAllowUsers": [user]}));
+    let file = scratch_file("clusters.yaml", clusters_file(&[&cluster]));
+    let proxy = serve_file(&api.cluster, &file).start().await;
+    let mut held = workload.hold(&proxy.client().with_token(host.token(&namespace, "ci").await)).await;
+
+    cluster["authenticators"] = json!(["service-account"]);
+    replace(&file, clusters_file(&[&cluster]));
+    all_end(&mut held).await;
+}
+
+#[tokio::test]
 async fn a_host_user_who_leaves_the_list_is_refused_at_once_and_a_bad_edit_changes_nothing() {
     let (host, api) = tokio::join!(host_cluster(), virtual_cluster());
     let (namespace, workload) = (host.namespace().await, Workload::start(api).await);
