@@ -18,7 +18,7 @@ async fn a_person_arrives_with_the_roles_group_and_nobody_else_can_claim_a_group
         .file("--authentication-config", company.file());
     let gateway = gateway.start().await;
     for identity in [Identity::FrontProxy, Identity::Impersonate] {
-        let inner = support::proxy(&company.api).identity(identity).start().await;
+        let inner = support::proxy(company.api).identity(identity).start().await;
         let vcluster = Vcluster::new(&namespace, identity.name(), &company.api.cluster, inner.port());
         let _relay = vcluster.install(&host.admin).await;
         let user = enter(&company, &gateway, &vcluster, "ann").await.whoami().await.unwrap();
