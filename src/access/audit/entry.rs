@@ -121,8 +121,10 @@ impl<'a> Entry<'a> {
         self.id.get_or_init(stamps::new_id)
     }
 
+    /// `cluster` is empty for a gateway's own pages.
     pub fn routed(&mut self, cluster: &'a str, route: &Route) {
-        (self.cluster, self.route) = (Some(cluster), Some(route.clone()));
+        self.cluster = Some(cluster).filter(|name| !name.is_empty());
+        self.route = Some(route.clone());
     }
 
     pub fn admitted(&mut self, admitted: &Admitted) {
