@@ -7,7 +7,7 @@ use http::StatusCode;
 
 use super::proof;
 use super::source::discovery::HostClient;
-use super::status::{State, Status};
+use super::status::{State, Status, unreachable};
 use crate::api::identity::Carrier;
 use crate::apiserver::Apiserver;
 use crate::config::vcluster::VclusterId;
@@ -15,7 +15,6 @@ use crate::config::{ClusterConfig, IdentityConfig};
 use crate::error::SetupError;
 use crate::files::reload::on_own_thread;
 use crate::telemetry::Meter;
-use crate::telemetry::log::clip;
 use crate::upstream::{OnBehalfOf, Role, Sender, Upstream};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -95,10 +94,6 @@ fn api(upstream: &Arc<Upstream>) -> Apiserver {
 
 async fn get_version(upstream: &Arc<Upstream>, sender: Sender<'_>) -> Result<StatusCode, Status> {
     api(upstream).code_of(sender, "/version").await.map_err(|error| unreachable(&error.detail))
-}
-
-pub(super) fn unreachable(cause: &str) -> Status {
-    State::Unreachable.because(format!("the cluster can't be reached: {}", clip(cause)))
 }
 
 /// None unless somebody has stopped the vcluster on purpose.

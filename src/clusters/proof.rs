@@ -3,8 +3,7 @@
 use k8s_openapi::api::authorization::v1::SubjectAccessReviewStatus;
 use serde_json::json;
 
-use super::probe::unreachable;
-use super::status::{State, Status};
+use super::status::{State, Status, unreachable};
 use crate::api::identity::{ANONYMOUS, Carrier};
 use crate::apiserver::whoami::{Seen, TEST_GROUP, TEST_USER, forward, whoami};
 use crate::apiserver::{ApiError, Apiserver};

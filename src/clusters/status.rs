@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::ClusterConfig;
 use crate::config::vcluster::Obstacle;
 use crate::error::SetupError;
+use crate::telemetry::log::clip;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum State {
@@ -86,4 +87,8 @@ impl Listing {
         };
         Self { name: config.name.clone(), url, status }
     }
+}
+
+pub(super) fn unreachable(cause: &str) -> Status {
+    State::Unreachable.because(format!("the cluster can't be reached: {}", clip(cause)))
 }
