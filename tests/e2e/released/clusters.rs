@@ -46,7 +46,7 @@ async fn a_file_with_every_key_serves_as_it_did() {
     host.service_account(&host_namespace, "stranger").await;
     let guest = Ok(json!(format!("outer:system:serviceaccount:{host_namespace}:guest")));
     for (account, audience, expected) in
-        [("guest", "blue-on-host", guest), ("guest", lab::ISSUER, Err(401)), ("stranger", "blue-on-host", Err(401))]
+        [("guest", "blue-on-host", guest), ("guest", lab::ISSUER, Err(401)), ("stranger", "blue-on-host", Err(403))]
     {
         let token = host.token_with(&host_namespace, account, json!({"audiences": [audience]})).await;
         assert_eq!(user(&blue.with_token(token), "").await, expected, "{account} for {audience}");
