@@ -1,4 +1,4 @@
-# A CA of the proxy's own, and a serving pair under it. Apply it in the vcluster's namespace, and install the chart
+# A CA of the proxy's own, and a serving pair under it. Apply it in the release's namespace, and install the chart
 # with --set tls.secretName=vestibule-tls.
 apiVersion: cert-manager.io/v1
 kind: Issuer
@@ -38,6 +38,7 @@ metadata:
 spec:
   secretName: vestibule-tls
   dnsNames:
+    # The name that clients dial. For a gateway, that is the name for its paths.
     - api.example.com
     - localhost
   usages: [digital signature, server auth]

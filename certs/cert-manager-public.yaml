@@ -1,4 +1,4 @@
-# A publicly trusted pair, from a ClusterIssuer that you already have. Apply it in the vcluster's namespace. Then give
+# A publicly trusted pair, from a ClusterIssuer that you already have. Apply it in the release's namespace. Then give
 # it to a terminating ingress with --set ingress.secretName=vestibule-public, or to the proxy as tls.secretName.
 apiVersion: cert-manager.io/v1
 kind: Certificate
@@ -7,6 +7,7 @@ metadata:
 spec:
   secretName: vestibule-public
   dnsNames:
+    # The name that clients dial. For a gateway, that is the name for its paths.
     - api.example.com
   privateKey:
     algorithm: ECDSA

@@ -25,12 +25,13 @@ pub enum Authority {
 }
 
 impl ServingConfig {
-    /// The certificate that the flags ask for.
+    /// The certificate that the flags ask for. A gateway's paths are also served at its bare domain.
     pub fn of_process(process: &ProcessOptions, flags: &ClusterOptions) -> Result<Self, SetupError> {
         let address = Some(process.listen.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
         let self_issued =
             Self::Issued { authority: Authority::SelfIssued(process.cert_dir.clone()), names: Vec::new() };
-        Self::resolve(flags, &self_issued)?.with_names(address)
+        Self::resolve(flags, &self_issued)?
+            .with_names(address.into_iter().chain(process.discovery.discovery_domain.clone()))
     }
 
     /// The certificate that `options` ask for; where they name no file, `inherited` with their names added.

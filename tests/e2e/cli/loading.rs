@@ -2,20 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lab::{
-    ApiServer, Client, Identity, Kubectl, Pair, Port, Release, StandIn, Tool, scratch_dir, scratch_file, standin,
-    virtual_cluster,
+    ApiServer, Client, ForwardProxy, Identity, Kubectl, Pair, Port, Release, StandIn, Tool, scratch_dir, scratch_file,
+    standin, virtual_cluster,
 };
 use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
 
 use super::kubeconfig::WHOAMI;
 use super::{read, succeeds, text, vestibule};
@@ -173,8 +169,10 @@ async fn a_certificate_that_is_its_own_authority_must_still_suit_the_server() {
 #[tokio::test]
 async fn the_proxy_variables_count_as_they_do_for_kubectl() {
     let (api, nowhere) = (virtual_cluster().await, Port::reserve());
-    let tunnel = ForwardProxy::to(api.port()).await;
-    let (url, dead) = (format!("http://me:s3cr3t@127.0.0.1:{}", tunnel.port), format!("me:s3cr3t@127.0.0.1:{nowhere}"));
+    let tunnel =
+        ForwardProxy::start(move |head| head.contains(&STANDARD.encode("me:s3cr3t")).then(|| api.port())).await;
+    let (url, dead) =
+        (format!("http://me:s3cr3t@127.0.0.1:{}", tunnel.port()), format!("me:s3cr3t@127.0.0.1:{nowhere}"));
     // Go exempts `localhost` only in lower case, so this needs no name beyond this machine.
     let at = |port: u16| with_cluster(api, json!({"server": format!("https://LocalHost:{port}")}));
     let (behind, direct) = (at(nowhere.number()), at(api.port()));
@@ -188,7 +186,7 @@ async fn the_proxy_variables_count_as_they_do_for_kubectl() {
     assert_same_user(&[&direct.to_string()], &[("HTTP_PROXY", &dead), ("ALL_PROXY", &dead)]).await;
     assert_same_user(&[&config(&api.admin).to_string()], &[("HTTPS_PROXY", &dead)]).await;
 
-    let before = tunnel.connections.load(Ordering::SeqCst);
+    let before = tunnel.connections();
     own["clusters"][0]["cluster"]["proxy-url"] = json!(url.replace("http", "https"));
     let replaced = format!("https://LocalHost:{nowhere}");
     for (file, variables, words) in [
@@ -200,7 +198,7 @@ async fn the_proxy_variables_count_as_they_do_for_kubectl() {
         let failures = failures(file, variables).await;
         assert!(failures.contains(words) && !failures.contains("s3cr3t"), "{failures}");
     }
-    assert_eq!(tunnel.connections.load(Ordering::SeqCst), before);
+    assert_eq!(tunnel.connections(), before);
 }
 
 #[tokio::test]
@@ -211,38 +209,6 @@ async fn white_space_that_yaml_does_not_take_is_named() {
     ] {
         let report = output(doctor(&scratch_file("config", yaml), &[]), b"").await;
         assert!(report.code == Some(2) && report.stdout.contains(cure), "{}", report.stdout);
-    }
-}
-
-/// Leads every `CONNECT` with the login `me:s3cr3t` to one port on loopback.
-struct ForwardProxy {
-    port: u16,
-    connections: Arc<AtomicUsize>,
-}
-
-impl ForwardProxy {
-    async fn to(target: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), connections: Arc::default() };
-        let connections = proxy.connections.clone();
-        tokio::spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                connections.fetch_add(1, Ordering::SeqCst);
-                tokio::spawn(Self::tunnel(BufReader::new(client), target));
-            }
-        });
-        proxy
-    }
-
-    async fn tunnel(mut client: BufReader<TcpStream>, target: u16) -> std::io::Result<()> {
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
-        if !head.contains(&STANDARD.encode("me:s3cr3t")) {
-            return client.write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n").await;
-        }
-        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-        let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
-        tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
     }
 }
 

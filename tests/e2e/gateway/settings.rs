@@ -105,3 +105,14 @@ async fn a_gateway_takes_no_login_and_no_request_that_nothing_names() {
         assert!(gateway.log().contains(words), "{}", gateway.log());
     }
 }
+
+#[tokio::test]
+async fn an_issued_certificate_for_paths_has_the_domain() {
+    let (tenant, ca) = (Tenant::new().await, Ca::new("paths"));
+    let vcluster = tenant.vcluster("dev");
+    let _relay = vcluster.install(&tenant.host.admin).await;
+    let gateway = tenant.gateway().without("--tls-cert-file").without("--tls-private-key-file");
+    let gateway = gateway.file("--tls-ca-cert-file", &ca.cert).file("--tls-ca-key-file", &ca.key).start().await;
+    let client = lab::Client::new(gateway.port(), &ca.cert).with_server_name(super::DOMAIN).with_token(&tenant.token);
+    client.get(&format!("/clusters/{}/api", vcluster.id())).await.expect(200);
+}
