@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use lab::{Kubectl, command, host_cluster, scratch_file, virtual_cluster};
+use lab::{Kubectl, Provider, command, host_cluster, scratch_file, virtual_cluster};
 use serde_json::json;
 
-use super::rig::{Install, VCLUSTER};
+use super::oidc::as_value;
+use super::rig::{GATEWAY, Install, VCLUSTER, helm};
+use crate::oidc::file_for;
 use crate::support::output;
 
 #[tokio::test]
@@ -46,6 +48,7 @@ async fn the_commands_in_the_notes_give_a_working_kubectl_and_a_diagnosis() {
         }
         let [kubeconfig, _diagnosis] = &printed[..] else { panic!("{}", running.notes) };
         assert!(kubeconfig.contains(&format!("https://{host}")));
+        assert_eq!(running.notes.contains("give it to nobody"), user == "admin", "{}", running.notes);
 
         // These stand for the port-forward or the route, and for the system's trust in a terminating ingress.
         let (server, ca) = (running.client.url(), api.cluster.ca.cert.to_str().unwrap());
@@ -105,4 +108,35 @@ async fn an_exported_kubeconfig_that_the_proxy_cannot_use_is_pointed_out() {
         let notes = install.helm(values).await;
         assert_eq!(notes.contains("Warning: the vcluster's exportKubeConfig"), warned, "{export}: {notes}");
     }
+}
+
+#[tokio::test]
+async fn with_a_login_the_notes_lead_to_a_kubeconfig_without_a_secret() {
+    let provider = Provider::start().await;
+    let file = format!("--set-file=oidc.authenticationConfig={}", file_for(&provider).display());
+    let notes = async |values: &str| {
+        let printed = helm(&["install", "--dry-run=client", &file, "--set", values]).await;
+        printed.stdout.split_once("NOTES:").unwrap_or_else(|| panic!("{}", printed.stderr)).1.to_owned()
+    };
+    for (values, url) in [
+        ("discovery.domain=k8s.test,service.type=LoadBalancer", "--cacert gateway-ca.crt https://k8s.test"),
+        ("ingress.enabled=true,ingress.host=paths.test,ingress.mode=terminate", "https://paths.test"),
+        (
+            "discovery.domain=k8s.test,discovery.traefikRoute.enabled=true",
+            "--cacert gateway-ca.crt https://localhost:8443",
+        ),
+    ] {
+        let notes = notes(&format!("{GATEWAY},oidc.allowGroups={{a}},{values}")).await;
+        assert!(notes.contains(&format!("curl -fsS {url}/kubeconfig")), "{notes}");
+        assert!(!notes.contains("vestibule kubeconfig"), "{notes}");
+    }
+
+    let running = Install::beside_vcluster("server-ca", "client-ca").await.run(&[&as_value(&provider)]).await;
+    let (_, command) = running.notes.split_once(" -- ").unwrap();
+    let words: Vec<_> = command.split_once(')').unwrap().0.split_whitespace().collect();
+    let kubeconfig = running.pod.run("vestibule", &words).await;
+    assert!(kubeconfig.contains("--oidc-extra-scope=groups") && !kubeconfig.contains("client-key"), "{kubeconfig}");
+    let token = format!("--token={}", provider.token(json!({})));
+    let whoami = ["auth", "whoami", "--output=jsonpath={..username}", "--server", &running.client.url(), &token];
+    assert_eq!(Kubectl::new(scratch_file("kubeconfig", kubeconfig)).run(&whoami).await, "oidc:7");
 }

@@ -6,12 +6,16 @@ use serde_json::{Value, json};
 use super::rig::{Install, allow_lists, assert_refused, config_map, of_kind, read, render};
 use crate::oidc::file_for;
 
+/// The provider's file as a value of `--set`, in which a backslash protects the next character.
+pub fn as_value(provider: &Provider) -> String {
+    let file = read(&file_for(provider)).replace('\\', "\\\\").replace(',', "\\,");
+    format!("oidc.authenticationConfig= {file}")
+}
+
 #[tokio::test]
 async fn the_file_and_the_groups_reach_the_proxy_and_change_as_it_runs() {
     let provider = Provider::start().await;
-    // In a value of --set, a backslash protects the next character.
-    let file = read(&file_for(&provider)).replace('\\', "\\\\").replace(',', "\\,");
-    let values = [&format!("oidc.authenticationConfig= {file}"), "oidc.allowGroups={oidc:a}"];
+    let values = [&as_value(&provider), "oidc.allowGroups={oidc:a}"];
     let install = Install::beside_vcluster("server-ca", "client-ca").await;
     let running = install.run(&values).await;
     let [member, other] = ["a", "b"].map(|group| running.client.with_token(provider.token(json!({"groups": group}))));
