@@ -69,7 +69,7 @@ impl Caller {
         if let Some(group) = identity.groups.iter().find(|group| group.starts_with(ROLE_GROUP_PREFIX)) {
             return Err(Reason::ReservedName.because(format!("only the proxy gives the group {:?}", clip(group))));
         }
-        let person = (source == CallerSource::Oidc).then(|| Person::new(identity.clone()));
+        let person = (source == CallerSource::Oidc).then(|| Person::of_provider(identity.clone()));
         // A service account's token may go on in place of the headers, so both must show the same identity.
         let left_out = match source {
             CallerSource::ServiceAccount => LeftOut::default(),

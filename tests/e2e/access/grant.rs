@@ -67,6 +67,28 @@ async fn no_credential_brings_a_roles_group() {
 }
 
 #[tokio::test]
+async fn a_mapped_system_name_is_not_the_hosts_own() {
+    let team = Team::new().await;
+    let account = format!("system:serviceaccount:{}:ci", team.vcluster.namespace);
+    team.grant(&account, "admin").await;
+    team.grant("oidc:ann", "access").await;
+    let mappings = json!({
+        "username": {"expression": format!("claims.sub == 'job' ? '{account}' : 'oidc:' + claims.sub")},
+        "groups": {"expression": "claims.sub == 'job' ? 'jobs' : 'system:masters'"},
+    });
+    let file =
+        authentication_config(json!([{"issuer": team.provider.issuer("kubernetes"), "claimMappings": mappings}]));
+    let gateway = team.gateway_with(&file).start().await;
+    for name in ["job", "bob"] {
+        let person = team.person(&gateway, name);
+        person.get(&team.at("/api")).await.expect_status_object(403);
+        assert_eq!(person.get("/clusters").await.expect(200).json()["items"], json!([]));
+    }
+    // Inside, the mapping holds.
+    team.person(&gateway, "ann").get(&team.at(MAPS)).await.expect(200);
+}
+
+#[tokio::test]
 async fn a_binding_counts_while_it_exists_and_a_known_person_costs_no_review() {
     let team = Team::new().await;
     let gateway = team.gateway().start().await;
