@@ -45,7 +45,7 @@ pub struct KeptBinding {
 
 struct Keeper {
     api: Apiserver,
-    name: String,
+    /// Also the binding's name, which nobody would choose for one of their own.
     group: String,
     cluster_role: &'static str,
     /// Whether the binding was as it should be when last seen.
@@ -53,7 +53,7 @@ struct Keeper {
 }
 
 impl KeptBinding {
-    pub fn start(api: Apiserver, name: String, group: String, cluster_role: &'static str) -> Self {
+    pub fn start(api: Apiserver, group: String, cluster_role: &'static str) -> Self {
         let meter = api.meter.clone();
         let is_right = Refreshed::new(move |error| {
             warn!(
@@ -63,7 +63,7 @@ impl KeptBinding {
         });
         // Only a task that has a value ever rests.
         is_right.set(Arc::new(false));
-        let keeper = Arc::new(Keeper { api, name, group, cluster_role, is_right });
+        let keeper = Arc::new(Keeper { api, group, cluster_role, is_right });
         let polled = keeper.clone();
         let polling = async move {
             polled.is_right.follow(POLL_INTERVAL, Some(IDLE_POLL_INTERVAL), || polled.reconcile()).await;
@@ -73,7 +73,7 @@ impl KeptBinding {
 
     /// Returns when the binding is in effect, which for one that is in use takes no call.
     pub async fn ensure(&self) -> Result<(), Refusal> {
-        let Keeper { is_right, name, .. } = &*self.keeper;
+        let Keeper { is_right, group, .. } = &*self.keeper;
         if is_right.touch() && self.keeper.was_right() {
             return Ok(());
         }
@@ -82,7 +82,7 @@ impl KeptBinding {
         if self.keeper.was_right() {
             return Ok(());
         }
-        let problem = format!("the gateway can't keep the ClusterRoleBinding {name} in this vcluster");
+        let problem = format!("the gateway can't keep the ClusterRoleBinding {group} in this vcluster");
         Err(match is_right.error().filter(ApiError::is_answer) {
             Some(error) => Reason::BindingFailed.because(format!("the host grants you a role, but {problem}: {error}")),
             None => Reason::Unavailable.because(format!("{problem}, since that does not answer")),
@@ -113,7 +113,7 @@ impl Keeper {
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {}
                 Err(error) => return Err(error),
                 Ok(verb) => {
-                    info!(cluster = self.api.meter.cluster(), name = self.name, verb, "wrote a ClusterRoleBinding");
+                    info!(cluster = self.api.meter.cluster(), name = self.group, verb, "wrote a ClusterRoleBinding");
                 }
             }
         }
@@ -170,12 +170,12 @@ impl Keeper {
     }
 
     fn path(&self) -> String {
-        format!("{PATH}/{}", self.name)
+        format!("{PATH}/{}", self.group)
     }
 
     fn new_metadata(&self) -> ObjectMeta {
         let labels = [("app.kubernetes.io/managed-by".into(), "vestibule".into())];
-        ObjectMeta { name: Some(self.name.clone()), labels: Some(labels.into()), ..Default::default() }
+        ObjectMeta { name: Some(self.group.clone()), labels: Some(labels.into()), ..Default::default() }
     }
 
     fn binding(&self, metadata: ObjectMeta) -> Value {

@@ -40,9 +40,7 @@ impl Grants {
         let Some(person) = &caller.person else { return Ok(caller.clone()) };
         let role = self.role(person).await?;
         let Some(cluster_role) = role.cluster_role() else { return Ok(caller.clone()) };
-        let start = || {
-            KeptBinding::start(self.upstream.clone(), format!("vestibule:{}", role.verb()), role.group(), cluster_role)
-        };
+        let start = || KeptBinding::start(self.upstream.clone(), role.group(), cluster_role);
         self.bindings[role as usize].get_or_init(start).ensure().await?;
         caller.with_role_group(role.group(), self.carrier)
     }

@@ -13,7 +13,7 @@ const PODS: &str = "/api/v1/pods";
 async fn a_binding_is_made_when_needed_put_right_and_missed_with_the_reason() {
     let api = ApiServer::start("bindings").await;
     fill_roles(&api).await;
-    let path = format!("{RBAC}/clusterrolebindings/vestibule:view");
+    let path = format!("{RBAC}/clusterrolebindings/system:vestibule:view");
 
     api.service_account("default", "exported").await;
     api.bind("view", "system:serviceaccount:default:exported").await;
@@ -29,6 +29,11 @@ async fn a_binding_is_made_when_needed_put_right_and_missed_with_the_reason() {
     weak.person(&gateway, "bob").get(&weak.at("/api")).await.expect(200);
     drop(gateway);
 
+    // As a tenant would name one for the chart's ClusterRole, if it runs a gateway of its own.
+    let role = json!({"kind": "ClusterRole", "name": "vestibule:view"});
+    let namesake = json!({"metadata": {"name": "vestibule:view"}, "roleRef": role});
+    let namesake = api.admin.create(&format!("{RBAC}/clusterrolebindings"), &namesake).await;
+
     let team = Team::with(&api, |_| {}).await;
     team.grant("oidc:ann", "view").await;
     let replicas = join_all([(); 3].map(|()| team.gateway().start())).await;
@@ -36,9 +41,11 @@ async fn a_binding_is_made_when_needed_put_right_and_missed_with_the_reason() {
     for reply in join_all(replicas.iter().map(|replica| team.person(replica, "ann").get(&team.at(PODS)).send())).await {
         reply.expect(200);
     }
-    api.admin.get(&format!("{RBAC}/clusterrolebindings/vestibule:admin")).await.expect(404);
+    api.admin.get(&format!("{RBAC}/clusterrolebindings/system:vestibule:admin")).await.expect(404);
     let right = api.admin.get(&path).await.expect(200).json();
     assert_eq!(right["subjects"][0]["name"], "system:vestibule:view");
+
+    assert_eq!(api.admin.get(&format!("{RBAC}/clusterrolebindings/vestibule:view")).await.json(), namesake);
 
     let person = team.person(&replicas[0], "ann");
     let until_right = || {
@@ -54,7 +61,7 @@ async fn a_binding_is_made_when_needed_put_right_and_missed_with_the_reason() {
 
     let mut wrong = right.clone();
     wrong["roleRef"]["name"] = json!("cluster-admin");
-    wrong["metadata"] = json!({"name": "vestibule:view", "finalizers": ["example.com/stay"]});
+    wrong["metadata"] = json!({"name": "system:vestibule:view", "finalizers": ["example.com/stay"]});
     wait_until("the tenant's own binding", || async {
         api.admin.delete(&path).await;
         api.admin.post(&format!("{RBAC}/clusterrolebindings"), &wrong).await.status == 201
