@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::role::Role;
 use crate::apiserver::{Apiserver, Finding, Lookup};
-use crate::authn::{AccessReviewer, Digest, Person, Reason, Refusal};
+use crate::authn::{AccessReviewer, Decision, Digest, Person, Reason, Refusal};
 use crate::config::Authentication;
 use crate::config::vcluster::{Discovered, VclusterId};
 use crate::limits::{Gate, GateLimits, Party};
@@ -136,17 +136,20 @@ impl HostAuthorizer {
             Some(_) => (&self.known, Party::of(&vcluster.namespace)),
             None => (&self.unknown, party_of(person)),
         };
+        let mut doubt = None;
         for role in Role::HIGHEST_FIRST {
             let attributes = attributes(role, Some(&vcluster.namespace), Some(&vcluster.name));
-            if self.reviewer.allows(&[gate], party, &person.identity, attributes).await? {
-                return Ok(Some(role));
-            }
-            // At once, so that a lost role does not stand if the next review fails.
-            if held == Some(role) {
-                self.answers.forget(key);
+            match self.reviewer.decide(&[gate], party, &person.identity, attributes).await? {
+                Decision::Allow => return Ok(Some(role)),
+                // At once, so that a lost role does not stand if the next review fails.
+                Decision::Deny if held == Some(role) => self.answers.forget(key),
+                Decision::Deny => {}
+                Decision::Unknown(failure) if held == Some(role) => return Err(failure),
+                // An authorizer that works may still give a lower role.
+                Decision::Unknown(failure) => doubt = Some(failure),
             }
         }
-        Ok(None)
+        doubt.map_or(Ok(None), Err)
     }
 }
 

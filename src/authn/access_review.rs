@@ -12,6 +12,7 @@ use crate::api::identity::Identity;
 use crate::apiserver::{Apiserver, Finding, GatedError, Lookup};
 use crate::config::Authentication;
 use crate::limits::{Gate, GateLimits, Party};
+use crate::telemetry::log::clip;
 
 /// As long as vcluster remembers the same answers.
 const LONGEST_PERMISSION: Duration = Duration::from_secs(5);
@@ -31,6 +32,14 @@ pub struct AccessReviewer {
     api: Apiserver,
     /// The label `reviewer` in the metrics.
     purpose: &'static str,
+}
+
+/// What an apiserver's authorizers have said.
+pub enum Decision {
+    Allow,
+    Deny,
+    /// None has allowed it, and one has failed, such as a webhook that can't be reached.
+    Unknown(Refusal),
 }
 
 impl AccessReviews {
@@ -72,6 +81,16 @@ impl AccessReviewer {
         user: &Identity,
         attributes: ResourceAttributes,
     ) -> Result<bool, Refusal> {
+        Ok(matches!(self.decide(gates, party, user, attributes).await?, Decision::Allow))
+    }
+
+    pub async fn decide(
+        &self,
+        gates: &[&Gate],
+        party: Party,
+        user: &Identity,
+        attributes: ResourceAttributes,
+    ) -> Result<Decision, Refusal> {
         let Self { api, purpose } = self;
         // Built behind the gate, so that a review that waits holds no copy of the user.
         let creating = async {
@@ -87,8 +106,12 @@ impl AccessReviewer {
             api.review::<SubjectAccessReviewStatus>(PERMISSION, PATH, &review).await
         };
         let (result, answer) = match api.gated(gates, party, PERMISSION, creating).await {
-            Ok(status) if status.allowed => ("accepted", Ok(true)),
-            Ok(_) => ("denied", Ok(false)),
+            Ok(status) if status.allowed => ("accepted", Ok(Decision::Allow)),
+            Ok(SubjectAccessReviewStatus { evaluation_error: Some(error), denied: None | Some(false), .. }) => {
+                let detail = format!("an authorizer of the {} has failed: {}", api.name, clip(&error));
+                ("failed", Ok(Decision::Unknown(Reason::Unavailable.because(detail))))
+            }
+            Ok(_) => ("denied", Ok(Decision::Deny)),
             Err(GatedError::Throttled) => {
                 let detail = format!("the user is past its share of --max-review-rate for {purpose}");
                 ("throttled", Err(Reason::Throttled.because(detail)))

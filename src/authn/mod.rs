@@ -50,7 +50,7 @@ mod stale;
 mod token;
 mod unauthenticated;
 
-pub use self::access_review::AccessReviewer;
+pub use self::access_review::{AccessReviewer, Decision};
 pub use self::admission::Admission;
 pub use self::authenticator::{Admitted, Credentials, Revocation};
 pub use self::caller::{Caller, CallerSource};

@@ -16,7 +16,7 @@ use self::rbac::{Grant, Names};
 use super::host::{DENIAL_LIFETIME, attributes, party_of};
 use super::role::Role;
 use crate::apiserver::{Apiserver, Finding, Lookup};
-use crate::authn::{AccessReviewer, Digest, Person, Reason, Refusal};
+use crate::authn::{AccessReviewer, Decision, Digest, Person, Reason, Refusal};
 use crate::config::Authentication;
 use crate::config::vcluster::VclusterId;
 use crate::limits::{Gate, GateLimits};
@@ -91,8 +91,11 @@ impl GrantFinder {
         let attributes = attributes(question.role, question.namespace, question.name);
         let (reviewer, gate, person) = (self.reviewer.clone(), self.gate.clone(), person.clone());
         let review = async move {
-            let is_allowed = reviewer.allows(&[&gate], party_of(&person), &person.identity, attributes).await?;
-            Ok(Finding::new(is_allowed, is_allowed))
+            match reviewer.decide(&[&gate], party_of(&person), &person.identity, attributes).await? {
+                Decision::Allow => Ok(Finding::new(true, true)),
+                Decision::Deny => Ok(Finding::new(false, false)),
+                Decision::Unknown(failure) => Err(failure),
+            }
         };
         self.answers.get_or_ask(key, review).await
     }

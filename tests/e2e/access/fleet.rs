@@ -29,7 +29,11 @@ impl Team {
     }
 
     pub async fn with(api: &ApiServer, edit: impl FnOnce(&mut Vcluster)) -> Self {
-        let (host, provider) = tokio::join!(host_cluster(), Provider::start());
+        Self::on(host_cluster().await, api, edit).await
+    }
+
+    pub async fn on(host: &'static ApiServer, api: &ApiServer, edit: impl FnOnce(&mut Vcluster)) -> Self {
+        let provider = Provider::start().await;
         let mut vcluster = Vcluster::new(&host.namespace().await, "vc", &api.cluster, api.port());
         edit(&mut vcluster);
         Self { relay: vcluster.install(&host.admin).await, host, provider, vcluster }

@@ -18,3 +18,5 @@ mod nested;
 mod revoke;
 #[cfg(target_os = "linux")]
 mod revoke_at_gateway;
+#[cfg(target_os = "linux")]
+mod webhook;
