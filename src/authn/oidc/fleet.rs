@@ -50,7 +50,7 @@ impl OidcPolicy {
         IdToken::check(&jwt, &taken, unix_now())?;
         let mut logins = HashMap::new();
         for audience in IdToken::named_among(&jwt.payload, &taken) {
-            logins.insert(audience.clone(), Arc::new(self.login(issuer, audience).await?));
+            logins.insert(audience.clone(), Arc::new(issuer.login(audience).await?));
         }
 
         let (this, deadline) = (self.clone(), Instant::now() + timeout);
@@ -78,25 +78,25 @@ impl OidcPolicy {
         let (file, mut logins) = (self.file.share(), Vec::new());
         for issuer in &file.issuers {
             if let Some(audience) = issuer.fixed_audiences().next() {
-                logins.push(self.login(issuer, audience.clone()).await?);
+                logins.push(issuer.login(audience.clone()).await?);
             }
         }
         Ok(logins)
     }
-
-    async fn login(&self, issuer: &Issuer, client_id: String) -> Result<Kubelogin, Refusal> {
-        let supported = issuer.provider.scopes().await?;
-        let is_read = |claim: &str| issuer.mapping.reads(claim) || self.reads(claim);
-        Ok(Kubelogin {
-            issuer: issuer.provider.issuer().into(),
-            client_id,
-            scopes: scopes::needed(supported.as_deref(), is_read),
-            certificate_authority: issuer.certificate_authority.clone(),
-        })
-    }
 }
 
 impl Issuer {
+    async fn login(&self, client_id: String) -> Result<Kubelogin, Refusal> {
+        let supported = self.provider.scopes().await?;
+        let is_read = |claim: &str| self.mapping.reads(claim) || OidcPolicy::any_allow_expression_reads(claim);
+        Ok(Kubelogin {
+            issuer: self.provider.issuer().into(),
+            client_id,
+            scopes: scopes::needed(supported.as_deref(), is_read),
+            certificate_authority: self.certificate_authority.clone(),
+        })
+    }
+
     fn fixed_audiences(&self) -> impl Iterator<Item = &String> {
         self.audiences.iter().filter(|&audience| fill_template(audience, "").as_ref() == Some(audience))
     }

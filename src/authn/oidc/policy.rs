@@ -144,8 +144,9 @@ impl OidcPolicy {
             && self.rules.load().config.host_prefix == other.rules.load().config.host_prefix
     }
 
-    pub(super) fn reads(&self, claim: &str) -> bool {
-        self.rules.load().allow_expression.as_ref().is_some_and(|expression| expression.selects(claim))
+    /// Of all clusters and as they are now, since one login has to do for them all.
+    pub(super) fn any_allow_expression_reads(claim: &str) -> bool {
+        EXPRESSIONS.values().iter().any(|expression| expression.selects(claim))
     }
 
     /// The token's user, and the variables for [`Self::allow`].

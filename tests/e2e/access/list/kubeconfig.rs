@@ -58,6 +58,17 @@ async fn a_developer_gets_from_the_login_kubeconfig_to_each_cluster() {
 }
 
 #[tokio::test]
+async fn the_login_asks_for_the_claims_of_a_changed_allow_expression() {
+    let (fleet, lists) = (Fleet::new().await, scratch_file("lists.yaml", "oidcAllowGroups: [sso:all]"));
+    let gateway = fleet.gateway().file("--allow-lists-file", &lists).start().await;
+    let asks_for_profile =
+        || async { gateway.client().get("/kubeconfig").await.expect(200).text().contains("scope=profile") };
+    assert!(!asks_for_profile().await);
+    crate::access::revoke::replace(&lists, "oidcAllowExpression: claims.nickname == 'ann'");
+    lab::wait_until("the new scope", asks_for_profile).await;
+}
+
+#[tokio::test]
 async fn a_token_for_one_vcluster_gets_that_client_id() {
     let fleet = Fleet::new().await;
     let (gateway, audience) = (fleet.gateway_by_groups().await, format!("vc:{}:vc", fleet.teams[1]));
