@@ -1,6 +1,6 @@
 //! Follows the host's roles and bindings. They only tell where a review is worth asking for, and let nobody in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -23,6 +23,8 @@ const CLUSTER_ROLES: &str = "clusterroles";
 const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings";
 const PAGE_SIZE: u32 = 250;
 const WATCH_DURATION: Duration = Duration::from_secs(240);
+/// Bytes for each resource of a namespace, whose tenant can write any number. Thousands of usual bindings fit.
+const LARGEST_NAMESPACE: usize = 512 << 10;
 
 pub struct RbacIndex {
     rbac: Arc<Mutex<Rbac>>,
@@ -35,9 +37,17 @@ pub struct Rbac(HashMap<&'static str, HashMap<String, Watched>>);
 
 #[derive(Default)]
 struct Watched {
-    /// By namespace and name.
-    objects: HashMap<String, HashMap<Digest, Object>>,
+    namespaces: HashMap<String, Kept>,
+    /// The namespaces that had too much to keep. They are not known until the next list.
+    overfull: HashSet<String>,
     is_current: bool,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// By name.
+    objects: HashMap<Digest, Object>,
+    size: usize,
 }
 
 /// The resource that is not known just now.
@@ -83,20 +93,29 @@ impl Rbac {
 
     fn objects(&self, resource: &'static str, namespace: &str) -> Result<Option<&HashMap<Digest, Object>>, Unknown> {
         let watched = self.0.get(resource).and_then(|scopes| scopes.get(namespace).or(scopes.get("")));
-        let watched = watched.filter(|watched| watched.is_current).ok_or(Unknown(resource))?;
-        Ok(watched.objects.get(namespace))
+        let watched = watched.filter(|watched| watched.is_current && !watched.overfull.contains(namespace));
+        Ok(watched.ok_or(Unknown(resource))?.namespaces.get(namespace).map(|kept| &kept.objects))
     }
 }
 
 impl Watched {
     fn set(&mut self, Metadata { namespace, name, .. }: Metadata, object: Option<Object>) {
-        let (objects, name) = (self.objects.entry(namespace.clone()).or_default(), Digest::of_value(name.as_str()));
-        match object {
-            Some(object) => objects.insert(name, object),
-            None => objects.remove(&name),
+        if self.overfull.contains(&namespace) {
+            return;
+        }
+        let (kept, name) = (self.namespaces.entry(namespace.clone()).or_default(), Digest::of_value(name.as_str()));
+        kept.size += object.as_ref().map_or(0, Object::size);
+        let replaced = match object {
+            Some(object) => kept.objects.insert(name, object),
+            None => kept.objects.remove(&name),
         };
-        if objects.is_empty() {
-            self.objects.remove(&namespace);
+        kept.size -= replaced.as_ref().map_or(0, Object::size);
+        if kept.objects.is_empty() {
+            self.namespaces.remove(&namespace);
+        } else if kept.size > LARGEST_NAMESPACE && !namespace.is_empty() {
+            warn!(namespace, "too many roles or bindings to keep, so a list asks the host about each vcluster there");
+            self.namespaces.remove(&namespace);
+            self.overfull.insert(namespace);
         }
     }
 }

@@ -44,7 +44,25 @@ pub enum Names {
     Only(Vec<Digest>),
 }
 
+impl Object {
+    /// Roughly the bytes that it takes.
+    pub fn size(&self) -> usize {
+        let heap = match self {
+            Self::Role(grants) => grants.iter().map(|grant| size_of::<Grant>() + grant.names.heap_size()).sum(),
+            Self::Binding(binding) => binding.subjects.heap_size(),
+        };
+        size_of::<(Digest, Self)>() + heap
+    }
+}
+
 impl Names {
+    fn heap_size(&self) -> usize {
+        match self {
+            Self::All | Self::TooMany => 0,
+            Self::Only(names) => names.capacity() * size_of::<Digest>(),
+        }
+    }
+
     fn of(names: Vec<Digest>) -> Self {
         if names.len() > MOST_NAMES { Self::TooMany } else { Self::Only(names) }
     }

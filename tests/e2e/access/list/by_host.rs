@@ -93,6 +93,21 @@ async fn the_list_follows_the_bindings_and_the_allow_lists_must_agree() {
 }
 
 #[tokio::test]
+async fn a_flood_of_bindings_is_not_kept_and_the_list_stays_whole() {
+    let fleet = Fleet::new().await;
+    let gateway = fleet.gateway().flag("--host-authorization").start().await;
+    let subjects = Vec::from_iter((0..256).map(|index| json!({"kind": "User", "name": index.to_string()})));
+    let role = json!({"kind": "Role", "name": "absent"});
+    let binding = json!({"metadata": {"generateName": "flood-"}, "roleRef": role, "subjects": subjects});
+    for _ in 0..130 {
+        fleet.host.admin.create(&format!("{RBAC}/namespaces/{}/rolebindings", fleet.teams[0]), &binding).await;
+    }
+    gateway.log_line("too many roles or bindings to keep").await;
+    fleet.bind(&fleet.teams[0], fleet.user("member"), rule("access", &[])).await;
+    until_listed(&fleet.person(&gateway, "member"), &fleet.ids()[..1]).await;
+}
+
+#[tokio::test]
 async fn without_the_right_to_read_bindings_a_list_is_whole_or_an_error() {
     let fleet = Fleet::new().await;
     let own = fleet.email("gateway");
