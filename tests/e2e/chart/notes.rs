@@ -132,6 +132,7 @@ async fn with_a_login_the_notes_lead_to_a_kubeconfig_without_a_secret() {
     }
 
     let running = Install::beside_vcluster("server-ca", "client-ca").await.run(&[&as_value(&provider)]).await;
+    assert!(!running.notes.contains("team-a-vestibule.kubeconfig"), "that name is for the administrator's file");
     let (_, command) = running.notes.split_once(" -- ").unwrap();
     let words: Vec<_> = command.split_once(')').unwrap().0.split_whitespace().collect();
     let kubeconfig = running.pod.run("vestibule", &words).await;
