@@ -59,8 +59,8 @@ impl OidcConfig {
         }
         Err(SetupError::new(
             "--authentication-config is set, and no rule says who may enter which cluster",
-            "name them with --oidc-allow-groups or --oidc-allow-expression, or let in everyone whom the file accepts \
-             with --oidc-allow-expression=true. For discovered vclusters, --host-authorization is a rule too",
+            "name them with --oidc-allow-groups or --oidc-allow-expression, add --host-authorization if the clusters \
+             are discovered, or let in everyone whom the file accepts with --oidc-allow-expression=true",
         ))
     }
 }

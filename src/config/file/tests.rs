@@ -44,7 +44,7 @@ fn other_spellings_mean_the_same() {
 }
 
 const BLANKS: [&str; 9] = ["", " ~", " null", " ''", " ' '", " # to do", " []", " ['']", " [null]"];
-const WIDENING: [&str; 12] = [
+const WIDENING: [&str; 13] = [
     "serverNames",
     "pathPrefix",
     "context",
@@ -57,6 +57,7 @@ const WIDENING: [&str; 12] = [
     "authenticationConfig",
     "oidcAllowExpression",
     "hostAudiences",
+    "authenticators",
 ];
 
 #[test]
