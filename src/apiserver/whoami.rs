@@ -37,14 +37,15 @@ pub async fn forward(api: &Apiserver, carrier: Carrier, group: &str) -> Result<S
     whoami(api, Sender::Caller(OnBehalfOf::Identity(&headers))).await
 }
 
-/// Before Kubernetes 1.28 there is no SelfSubjectReview, and a webhook may fail one, but every refusal names the user.
+/// Before Kubernetes 1.28 there is no SelfSubjectReview, and a webhook may fail or hold one, but every refusal names
+/// the user.
 pub async fn whoami(api: &Apiserver, sender: Sender<'_>) -> Result<Seen, ApiError> {
     let ask = |method: Method, path: &'static str, body: &str| {
         let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
         api.ask(sender, request.body(Vec::from(body)), LARGEST_ANSWER)
     };
     let review = r#"{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}"#;
-    if let Ok(Some(seen)) = seen_in(ask(Method::POST, SELF_REVIEW, review).await?, api.name) {
+    if let Ok(Some(seen)) = ask(Method::POST, SELF_REVIEW, review).await.and_then(|answer| seen_in(answer, api.name)) {
         return Ok(seen);
     }
     if let Some(seen) = seen_in(ask(Method::GET, NOTHING, "").await?, api.name)? {

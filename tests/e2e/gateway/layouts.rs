@@ -197,13 +197,23 @@ async fn a_vestibule_that_drops_certificates_is_named_as_the_cause() {
 
 #[tokio::test]
 async fn a_webhook_that_fails_every_review_keeps_no_administrator_from_deleting_it() {
+    delete_webhook_at(lab::free_port()).await;
+}
+
+#[tokio::test]
+async fn a_webhook_that_holds_every_review_keeps_no_administrator_from_deleting_it() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    delete_webhook_at(silent.local_addr().unwrap().port()).await;
+}
+
+async fn delete_webhook_at(port: u16) {
     let (tenant, api) = tokio::join!(Tenant::new(), lab::ApiServer::start("hooked"));
     let groups = ["authentication.k8s.io", "authorization.k8s.io"];
     let hook = json!({
         "name": "down.example.test",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
-        "clientConfig": {"url": format!("https://127.0.0.1:{}", lab::free_port())},
+        "clientConfig": {"url": format!("https://127.0.0.1:{port}")},
         "rules": [{"operations": ["*"], "apiGroups": groups, "apiVersions": ["*"], "resources": ["*"]}],
     });
     let hooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
@@ -213,5 +223,7 @@ async fn a_webhook_that_fails_every_review_keeps_no_administrator_from_deleting_
     let vcluster = Vcluster::new(&tenant.namespace, "vc", &api.cluster, api.port());
     let _relay = vcluster.install(&tenant.host.admin).await;
     let gateway = tenant.gateway().start().await;
-    super::admin_by_name(&gateway, &vcluster, &api).delete(&format!("{hooks}/down")).await.expect(200);
+    let admin = super::admin_by_name(&gateway, &vcluster, &api);
+    lab::wait_until("the vcluster", || async { admin.get("/api").await.status == 200 }).await;
+    admin.delete(&format!("{hooks}/down")).await.expect(200);
 }
