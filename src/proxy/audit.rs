@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::failure::Failure;
 use super::record::Record;
 use super::streams::OpenStream;
-use crate::access::audit::Entry;
+use crate::access::audit::{Entry, confirms_token};
 use crate::api::headers::AUDIT_ID;
 use crate::api::identity::IMPERSONATE_USER;
 use crate::authn::Admitted;
@@ -26,6 +26,10 @@ pub async fn admit(
         request.headers.remove(AUDIT_ID);
         return Ok(());
     };
+    // The reply can't be waited for to learn who wrote, since the client may leave before it.
+    if entry.may_take_effect(request) && Box::pin(upstream_takes_token(cluster, admitted)).await {
+        entry.confirm();
+    }
     if let Err(failure) = prepare(entry, request).await {
         let is_exempt = matches!(failure, Failure::Unaudited)
             && !request.headers.contains_key(IMPERSONATE_USER)
@@ -55,13 +59,19 @@ async fn prepare(entry: &mut Entry<'_>, request: &mut Outbound) -> Result<(), Fa
 
 /// Only the upstream can confirm a passed-through token, and it would never see one whose requests are all refused.
 async fn proves_to_be_service_account(cluster: &Cluster, admitted: &Admitted) -> bool {
+    admitted.identity().is_some_and(|claimed| claimed.as_service_account().is_some())
+        && upstream_takes_token(cluster, admitted).await
+}
+
+/// False where no token is passed through.
+async fn upstream_takes_token(cluster: &Cluster, admitted: &Admitted) -> bool {
     let Admitted::Forwarded(forwarded) = admitted else { return false };
-    if admitted.identity().is_none_or(|claimed| claimed.as_service_account().is_none()) {
-        return false;
+    if forwarded.was_accepted() {
+        return true;
     }
     let Ok(reply) = cluster.upstream.send(Outbound::get("/api"), OnBehalfOf::Bearer(&forwarded.token)).await else {
         return false;
     };
     forwarded.observe(reply.status());
-    reply.status().is_success()
+    confirms_token(reply.status())
 }

@@ -1,9 +1,10 @@
-//! The two facts that a client may state only in a body: the name of what it creates, and that a delete is a dry run.
+//! The two facts that a client may state in a body: the name of what it creates, and that a write is a dry run.
 
 use http::HeaderValue;
 use serde::Deserialize;
 
 use crate::api::media::Format;
+use crate::api::route::Route;
 use crate::codec::protobuf::envelope::Envelope;
 use crate::codec::protobuf::wire;
 
@@ -11,6 +12,8 @@ use crate::codec::protobuf::wire;
 const METADATA: u64 = 1;
 const NAME: u64 = 1;
 const DRY_RUN: u64 = 5;
+/// Go's limit. An apiserver ignores the whole of a query that has more.
+const MOST_PARAMETERS: usize = 10_000;
 
 #[derive(Deserialize)]
 struct Object {
@@ -37,6 +40,13 @@ pub fn name(content_type: Option<&HeaderValue>, body: &[u8]) -> Option<String> {
         }
         Format::Yaml | Format::ProtobufWatch => None,
     }
+}
+
+/// A TokenRequest stores nothing, so its dry run gives a token that works.
+pub fn is_dry_run_by_query(route: &Route) -> bool {
+    let mut pairs = route.uri().query().unwrap_or_default().split('&');
+    let is_token_request = route.resource().is_some_and(|resource| resource.subresource == Some("token"));
+    !is_token_request && pairs.clone().count() <= MOST_PARAMETERS && pairs.any(|pair| pair == "dryRun=All")
 }
 
 /// False in any doubt, so that no real delete passes for a dry run.

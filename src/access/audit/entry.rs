@@ -13,6 +13,7 @@ use http_body::Body;
 
 use super::event::{Facts, Stage, user_info};
 use super::log::{AuditLog, Stranger, Unwritable};
+use super::shares::Author;
 use super::{body, stamps};
 use crate::api::identity::{IMPERSONATE_USER, Identity};
 use crate::api::route::{Route, Verb};
@@ -20,6 +21,7 @@ use crate::api::status::Status;
 use crate::authn::{Admitted, Caller, CallerSource};
 use crate::compat::{RepairError, read_body};
 use crate::limits::{Charge, Consumer};
+use crate::telemetry::log::clip;
 use crate::telemetry::metrics;
 use crate::upstream::{Outbound, Pool};
 
@@ -93,6 +95,11 @@ pub fn is_own_service_account(admitted: &Admitted) -> bool {
     }
 }
 
+/// Whether only an authenticated request gets this answer. A 400 for a malformed `timeout`, for one, comes earlier.
+pub fn confirms_token(code: StatusCode) -> bool {
+    matches!(code.as_u16(), 101 | 200..300 | 304 | 403..=406 | 409 | 410 | 415 | 422)
+}
+
 impl<'a> Entry<'a> {
     pub fn begin<B>(log: &'a Arc<AuditLog>, request: &Request<B>, client: IpAddr, peer: IpAddr) -> Self {
         Self {
@@ -139,6 +146,13 @@ impl<'a> Entry<'a> {
         };
     }
 
+    /// The upstream has taken the passed-through token.
+    pub fn confirm(&mut self) {
+        if let User::Claimed { is_confirmed, .. } = &mut self.user {
+            *is_confirmed = true;
+        }
+    }
+
     /// The last call counts, since `Connection` can have the headers dropped on their way.
     pub fn impersonating(&mut self, headers: &HeaderMap) {
         self.impersonated = None;
@@ -153,7 +167,7 @@ impl<'a> Entry<'a> {
 
     /// Asks the log, once, whether the request may go on.
     pub fn take_place(&mut self) -> Result<(), Unwritable> {
-        let place = self.place.unwrap_or_else(|| self.log.admit(self.stranger()));
+        let place = self.place.unwrap_or_else(|| self.log.admit(self.author(), self.stranger()));
         *self.place.insert(place)
     }
 
@@ -167,7 +181,7 @@ impl<'a> Entry<'a> {
         let Some(route) = self.route.as_ref().filter(|route| route.resource().is_some() && !route.is_relayed()) else {
             return Ok(());
         };
-        self.is_dry_run = request.path.query().is_some_and(|query| query.split('&').any(|pair| pair == "dryRun=All"));
+        self.is_dry_run = body::is_dry_run_by_query(route);
         let is_delete = matches!(route.verb(), Verb::Delete | Verb::DeleteCollection);
         if request.body.is_end_stream() || !is_delete && route.verb() != Verb::Create {
             return Ok(());
@@ -178,7 +192,7 @@ impl<'a> Entry<'a> {
             Some(body) if body.is_empty() => {}
             // Once a delete has a body, the apiserver ignores its query.
             body if is_delete => self.is_dry_run = body.is_some_and(|body| body::is_dry_run(content_type, &body)),
-            body => self.name = body.and_then(|body| body::name(content_type, &body)),
+            body => self.name = body.and_then(|body| body::name(content_type, &body)).map(|name| clip(&name).into()),
         }
         Ok(())
     }
@@ -202,9 +216,9 @@ impl<'a> Entry<'a> {
             return metrics::audit_event_dropped();
         }
         let is_served = is_answered && self.refusal.is_none();
-        if let User::Claimed { is_confirmed, .. } = &mut self.user {
-            // An apiserver answers a CORS preflight before it looks at the credential.
-            *is_confirmed |= is_served && self.method != Method::OPTIONS && !matches!(code.as_u16(), 401 | 500..);
+        // An apiserver answers a CORS preflight before it looks at the credential.
+        if is_served && self.method != Method::OPTIONS && confirms_token(code) {
+            self.confirm();
         }
         match self.stream.take().filter(|_| is_served) {
             Some((end, mut charge)) => {
@@ -222,6 +236,14 @@ impl<'a> Entry<'a> {
 
     fn is_stranger(&self) -> bool {
         !matches!(self.user, User::Known(_) | User::Claimed { is_confirmed: true, .. })
+    }
+
+    fn author(&self) -> Author<'_> {
+        match &self.user {
+            User::Known(caller) => Author { cluster: self.cluster, user: caller.identity.username.as_bytes() },
+            User::Claimed { user_info, is_confirmed: true } => Author { cluster: self.cluster, user: user_info },
+            User::Claimed { .. } | User::Anonymous | User::Unknown => Author::STRANGERS,
+        }
     }
 
     fn stranger(&self) -> Option<Stranger> {
@@ -253,7 +275,7 @@ impl<'a> Entry<'a> {
         LINE.with_borrow_mut(|line| {
             self.write_facts(line);
             stage.write(line);
-            let position = self.log.append(line);
+            let position = self.log.append(line, Some(self.author()));
             line.clear();
             line.shrink_to(LINE_BUFFER);
             position
@@ -292,6 +314,6 @@ impl<'a> Entry<'a> {
 impl Drop for LastEvent {
     fn drop(&mut self) {
         Stage::ResponseComplete(self.code).write(&mut self.facts);
-        self.log.append(&self.facts);
+        self.log.append(&self.facts, None);
     }
 }

@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info};
 
+use super::shares::{Author, Shares};
 use super::sink::Sink;
 use crate::error::SetupError;
 use crate::limits::network_of;
@@ -20,8 +21,9 @@ use crate::sync::lock;
 use crate::telemetry::metrics;
 
 /// With this many bytes waiting, no more requests are let in. Those that are under way still add their events.
-const MOST_WAITING: u64 = 8 << 20;
-const MOST_WAITING_FOR_STRANGERS: u64 = MOST_WAITING / 4;
+const MOST_WAITING: u64 = 32 << 20;
+/// While fewer bytes wait, the writer keeps up, and nobody's share is counted.
+const BACKED_UP: u64 = 4 * BATCH as u64;
 /// Events are written once there are this many bytes, or after the interval, which is also the pause after a failure.
 const BATCH: usize = 128 * 1024;
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -50,6 +52,7 @@ struct Queue {
     /// In bytes since the start, like `written`.
     appended: u64,
     written: u64,
+    shares: Shares,
     is_urgent: bool,
     is_down: bool,
 }
@@ -90,15 +93,12 @@ impl AuditLog {
     }
 
     /// Whether a request may go on. If so, all its events will be taken.
-    pub(super) fn admit(&self, stranger: Option<Stranger>) -> Result<(), Unwritable> {
-        let (waiting, is_down) = {
+    pub(super) fn admit(&self, author: Author, stranger: Option<Stranger>) -> Result<(), Unwritable> {
+        let (has_room, is_down) = {
             let queue = lock(&self.queue);
-            (queue.appended - queue.written, queue.is_down)
+            (queue.appended - queue.written < MOST_WAITING && queue.shares.has_room(author), queue.is_down)
         };
-        let has_room = match stranger {
-            None => waiting < MOST_WAITING,
-            Some(stranger) => waiting < MOST_WAITING_FOR_STRANGERS && self.is_within_allowance(&stranger),
-        };
+        let has_room = has_room && stranger.is_none_or(|stranger| self.is_within_allowance(&stranger));
         match (has_room, is_down) {
             (false, _) => Err(Unwritable::Full),
             (true, true) => Err(Unwritable::Down),
@@ -107,14 +107,18 @@ impl AuditLog {
     }
 
     /// Returns the position after the line.
-    pub(super) fn append(&self, line: &[u8]) -> u64 {
+    pub(super) fn append(&self, line: &[u8], author: Option<Author>) -> u64 {
         let mut queue = lock(&self.queue);
         queue.lines.extend_from_slice(line);
         queue.appended += line.len() as u64;
+        let position = queue.appended;
+        if let Some(author) = author.filter(|_| position - queue.written >= BACKED_UP) {
+            queue.shares.hold(author, line.len() as u64, position);
+        }
         if queue.lines.len() >= BATCH {
             self.hurry(&mut queue);
         }
-        queue.appended
+        position
     }
 
     /// Waits until all before `position` is written.
@@ -204,7 +208,9 @@ impl AuditLog {
 
     fn note_written(&self, bytes: usize) {
         let mut queue = lock(&self.queue);
-        queue.written += bytes as u64;
+        let written = queue.written + bytes as u64;
+        queue.written = written;
+        queue.shares.release(written);
         if bytes > 0 && std::mem::take(&mut queue.is_down) {
             metrics::audit_log_down(false);
             info!("the audit log is written again");

@@ -57,6 +57,44 @@ async fn a_dry_run_is_marked_wherever_the_apiserver_takes_it_from() {
 }
 
 #[tokio::test]
+async fn what_an_apiserver_does_in_spite_of_the_query_is_no_dry_run() {
+    let api = virtual_cluster().await;
+    let (rig, namespace) = (Audited::start(api, proxy(api)).await, api.namespace().await);
+    let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
+    api.admin.create(&accounts, &json!({"metadata": {"name": "one"}})).await;
+    let minted = rig.admin.post(&format!("{accounts}/one/token?dryRun=All"), &json!({})).await.expect(201);
+    api.client().with_token(minted.json()["status"]["token"].as_str().unwrap()).get("/api").await.expect(200);
+    let crowded = rig.admin.delete(&format!("{accounts}/one?dryRun=All{}", "&".repeat(10_000))).await.expect(200);
+    for reply in [minted, crowded] {
+        assert_eq!(rig.completed(&reply.headers).await["annotations"], json!({"vestibule/cluster": "default"}));
+    }
+}
+
+#[tokio::test]
+async fn a_body_does_not_decide_how_long_an_event_is() {
+    let api = virtual_cluster().await;
+    let rig = Audited::start(api, proxy(api)).await;
+    let nobody = rig.proxy.client().with_certificate(&api.cluster.ca.client("nobody", &[]));
+    let object = json!({"metadata": {"name": "\x7f".repeat(60_000)}});
+    let refused = nobody.post("/api/v1/namespaces", &object).await.expect(403);
+    rig.completed(&refused.headers).await;
+    assert!(fs::metadata(&rig.log).unwrap().len() < 10_000);
+}
+
+#[tokio::test]
+async fn a_passed_through_token_names_its_user_before_a_write_and_never_if_forged() {
+    let api = virtual_cluster().await;
+    let rig = Audited::start(api, proxy(api).identity(Identity::Passthrough)).await;
+    let token = api.token_for_role("system:discovery").await;
+    let forger = rig.proxy.client().with_token(format!("{}.AAAA", token.rsplit_once('.').unwrap().0));
+    let early = forger.get("/api?timeout=never").await.expect(400);
+    assert_eq!(rig.completed(&early.headers).await["user"], json!({}));
+
+    let write = rig.proxy.client().with_token(&token).delete("/api/v1/nodes/none").await.expect(403);
+    assert_eq!(events_of(&rig.log, &write.headers)[0]["user"]["username"], lab::claims_of(&token)["sub"]);
+}
+
+#[tokio::test]
 async fn the_proxys_own_refusals_have_an_event_with_their_cause() {
     let api = virtual_cluster().await;
     let rig = Audited::start(api, proxy(api).identity(Identity::Impersonate).flag("--max-streams=1")).await;

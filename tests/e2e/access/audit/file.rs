@@ -85,6 +85,28 @@ async fn without_its_folder_not_even_the_first_write_takes_effect() {
 }
 
 #[tokio::test]
+async fn a_flood_with_a_credential_leaves_others_their_room() {
+    let api = virtual_cluster().await;
+    let rig = Audited::start(api, proxy(api)).await;
+    let (folder, long) = (rig.log.parent().unwrap(), format!("/api?{}", "x".repeat(60_000)));
+    let flooder = rig.proxy.client().with_certificate(&api.cluster.ca.client("flooder", &[])).pinned().await;
+    fs::remove_dir_all(folder).unwrap();
+    flooder.post("/api", &json!({})).await.expect(503);
+    while rig.proxy.metric("vestibule_dropped_audit_events_total", &[]).await == 0.0 {
+        flooder.get(&long).await.expect(503);
+    }
+    let honest = rig.admin.get("/api").await.expect(503);
+    assert_eq!(rig.proxy.metric("vestibule_dropped_audit_events_total", &[]).await, 1.0);
+
+    fs::create_dir(folder).unwrap();
+    rig.completed(&honest.headers).await;
+    // A log that keeps up takes more from one user than could wait.
+    for _ in 0..100 {
+        flooder.get(&long).await.expect(200);
+    }
+}
+
+#[tokio::test]
 async fn a_full_disk_tears_no_line_and_loses_no_event() {
     let api = virtual_cluster().await;
     let limited = scratch_file("limited", format!("#!/bin/sh\ntrap '' XFSZ\nulimit -f 256\nexec '{VESTIBULE}' \"$@\""));
