@@ -11,11 +11,12 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use http_body::Body;
 
+use super::caller::{confirms_token, impersonated};
 use super::event::{Facts, Stage, user_info};
 use super::log::{AuditLog, Stranger, Unwritable};
 use super::shares::Author;
 use super::{body, stamps};
-use crate::api::identity::{IMPERSONATE_USER, Identity};
+use crate::api::identity::Identity;
 use crate::api::route::{Route, Verb};
 use crate::api::status::Status;
 use crate::authn::{Admitted, Caller, CallerSource};
@@ -81,25 +82,6 @@ struct LastEvent {
     _charge: Charge,
 }
 
-/// Whether a caller is surely one of the cluster's own service accounts. A certificate with such a name is none.
-pub fn is_own_service_account(admitted: &Admitted) -> bool {
-    let is_account = || admitted.identity().is_some_and(|identity| identity.as_service_account().is_some());
-    match admitted {
-        Admitted::Identified(caller) => match caller.source {
-            CallerSource::ServiceAccount => true,
-            CallerSource::UpstreamReview => is_account(),
-            CallerSource::Certificate | CallerSource::Oidc | CallerSource::HostReview => false,
-        },
-        Admitted::Forwarded(forwarded) => forwarded.was_accepted() && is_account(),
-        Admitted::Anonymous { .. } | Admitted::Owner => false,
-    }
-}
-
-/// Whether only an authenticated request gets this answer. A 400 for a malformed `timeout`, for one, comes earlier.
-pub fn confirms_token(code: StatusCode) -> bool {
-    matches!(code.as_u16(), 101 | 200..300 | 304 | 403..=406 | 409 | 410 | 415 | 422)
-}
-
 impl<'a> Entry<'a> {
     pub fn begin<B>(log: &'a Arc<AuditLog>, request: &Request<B>, client: IpAddr, peer: IpAddr) -> Self {
         Self {
@@ -155,14 +137,7 @@ impl<'a> Entry<'a> {
 
     /// The last call counts, since `Connection` can have the headers dropped on their way.
     pub fn impersonating(&mut self, headers: &HeaderMap) {
-        self.impersonated = None;
-        if headers.contains_key(IMPERSONATE_USER) {
-            let asked = Identity::take_impersonated(&mut headers.clone());
-            // An apiserver takes bytes that are no text, which must not hide that it was asked to.
-            let name = || String::from_utf8_lossy(headers[IMPERSONATE_USER].as_bytes()).into();
-            let asked = asked.unwrap_or_else(|_| Some(Identity { username: name(), ..Identity::default() }));
-            self.impersonated = asked.map(|asked| asked.impersonated().into());
-        }
+        self.impersonated = impersonated(headers).map(Box::new);
     }
 
     /// Asks the log, once, whether the request may go on.

@@ -4,6 +4,7 @@
 //! decides by their `shares` who may go on, and a thread writes them to the `sink`.
 
 mod body;
+mod caller;
 mod entry;
 mod event;
 mod json;
@@ -12,5 +13,6 @@ mod shares;
 mod sink;
 mod stamps;
 
-pub use self::entry::{Entry, StreamEnd, confirms_token, is_own_service_account};
+pub use self::caller::{confirms_token, is_own_service_account};
+pub use self::entry::{Entry, StreamEnd};
 pub use self::log::{AuditLog, Unwritable};

@@ -71,6 +71,15 @@ async fn what_an_apiserver_does_in_spite_of_the_query_is_no_dry_run() {
 }
 
 #[tokio::test]
+async fn a_header_that_is_no_text_hides_no_impersonated_group() {
+    let api = virtual_cluster().await;
+    let rig = Audited::start(api, proxy(api)).await;
+    let acting = rig.admin.get("/api").header("impersonate-user", "jo").header("impersonate-group", "system:masters");
+    let reply = acting.header("impersonate-extra-note", b"\xff").await;
+    assert_eq!(rig.completed(&reply.headers).await["impersonatedUser"]["groups"][0], "system:masters");
+}
+
+#[tokio::test]
 async fn a_body_does_not_decide_how_long_an_event_is() {
     let api = virtual_cluster().await;
     let rig = Audited::start(api, proxy(api)).await;

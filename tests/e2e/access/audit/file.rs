@@ -5,7 +5,9 @@ use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 
-use lab::{Client, Identity, Proxy, command, scratch_dir, scratch_file, virtual_cluster, wait_until};
+use lab::{
+    Client, Identity, Proxy, Vcluster, command, host_cluster, scratch_dir, scratch_file, virtual_cluster, wait_until,
+};
 use serde_json::{Value, json};
 
 use super::{Audited, events};
@@ -104,6 +106,28 @@ async fn a_flood_with_a_credential_leaves_others_their_room() {
     for _ in 0..100 {
         flooder.get(&long).await.expect(200);
     }
+}
+
+#[tokio::test]
+async fn a_tenant_that_makes_up_users_leaves_other_clusters_their_room() {
+    let (api, host) = (virtual_cluster().await, host_cluster().await);
+    let (namespace, log) = (host.namespace().await, scratch_dir("audit").join("audit.log"));
+    let [loud, quiet] = ["loud", "quiet"].map(|name| Vcluster::new(&namespace, name, &api.cluster, api.port()));
+    let _relays = (loud.install(&host.admin).await, quiet.install(&host.admin).await);
+    let gateway = Proxy::gateway(VESTIBULE, host).flag(format!("--discovery-namespaces={namespace}"));
+    let gateway = gateway.file("--audit-log-path", &log).start().await;
+    let user = |name: &str| gateway.client().with_certificate(&api.cluster.ca.client(name, &[]));
+    let [loud, quiet] = [loud, quiet].map(|vcluster| format!("/clusters/{}/api", vcluster.id()));
+    let dropped = || gateway.metric("vestibule_dropped_audit_events_total", &[]);
+    fs::remove_dir_all(log.parent().unwrap()).unwrap();
+    user("first").post(&loud, &json!({})).await.expect(503);
+    let (long, mut users) = (format!("{loud}?{}", "x".repeat(60_000)), 0);
+    while dropped().await == 0.0 {
+        users += 1;
+        user(&users.to_string()).get(&long).await.expect(503);
+    }
+    user("honest").get(&quiet).await.expect(503);
+    assert_eq!(dropped().await, 1.0);
 }
 
 #[tokio::test]
