@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use lab::{Client, Provider, Vcluster, host_cluster, scratch_file, unique, virtual_cluster, wait_until};
 use serde_json::json;
 
-use super::rig::{GATEWAY, Install, VCLUSTER, assert_refused, read};
+use super::rig::{GATEWAY, Install, VCLUSTER, assert_refused, read, variable};
 use crate::oidc::file_for;
 
 #[tokio::test]
@@ -54,6 +54,16 @@ async fn one_role_binding_lets_a_team_in() {
     }
     let report = gateway.pod.exec("vestibule", &["vestibule", "doctor", "--ignore=removed-apis"]).await;
     assert!(report.stdout.contains("grants the proxy what --host-authorization needs"), "{}", report.stdout);
+}
+
+/// The lists may be widened in the same upgrade, while the old pods still run.
+#[tokio::test]
+async fn a_pod_that_does_not_ask_the_host_reads_no_lists_of_one_that_does() {
+    let file = async |is_enabled: bool| {
+        let values = format!("--set={GATEWAY},hostAuthorization.enabled={is_enabled}");
+        variable(&[&values], "VESTIBULE_ALLOW_LISTS_FILE").await.unwrap()
+    };
+    assert_ne!(file(false).await, file(true).await);
 }
 
 #[tokio::test]

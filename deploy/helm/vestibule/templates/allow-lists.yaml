@@ -25,13 +25,14 @@
 {{- end -}}
 
 {{/*
-The file's name, or nothing if no person can get in. The name says which lists the file has, so that a pod which is being
-replaced never takes the absence of its lists for leave to let everyone in.
+The file's name, or nothing if no person can get in. The name says which lists the file has, and whether the host must
+agree with them. So a pod that is being replaced never reads lists which are safe only with its successor's settings.
 */}}
 {{- define "vestibule.allowListsFile" -}}
 {{- $oidc := and (include "vestibule.authenticationConfig" .) "oidc" -}}
 {{- $host := and (include "vestibule.hostFallback" .) "host" -}}
-{{- with list $oidc $host | compact }}{{ join "-" . }}.yaml{{ end -}}
+{{- $suffix := include "vestibule.hostAuthorization" . | empty | ternary "" "-rbac" -}}
+{{- with list $oidc $host | compact }}{{ join "-" . }}{{ $suffix }}.yaml{{ end -}}
 {{- end -}}
 
 {{- with include "vestibule.allowListsFile" . }}
