@@ -4,6 +4,7 @@ mod exec;
 mod issuer;
 mod mint;
 mod repoint;
+mod tenant;
 mod vcluster;
 
 use std::path::{Path, PathBuf};
@@ -135,9 +136,7 @@ async fn for_server(args: &KubeconfigArgs, output: Option<&Path>) -> Result<Stri
         args.server.as_deref().ok_or_else(|| SetupError::new("--server is missing", "give the proxy's URL"))?;
     let cluster = cluster_settings(args, server)?;
     if let Some(user) = plugin_user(args)? {
-        if let Some(id) = vcluster::at(server, args.discovery_domain.as_deref()) {
-            refuse_tenants_name(&id, server, args)?;
-        }
+        tenant::refuse(vcluster::at(server, args.discovery_domain.as_deref()).as_ref(), server, args)?;
         return new_kubeconfig(args, cluster, user);
     }
     let token = match (&args.from, &args.token_file, &args.service_account) {
@@ -160,7 +159,7 @@ async fn for_vcluster(id: &VclusterId, args: &KubeconfigArgs) -> Result<String, 
         // The vcluster's own name is under its tenant's CA, so the domain itself stands for the gateway.
         let gateway = given.map(String::from).or(domain.map(|domain| format!("https://{domain}")));
         let server = vcluster::server(id, gateway.as_deref(), None)?;
-        refuse_tenants_name(id, &server, args)?;
+        tenant::refuse(Some(id), &server, args)?;
         return new_kubeconfig(args, cluster_settings(args, &server)?, user);
     }
     let server = vcluster::server(id, given, domain)?;
@@ -177,18 +176,6 @@ async fn for_vcluster(id: &VclusterId, args: &KubeconfigArgs) -> Result<String, 
         None => vcluster::user(&access).into(),
     };
     new_kubeconfig(args, cluster, user)
-}
-
-/// A plugin's token may count at every vcluster, and a tenant holds the key of the CA for its vcluster's own name. With
-/// the system's CAs, the certificate is that of an ingress.
-fn refuse_tenants_name(id: &VclusterId, server: &str, args: &KubeconfigArgs) -> Result<(), SetupError> {
-    if args.system_ca || !vcluster::has_own_certificate(id, server, args.tls_server_name.as_deref()) {
-        return Ok(());
-    }
-    Err(SetupError::new(
-        format!("the own name of {id} is served under its tenant's CA, so the tenant could take the login's token"),
-        format!("give the gateway's own URL as --server, its CA as --certificate-authority, and --cluster {id}"),
-    ))
 }
 
 fn plugin_user(args: &KubeconfigArgs) -> Result<Option<Value>, SetupError> {

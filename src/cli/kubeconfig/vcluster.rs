@@ -26,8 +26,13 @@ pub fn at(server: &str, domain: Option<&str>) -> Option<VclusterId> {
     if let Some(id) = url.path().strip_prefix(PATH_ROOT) {
         return id.parse().ok();
     }
-    let host = url.host()?.to_lowercase();
-    let (name, namespace) = host.strip_suffix(domain?)?.strip_suffix('.')?.split_once('.')?;
+    named(url.host()?, domain?)
+}
+
+/// The vcluster whose own name under `domain` this is.
+pub fn named(host: &str, domain: &str) -> Option<VclusterId> {
+    let host = host.trim_end_matches('.').to_lowercase();
+    let (name, namespace) = host.strip_suffix(domain)?.strip_suffix('.')?.split_once('.')?;
     format!("{namespace}/{name}").parse().ok()
 }
 

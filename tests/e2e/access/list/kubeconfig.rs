@@ -152,4 +152,19 @@ async fn the_command_names_the_context_and_keeps_a_login_from_a_tenants_name() {
     ] {
         fails(command(flags), &["its tenant's CA", "--cluster team/dev"]).await;
     }
+    let under_another = format!("{own_url}/clusters/other/prod");
+    fails(command(&["--server", &under_another]), &["own name of team/dev", "--cluster other/prod"]).await;
+
+    let (tenants, gateways) = (Ca::new("kubernetes"), Ca::new("company"));
+    let without_domain = |server: &str, ca: &Ca, flags: &[&str]| {
+        let mut command = command(&["--server", server, "--certificate-authority", text(&ca.cert)]);
+        command.args(flags).env_remove("VESTIBULE_DISCOVERY_DOMAIN");
+        command
+    };
+    for server in [&own_url, &under_another] {
+        fails(without_domain(server, &tenants, &[]), &["a tenant's CA"]).await;
+    }
+    succeeds(without_domain("https://k8s.eu.example.test/clusters/team/dev", &gateways, &[])).await;
+    succeeds(without_domain("https://k8s.eu.example.test", &tenants, &["--cluster=mine"])).await;
+    succeeds(without_domain("https://k8s.example.test", &tenants, &[])).await;
 }
