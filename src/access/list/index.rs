@@ -1,4 +1,4 @@
-//! Follows the host's roles and bindings. They only tell where a review is worth asking for, and let nobody in.
+//! Follows the host's roles and bindings. They tell what to list, and let nobody in.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::rbac::{Grant, Object, Written};
+use super::rbac::{Names, Object, Written};
 use crate::apiserver::list_watch::{Collection, Detail, Event, ListWatch};
 use crate::apiserver::{ApiError, Apiserver, Metadata, Outage};
 use crate::authn::Digest;
@@ -50,9 +50,13 @@ struct Kept {
     size: usize,
 }
 
-/// The resource that is not known just now.
 #[derive(Clone, Copy)]
-pub struct Unknown(pub &'static str);
+pub enum Unknown {
+    /// This resource is not followed just now.
+    Unwatched(&'static str),
+    /// The namespace has too much to keep.
+    Overfull,
+}
 
 impl RbacIndex {
     /// An empty one of `scopes` stands for all namespaces.
@@ -72,12 +76,12 @@ impl RbacIndex {
 
 impl Rbac {
     /// What the bindings of a namespace give to any of `subjects`. With an empty one, the ClusterRoleBindings.
-    pub fn grants(&self, namespace: &str, subjects: &[Digest]) -> Result<Vec<&Grant>, Unknown> {
+    pub fn grants(&self, namespace: &str, subjects: &[Digest]) -> Result<Vec<&Names>, Unknown> {
         let resource = if namespace.is_empty() { CLUSTER_ROLE_BINDINGS } else { ROLE_BINDINGS };
         let mut grants = Vec::new();
         for object in self.objects(resource, namespace)?.into_iter().flat_map(HashMap::values) {
             let Object::Binding(binding) = object else { continue };
-            if !subjects.iter().any(|subject| binding.subjects.may_contain(subject)) {
+            if !subjects.iter().any(|subject| binding.subjects.contains(subject)) {
                 continue;
             }
             let roles = match binding.is_to_cluster_role {
@@ -93,8 +97,11 @@ impl Rbac {
 
     fn objects(&self, resource: &'static str, namespace: &str) -> Result<Option<&HashMap<Digest, Object>>, Unknown> {
         let watched = self.0.get(resource).and_then(|scopes| scopes.get(namespace).or(scopes.get("")));
-        let watched = watched.filter(|watched| watched.is_current && !watched.overfull.contains(namespace));
-        Ok(watched.ok_or(Unknown(resource))?.namespaces.get(namespace).map(|kept| &kept.objects))
+        let watched = watched.filter(|watched| watched.is_current).ok_or(Unknown::Unwatched(resource))?;
+        if watched.overfull.contains(namespace) {
+            return Err(Unknown::Overfull);
+        }
+        Ok(watched.namespaces.get(namespace).map(|kept| &kept.objects))
     }
 }
 
@@ -113,7 +120,10 @@ impl Watched {
         if kept.objects.is_empty() {
             self.namespaces.remove(&namespace);
         } else if kept.size > LARGEST_NAMESPACE && !namespace.is_empty() {
-            warn!(namespace, "too many roles or bindings to keep, so a list asks the host about each vcluster there");
+            warn!(
+                namespace,
+                "too many roles or bindings to keep, so a list may lack vclusters that are granted by name there"
+            );
             self.namespaces.remove(&namespace);
             self.overfull.insert(namespace);
         }

@@ -1,18 +1,18 @@
 //! Finds the vclusters in which the host grants a person anything, without a review for each.
 //!
-//! Reviews alone decide. The first ask about the whole host, and `index` says which others can get a yes.
+//! Reviews ask about the whole host, and about what `index` does not know. A review for each binding would let a tenant
+//! set the cost of everyone's list.
 
 mod index;
 mod rbac;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use self::index::{Rbac, RbacIndex, Unknown};
-use self::rbac::{Grant, Names};
 use super::host::{DENIAL_LIFETIME, attributes, party_of};
 use super::role::Role;
 use crate::apiserver::{Apiserver, Finding, Lookup};
@@ -25,6 +25,8 @@ const GRANT_LIFETIME: Duration = Duration::from_secs(5);
 const REVIEWS_AT_ONCE: usize = 8;
 /// The reviews that one list may spend on vclusters whose roles and bindings are not known.
 const MOST_GUESSES: usize = 400;
+/// How many vclusters of an overfull namespace are asked about by name. Its tenant must not break the lists of others.
+const MOST_NAMES_IF_OVERFULL: usize = 4;
 
 pub struct GrantFinder {
     index: RbacIndex,
@@ -42,6 +44,14 @@ struct Question<'a> {
     name: Option<&'a str>,
 }
 
+/// What the host's roles and bindings say about a person.
+#[derive(Default)]
+struct Survey<'a> {
+    granted: HashSet<&'a VclusterId>,
+    /// Each vcluster that is in doubt with its questions, the first one last.
+    open: Vec<(&'a VclusterId, Vec<Question<'a>>)>,
+}
+
 impl GrantFinder {
     pub fn start(host: Apiserver, scopes: &[&'static str], config: &Authentication) -> Self {
         let limits = GateLimits::new(Some(config.max_review_rate), config.max_reviews_in_flight);
@@ -53,7 +63,7 @@ impl GrantFinder {
         }
     }
 
-    /// Those of `vclusters` that the person may enter. If any is in doubt, that is an error.
+    /// Those of `vclusters` that the person may enter. A review that fails is an error.
     pub async fn granted<'a>(
         &self,
         person: &Arc<Person>,
@@ -64,8 +74,8 @@ impl GrantFinder {
                 return Ok(vclusters.iter().copied().collect());
             }
         }
-        let mut open = self.index.read(|rbac| questions(rbac, person, vclusters))?;
-        let (mut answers, mut granted) = (HashMap::new(), HashSet::new());
+        let Survey { mut granted, mut open } = self.index.read(|rbac| survey(rbac, person, vclusters))?;
+        let mut answers = HashMap::new();
         // Each round asks one question for each vcluster that is left, and vclusters share what they have in common.
         while !open.is_empty() {
             let next = open.iter().filter_map(|(_, questions)| questions.last().copied());
@@ -101,28 +111,31 @@ impl GrantFinder {
     }
 }
 
-/// For each vcluster the questions that can get a yes, the first one last.
-fn questions<'a>(
-    rbac: &Rbac,
-    person: &Person,
-    vclusters: &[&'a VclusterId],
-) -> Result<Vec<(&'a VclusterId, Vec<Question<'a>>)>, Refusal> {
-    let subjects = rbac::subjects_of(&person.identity);
-    let (mut grants, mut guesses, mut all) = (HashMap::new(), HashSet::new(), Vec::new());
-    for &vcluster in vclusters {
+fn survey<'a>(rbac: &Rbac, person: &Person, vclusters: &[&'a VclusterId]) -> Result<Survey<'a>, Refusal> {
+    let (subjects, mut survey) = (rbac::subjects_of(&person.identity), Survey::default());
+    let (mut grants, mut guesses, mut overfull) = (HashMap::new(), HashSet::new(), HashMap::<_, usize>::new());
+    'vclusters: for &vcluster in vclusters {
         let (name, mut questions) = (vcluster.name.as_str(), Vec::new());
         let digest = Digest::of_value(name);
-        for namespace in [Some(vcluster.namespace.as_str()), None] {
-            let by_name = |role| Question { role, namespace, name: Some(name) };
-            let suggested = |grant: &&Grant| match &grant.names {
-                Names::All => Some(Question { role: grant.role, namespace, name: None }),
-                names => names.may_contain(&digest).then(|| by_name(grant.role)),
-            };
+        for namespace in [None, Some(vcluster.namespace.as_str())] {
+            let each_role = |name| Role::HIGHEST_FIRST.map(|role| Question { role, namespace, name });
             match grants.entry(namespace).or_insert_with(|| rbac.grants(namespace.unwrap_or_default(), &subjects)) {
-                Ok(grants) => questions.extend(grants.iter().filter_map(suggested).collect::<BTreeSet<_>>()),
-                Err(Unknown(resource)) => {
-                    questions.extend(Role::HIGHEST_FIRST.map(by_name));
-                    guesses.extend(Role::HIGHEST_FIRST.map(by_name));
+                Ok(grants) if grants.iter().any(|names| names.contains(&digest)) => {
+                    survey.granted.insert(vcluster);
+                    continue 'vclusters;
+                }
+                Ok(_) => {}
+                Err(Unknown::Overfull) => {
+                    let seen = overfull.entry(namespace).or_default();
+                    *seen += 1;
+                    if *seen <= MOST_NAMES_IF_OVERFULL {
+                        questions.extend(each_role(Some(name)));
+                    }
+                    questions.extend(each_role(None));
+                }
+                Err(Unknown::Unwatched(resource)) => {
+                    questions.extend(each_role(Some(name)));
+                    guesses.extend(each_role(Some(name)));
                     if guesses.len() > MOST_GUESSES {
                         return Err(Reason::ListIncomplete.because(format!(
                             "the host's {resource} are not known, and there are too many vclusters to ask about each. \
@@ -132,7 +145,7 @@ fn questions<'a>(
                 }
             }
         }
-        all.push((vcluster, questions));
+        survey.open.push((vcluster, questions));
     }
-    Ok(all)
+    Ok(survey)
 }

@@ -1,4 +1,4 @@
-//! What is kept of the host's roles and bindings. Tenants write some of them, so names are hashed and lists bounded.
+//! What is kept of the host's roles and bindings. Tenants write some of them, so names are hashed.
 
 use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use serde::Deserialize;
@@ -8,8 +8,6 @@ use crate::access::role::Role;
 use crate::api::identity::Identity;
 use crate::authn::Digest;
 
-/// A longer list of subjects or of clusters is not kept.
-const MOST_NAMES: usize = 256;
 const WILDCARD: &str = "*";
 
 /// A role or a binding, of either scope.
@@ -22,14 +20,9 @@ pub struct Written {
 }
 
 pub enum Object {
-    Role(Vec<Grant>),
+    /// The clusters that each of its verbs is for.
+    Role(Vec<Names>),
     Binding(Binding),
-}
-
-/// One verb on `clusters`.
-pub struct Grant {
-    pub role: Role,
-    pub names: Names,
 }
 
 pub struct Binding {
@@ -40,7 +33,6 @@ pub struct Binding {
 
 pub enum Names {
     All,
-    TooMany,
     Only(Vec<Digest>),
 }
 
@@ -48,7 +40,7 @@ impl Object {
     /// Roughly the bytes that it takes.
     pub fn size(&self) -> usize {
         let heap = match self {
-            Self::Role(grants) => grants.iter().map(|grant| size_of::<Grant>() + grant.names.heap_size()).sum(),
+            Self::Role(grants) => grants.iter().map(|names| size_of::<Names>() + names.heap_size()).sum(),
             Self::Binding(binding) => binding.subjects.heap_size(),
         };
         size_of::<(Digest, Self)>() + heap
@@ -58,18 +50,14 @@ impl Object {
 impl Names {
     fn heap_size(&self) -> usize {
         match self {
-            Self::All | Self::TooMany => 0,
+            Self::All => 0,
             Self::Only(names) => names.capacity() * size_of::<Digest>(),
         }
     }
 
-    fn of(names: Vec<Digest>) -> Self {
-        if names.len() > MOST_NAMES { Self::TooMany } else { Self::Only(names) }
-    }
-
-    pub fn may_contain(&self, name: &Digest) -> bool {
+    pub fn contains(&self, name: &Digest) -> bool {
         match self {
-            Self::All | Self::TooMany => true,
+            Self::All => true,
             Self::Only(names) => names.contains(name),
         }
     }
@@ -85,14 +73,14 @@ impl Written {
         };
         let subjects = self.subjects.iter().flatten().map(|bound| subject(bound, namespace));
         Some(Object::Binding(Binding {
-            subjects: Names::of(subjects.collect()),
+            subjects: Names::Only(subjects.collect()),
             is_to_cluster_role: kind == "ClusterRole",
             role: Digest::of_value(name.as_str()),
         }))
     }
 }
 
-fn grant(rules: &[PolicyRule], role: Role) -> Option<Grant> {
+fn grant(rules: &[PolicyRule], role: Role) -> Option<Names> {
     let has = |list: &[String], wanted: &str| list.iter().any(|entry| entry == wanted || entry == WILDCARD);
     let applies = |rule: &&PolicyRule| {
         has(rule.api_groups.as_deref().unwrap_or_default(), GROUP)
@@ -102,11 +90,11 @@ fn grant(rules: &[PolicyRule], role: Role) -> Option<Grant> {
     let mut names = Vec::new();
     for rule in rules.iter().filter(applies) {
         match rule.resource_names.as_deref().unwrap_or_default() {
-            [] => return Some(Grant { role, names: Names::All }),
+            [] => return Some(Names::All),
             listed => names.extend(listed.iter().map(|name| Digest::of_value(name.as_str()))),
         }
     }
-    (!names.is_empty()).then(|| Grant { role, names: Names::of(names) })
+    (!names.is_empty()).then_some(Names::Only(names))
 }
 
 fn subject(Subject { kind, name, namespace, .. }: &Subject, of_binding: &str) -> Digest {

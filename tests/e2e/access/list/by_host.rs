@@ -67,11 +67,11 @@ async fn every_kind_of_binding_counts_for_a_few_reviews() {
     let all_of_b: Vec<_> = (0..CROWD).map(|index| format!("{b}/crowd-{index:03}")).chain([id_b.clone()]).collect();
     for (name, expected, most_reviews) in [
         ("stranger", vec![], 4),
-        ("member", vec![id_a.clone()], 5),
-        ("guest", vec![format!("{b}/crowd-007")], 5),
-        ("by-name", vec![id_a.clone(), id_b.clone()], 5),
+        ("member", vec![id_a.clone()], 4),
+        ("guest", vec![format!("{b}/crowd-007")], 4),
+        ("by-name", vec![id_a.clone(), id_b.clone()], 4),
         ("auditor", [vec![id_a.clone()], all_of_b.clone()].concat(), 3),
-        ("owner", all_of_b, 5),
+        ("owner", all_of_b, 4),
     ] {
         let before = reviews(&gateway).await;
         assert_eq!(listed(&fleet.person(&gateway, name)).await, expected, "{name}");
@@ -93,18 +93,37 @@ async fn the_list_follows_the_bindings_and_the_allow_lists_must_agree() {
 }
 
 #[tokio::test]
-async fn a_flood_of_bindings_is_not_kept_and_the_list_stays_whole() {
+async fn a_flood_of_bindings_is_not_kept_and_breaks_no_list() {
     let fleet = Fleet::new().await;
+    fleet.add_crowd().await;
     let gateway = fleet.gateway().flag("--host-authorization").start().await;
     let subjects = Vec::from_iter((0..256).map(|index| json!({"kind": "User", "name": index.to_string()})));
     let role = json!({"kind": "Role", "name": "absent"});
     let binding = json!({"metadata": {"generateName": "flood-"}, "roleRef": role, "subjects": subjects});
     for _ in 0..130 {
-        fleet.host.admin.create(&format!("{RBAC}/namespaces/{}/rolebindings", fleet.teams[0]), &binding).await;
+        fleet.host.admin.create(&format!("{RBAC}/namespaces/{}/rolebindings", fleet.teams[1]), &binding).await;
     }
     gateway.log_line("too many roles or bindings to keep").await;
     fleet.bind(&fleet.teams[0], fleet.user("member"), rule("access", &[])).await;
     until_listed(&fleet.person(&gateway, "member"), &fleet.ids()[..1]).await;
+    fleet.bind(&fleet.teams[1], fleet.user("owner"), rule("view", &[])).await;
+    let owner = fleet.person(&gateway, "owner");
+    lab::wait_until("the whole namespace", || async { listed(&owner).await.len() == CROWD + 1 }).await;
+}
+
+#[tokio::test]
+async fn grants_to_everyone_by_name_cost_no_review() {
+    let fleet = Fleet::new().await;
+    fleet.add_crowd().await;
+    let names = Vec::from_iter((0..300).map(|index| format!("crowd-{index:03}")));
+    let everyone = json!({"kind": "Group", "name": "system:authenticated"});
+    fleet.bind(&fleet.teams[1], everyone, rule("view", &Vec::from_iter(names.iter().map(String::as_str)))).await;
+    let gateway = fleet.gateway().flag("--host-authorization").start().await;
+    let crowd = Vec::from_iter(names[..CROWD].iter().map(|name| format!("{}/{name}", fleet.teams[1])));
+    until_listed(&fleet.person(&gateway, "first"), &crowd).await;
+    let before = reviews(&gateway).await;
+    assert_eq!(listed(&fleet.person(&gateway, "second")).await, crowd);
+    assert_eq!(reviews(&gateway).await - before, 4);
 }
 
 #[tokio::test]
