@@ -254,7 +254,9 @@ async fn the_flag_is_no_rule_where_it_does_not_apply() {
     fails(vestibule(&["serve", "--host-authorization"]), &["add --discover-vclusters"]).await;
     let team = Team::new().await;
     let listed = clusters_file(&[&json!({"name": "a", "kubeconfig": "a", "pathPrefix": "/a"})]);
+    let elsewhere = virtual_cluster().await.admin.kubeconfig();
     for (flag, words) in [
+        (format!("--host-kubeconfig={}", elsewhere.display()), "the users of another API server"),
         (format!("--config={}", scratch_file("clusters.yaml", listed).display()), "no rule says who may enter"),
         ("--identity=passthrough".into(), "--host-authorization can't work with"),
     ] {

@@ -59,6 +59,13 @@ impl Discovery {
         let scopes: Vec<Scope> = namespaces.into_iter().map(|namespace| &*namespace.leak()).collect();
         let mut host = HostClient::connect(&template.host, template.reviewer())?;
         if options.host_authorization {
+            let reviewer = host.reviewer.as_ref().filter(|_| template.authentication().accepted.host);
+            if reviewer.is_some_and(|reviewer| reviewer.endpoint() != host.api.client.endpoint()) {
+                return Err(SetupError::new(
+                    "--host-authorization would give the users of another API server the rights of their namesakes on the host",
+                    "drop --host-kubeconfig and --host-in-cluster, or name the server that discovery uses, by the same URL",
+                ));
+            }
             host.authorizer = Some(HostAuthorizer::new(host.api.clone(), template.authentication()).into());
         }
         Ok(Self {
