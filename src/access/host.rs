@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::warn;
 
 use super::role::Role;
@@ -29,10 +29,13 @@ const USABLE_FOR: Duration = Duration::from_secs(10);
 const STREAM_REFRESH_AFTER: Duration = Duration::from_secs(8);
 /// The least time between two checks for an open stream.
 const STREAM_PAUSE: Duration = Duration::from_secs(1);
+/// From this age on, a grant whose check is throttled keeps no stream open.
+const STREAM_USABLE_FOR: Duration = Duration::from_secs(14);
 /// How long a grant stands while the host does not answer.
 const OUTAGE_GRACE: Duration = Duration::from_secs(300);
 pub(super) const DENIAL_LIFETIME: Duration = Duration::from_secs(2);
-/// Grants are checked again and again, so they get this many times `--max-review-rate`.
+/// Grants are checked again and again, so they get this many times `--max-review-rate`. By default that is
+/// 1,000 reviews a second, of which the streams of 1,000 people take 500 at most.
 const KNOWN_RATE_FACTOR: NonZeroU32 = NonZeroU32::new(10).unwrap();
 
 /// A gateway has one, so that its limits are those of the host.
@@ -52,16 +55,18 @@ struct Grant {
     /// When the host was last asked, whether or not it answered.
     checked: Instant,
     confirmed: Instant,
+    /// The host has denied the role above, and not yet answered for this one. That keeps streams open, and lets nobody in.
+    is_presumed: bool,
 }
 
 impl HostAuthorizer {
     pub fn new(host: Apiserver, config: &Authentication) -> Self {
-        let gate = |rate| Gate::new(GateLimits::new(Some(rate), config.max_reviews_in_flight).divided_by(4));
+        let limits = |rate| GateLimits::new(Some(rate), config.max_reviews_in_flight);
         Self {
             answers: Lookup::new(config.cache_size, OUTAGE_GRACE, DENIAL_LIFETIME, &host.memory),
             reviewer: AccessReviewer::new(Apiserver { timeout: config.review_timeout, ..host }, "host_authorization"),
-            known: gate(config.max_review_rate.saturating_mul(KNOWN_RATE_FACTOR)),
-            unknown: gate(config.max_review_rate),
+            known: Gate::new(limits(config.max_review_rate.saturating_mul(KNOWN_RATE_FACTOR))),
+            unknown: Gate::new(limits(config.max_review_rate).divided_by(4)),
         }
     }
 
@@ -69,8 +74,14 @@ impl HostAuthorizer {
     pub async fn role(self: &Arc<Self>, person: &Arc<Person>, vcluster: &Discovered) -> Result<Option<Role>, Refusal> {
         let key = key(person, vcluster);
         let ask = || self.answers.get_or_ask(key, self.clone().check(key, person.clone(), vcluster.id.clone()));
-        let Some(grant) = self.last_grant(&key).filter(|grant| grant.checked.elapsed() < USABLE_FOR) else {
-            return Ok(Box::pin(ask()).await?.map(|grant| grant.role));
+        let is_usable = |grant: &Grant| !grant.is_presumed && grant.checked.elapsed() < USABLE_FOR;
+        let Some(grant) = self.last_grant(&key).filter(is_usable) else {
+            return match Box::pin(ask()).await? {
+                Some(grant) if grant.is_presumed => {
+                    Err(Reason::Unavailable.because("the host has denied a role, and the lower ones are not known"))
+                }
+                grant => Ok(grant.map(|grant| grant.role)),
+            };
         };
         if grant.checked.elapsed() >= REFRESH_AFTER {
             // The first poll starts the call, which then goes on by itself.
@@ -82,16 +93,25 @@ impl HostAuthorizer {
     /// Returns when the person has less than `role`, or the host has not confirmed that role for too long.
     pub async fn until_below(self: &Arc<Self>, role: Role, person: &Arc<Person>, vcluster: &Discovered) -> Refusal {
         let key = key(person, vcluster);
+        let (mut checked, mut is_throttled) = (Instant::now(), false);
         loop {
             if let Some(grant) = self.last_grant(&key).filter(|grant| grant.role >= role) {
-                sleep_until(grant.checked + STREAM_REFRESH_AFTER).await;
+                is_throttled &= grant.checked == checked;
+                checked = grant.checked;
+                sleep_until(checked + STREAM_REFRESH_AFTER).await;
             }
-            match self.answers.get_or_ask(key, self.clone().check(key, person.clone(), vcluster.id.clone())).await {
-                Ok(Some(grant)) if grant.role >= role => {}
+            let asking = self.answers.get_or_ask(key, self.clone().check(key, person.clone(), vcluster.id.clone()));
+            let deadline = checked + if is_throttled { STREAM_USABLE_FOR } else { OUTAGE_GRACE };
+            let answer = match timeout_at(deadline, asking).await {
+                Ok(answer) if Instant::now() < deadline => answer,
+                _ => return Reason::Throttled.because("the limits on reviews left the role unconfirmed for too long"),
+            };
+            is_throttled = match answer {
+                Ok(Some(grant)) if grant.role >= role => grant.checked == checked,
                 Ok(_) => return not_granted(role, person, &vcluster.id),
                 Err(refusal) if self.last_grant(&key).is_none() => return refusal,
-                Err(_) => {}
-            }
+                Err(_) => true,
+            };
             sleep(STREAM_PAUSE).await;
         }
     }
@@ -106,11 +126,11 @@ impl HostAuthorizer {
         person: Arc<Person>,
         vcluster: VclusterId,
     ) -> Result<Finding<Option<Grant>>, Refusal> {
-        let started = Instant::now();
-        let grant = match self.highest_role(&key, &person, &vcluster).await {
-            Ok(Some(role)) => Grant { role, checked: started, confirmed: started },
+        let (started, mut last) = (Instant::now(), self.last_grant(&key));
+        let grant = match self.highest_role(&key, &mut last, &person, &vcluster).await {
+            Ok(Some(role)) => Grant { role, checked: started, confirmed: started, is_presumed: false },
             Ok(None) => return Ok(Finding::new(None, false)),
-            Err(failure) => match self.last_grant(&key) {
+            Err(failure) => match last {
                 // Being throttled prolongs nothing, since a leaver could bring that about.
                 Some(last) if failure.reason == Reason::Unavailable => {
                     if is_within_rate(&Meter::PROCESS, "host_authorization") {
@@ -118,6 +138,7 @@ impl HostAuthorizer {
                     }
                     Grant { checked: Instant::now(), ..last }
                 }
+                Some(last) if last.is_presumed => last,
                 _ => return Err(failure),
             },
         };
@@ -125,26 +146,32 @@ impl HostAuthorizer {
         Ok(Finding::new(Some(grant), true).for_at_most(is_fresh_for))
     }
 
+    /// Lowers `last` by each role that the host denies.
     async fn highest_role(
         &self,
         key: &Digest,
+        last: &mut Option<Grant>,
         person: &Person,
         vcluster: &VclusterId,
     ) -> Result<Option<Role>, Refusal> {
-        let held = self.last_grant(key).map(|grant| grant.role);
-        let (gate, party) = match held {
+        let (gate, party) = match last {
             Some(_) => (&self.known, Party::of(&vcluster.namespace)),
             None => (&self.unknown, party_of(person)),
         };
         let mut doubt = None;
         for role in Role::HIGHEST_FIRST {
+            let held = last.filter(|grant| grant.role == role);
             let attributes = attributes(role, Some(&vcluster.namespace), Some(&vcluster.name));
             match self.reviewer.decide(&[gate], party, &person.identity, attributes).await? {
                 Decision::Allow => return Ok(Some(role)),
                 // At once, so that a lost role does not stand if the next review fails.
-                Decision::Deny if held == Some(role) => self.answers.forget(key),
+                Decision::Deny if held.is_some() => {
+                    self.answers.forget(key);
+                    let lower = Role::HIGHEST_FIRST.into_iter().find(|lower| *lower < role);
+                    *last = held.zip(lower).map(|(held, role)| Grant { role, is_presumed: true, ..held });
+                }
                 Decision::Deny => {}
-                Decision::Unknown(failure) if held == Some(role) => return Err(failure),
+                Decision::Unknown(failure) if held.is_some_and(|held| !held.is_presumed) => return Err(failure),
                 // An authorizer that works may still give a lower role.
                 Decision::Unknown(failure) => doubt = Some(failure),
             }

@@ -1,6 +1,7 @@
 //! Asks an apiserver's authorizer whether a user may do something, by a limited and cached SubjectAccessReview.
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec, SubjectAccessReviewStatus,
@@ -12,6 +13,7 @@ use crate::api::identity::Identity;
 use crate::apiserver::{Apiserver, Finding, GatedError, Lookup};
 use crate::config::Authentication;
 use crate::limits::{Gate, GateLimits, Party};
+use crate::sync::lock;
 use crate::telemetry::log::clip;
 
 /// As long as vcluster remembers the same answers.
@@ -26,12 +28,14 @@ pub struct AccessReviews {
     gate: Gate,
 }
 
-/// Sends one review, and remembers nothing.
+/// Sends one review, and remembers no answer.
 #[derive(Clone)]
 pub struct AccessReviewer {
     api: Apiserver,
     /// The label `reviewer` in the metrics.
     purpose: &'static str,
+    /// When the apiserver last answered.
+    answered: Arc<Mutex<Option<Instant>>>,
 }
 
 /// What an apiserver's authorizers have said.
@@ -71,7 +75,7 @@ impl AccessReviews {
 
 impl AccessReviewer {
     pub fn new(api: Apiserver, purpose: &'static str) -> Self {
-        Self { api, purpose }
+        Self { api, purpose, answered: Arc::default() }
     }
 
     pub async fn allows(
@@ -91,9 +95,11 @@ impl AccessReviewer {
         user: &Identity,
         attributes: ResourceAttributes,
     ) -> Result<Decision, Refusal> {
-        let Self { api, purpose } = self;
+        let Self { api, purpose, answered } = self;
+        let (started, mut is_sent) = (Instant::now(), false);
         // Built behind the gate, so that a review that waits holds no copy of the user.
         let creating = async {
+            is_sent = true;
             let spec = SubjectAccessReviewSpec {
                 user: Some(user.username.clone()),
                 uid: user.uid.clone(),
@@ -105,7 +111,11 @@ impl AccessReviewer {
             let review = SubjectAccessReview { spec, ..Default::default() };
             api.review::<SubjectAccessReviewStatus>(PERMISSION, PATH, &review).await
         };
-        let (result, answer) = match api.gated(gates, party, PERMISSION, creating).await {
+        let outcome = api.gated(gates, party, PERMISSION, creating).await;
+        if outcome.is_ok() {
+            *lock(answered) = Some(Instant::now());
+        }
+        let (result, answer) = match outcome {
             Ok(status) if status.allowed => ("accepted", Ok(Decision::Allow)),
             Ok(SubjectAccessReviewStatus { evaluation_error: Some(error), denied: None | Some(false), .. }) => {
                 let detail = format!("an authorizer of the {} has failed: {}", api.name, clip(&error));
@@ -114,6 +124,11 @@ impl AccessReviewer {
             Ok(_) => ("denied", Ok(Decision::Deny)),
             Err(GatedError::Throttled) => {
                 let detail = format!("the user is past its share of --max-review-rate for {purpose}");
+                ("throttled", Err(Reason::Throttled.because(detail)))
+            }
+            // The slots were taken by reviews that got their answers, so this is no outage.
+            Err(GatedError::Failed(_)) if !is_sent && *lock(answered) > Some(started) => {
+                let detail = format!("other reviews for {purpose} fill --max-reviews-in-flight");
                 ("throttled", Err(Reason::Throttled.because(detail)))
             }
             Err(GatedError::Failed(error)) => ("failed", Err(error.into())),

@@ -50,6 +50,11 @@ async fn a_lost_or_lowered_role_ends_streams_and_a_raised_one_or_an_outage_does_
     };
     let (mut leaver, mut lowered) = (hold("leaver", "edit").await, hold("lowered", "admin").await);
     let (mut raised, mut unlisted) = (hold("raised", "view").await, hold("unlisted", "access").await);
+    grant(host, &namespace, "forwarder", "edit").await;
+    let (client, pod) = (enter(&company, &gateway, &vcluster, "forwarder").await, &company.workload.pod.path);
+    let protocol = ["X-Stream-Protocol-Version: portforward.k8s.io"];
+    let (head, mut forward) = client.upgrade("POST", &format!("{pod}/portforward"), "SPDY/3.1", &protocol).await;
+    assert_eq!(head.status, 101);
 
     to_host.refuse();
     gateway.log_line("the host's last answers on who may enter stand").await;
@@ -58,9 +63,13 @@ async fn a_lost_or_lowered_role_ends_streams_and_a_raised_one_or_an_outage_does_
 
     grant(host, &namespace, "raised", "admin").await;
     grant(host, &namespace, "lowered", "view").await;
-    let binding = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings/leaver");
-    host.admin.delete(&binding).await.expect(200);
+    for name in ["leaver", "forwarder"] {
+        let binding = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings/{name}");
+        host.admin.delete(&binding).await.expect(200);
+    }
     all_end(&mut leaver).await;
+    forward.rest().await;
+    logged(&gateway, "oidc:forwarder", "streams=1").await;
     all_end(&mut lowered).await;
     logged(&gateway, "oidc:lowered", "no admin access").await;
     unlisted.assert_open().await;

@@ -2,26 +2,23 @@
 
 use std::future::ready;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use http_body_util::BodyExt;
 use lab::standin::json_response;
-use lab::{ApiServer, Cluster, StandIn, virtual_cluster, wait_until};
-use serde_json::json;
+use lab::{ApiServer, Cluster, Proxy, StandIn, Streaming, virtual_cluster, wait_until};
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::fleet::Team;
+use super::fleet::{RBAC, Team, fill_roles};
+use super::revoke::logged;
 
-#[tokio::test]
-async fn a_webhook_that_fails_has_denied_nothing() {
-    static IS_DOWN: AtomicBool = AtomicBool::new(false);
-    static HOST: OnceCell<ApiServer> = OnceCell::const_new();
-    let cluster = Cluster::new("webhook");
-    let review =
-        json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": {"allowed": true}});
-    let answer = move |_| match IS_DOWN.load(Ordering::Relaxed) {
-        true => ready(json_response(404, &json!({}))),
-        false => ready(json_response(200, &review)),
-    };
-    let webhook = StandIn::builder(&cluster.serving).serve(answer).await;
+fn review(is_allowed: bool) -> Value {
+    json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": {"allowed": is_allowed}})
+}
+
+async fn start_host(cluster: &Cluster, webhook: &StandIn) -> ApiServer {
     let kubeconfig = cluster.client(webhook.port()).with_token("any").kubeconfig();
     let host = cluster
         .apiserver()
@@ -29,8 +26,22 @@ async fn a_webhook_that_fails_has_denied_nothing() {
         .flag("--authorization-mode=Webhook")
         .flag("--authorization-webhook-version=v1")
         .flag("--authorization-webhook-cache-authorized-ttl=1ms")
+        .flag("--authorization-webhook-cache-unauthorized-ttl=1ms")
         .flag(format!("--authorization-webhook-config-file={}", kubeconfig.display()));
-    let (host, api) = tokio::join!(HOST.get_or_init(|| host.start()), virtual_cluster());
+    host.start().await
+}
+
+#[tokio::test]
+async fn a_webhook_that_fails_has_denied_nothing() {
+    static IS_DOWN: AtomicBool = AtomicBool::new(false);
+    static HOST: OnceCell<ApiServer> = OnceCell::const_new();
+    let cluster = Cluster::new("webhook");
+    let answer = move |_| match IS_DOWN.load(Ordering::Relaxed) {
+        true => ready(json_response(404, &json!({}))),
+        false => ready(json_response(200, &review(true))),
+    };
+    let webhook = StandIn::builder(&cluster.serving).serve(answer).await;
+    let (host, api) = tokio::join!(HOST.get_or_init(|| start_host(&cluster, &webhook)), virtual_cluster());
     let team = Team::on(host, api, |_| {}).await;
     let gateway = team.gateway().start().await;
     let [known, stranger, bound] = ["known", "stranger", "bound"].map(|name| team.person(&gateway, name));
@@ -47,4 +58,67 @@ async fn a_webhook_that_fails_has_denied_nothing() {
     stranger.get("/clusters").await.expect_status_object(503);
     team.grant("oidc:bound", "access").await;
     bound.get(&team.at("/api")).await.expect(200);
+}
+
+#[derive(Clone, Copy)]
+enum Webhook {
+    Allows(&'static str),
+    DeniesAdminThenFails,
+    SlowlyAllowsView,
+}
+
+#[tokio::test]
+async fn streams_outlast_a_failed_review_but_not_the_gateways_own_limits() {
+    static HOST: OnceCell<ApiServer> = OnceCell::const_new();
+    let (cluster, mode) = (Cluster::new("webhook"), Arc::new(Mutex::new(Webhook::Allows("view"))));
+    let current = mode.clone();
+    let answer = move |request: http::Request<hyper::body::Incoming>| {
+        let mode = *current.lock().unwrap();
+        async move {
+            let body = request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+            let asked: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let verb = &asked["spec"]["resourceAttributes"]["verb"];
+            match mode {
+                Webhook::Allows(allowed) => json_response(200, &review(verb == allowed)),
+                Webhook::DeniesAdminThenFails if verb == "admin" => json_response(200, &review(false)),
+                Webhook::DeniesAdminThenFails => json_response(404, &json!({})),
+                Webhook::SlowlyAllowsView => {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                    json_response(200, &review(verb == "view"))
+                }
+            }
+        }
+    };
+    let webhook = StandIn::builder(&cluster.serving).serve(answer).await;
+    let (host, api) = tokio::join!(HOST.get_or_init(|| start_host(&cluster, &webhook)), virtual_cluster());
+    fill_roles(api).await;
+    let team = Team::on(host, api, |_| {}).await;
+    let gateway = team.gateway().flag("--max-reviews-in-flight=1").start().await;
+    let switch = |to| *mode.lock().unwrap() = to;
+
+    let (ann, roles) = (team.person(&gateway, "ann"), format!("{RBAC}/clusterroles/view"));
+    let _as_viewer = watch(&team, &gateway, "ann").await;
+    switch(Webhook::Allows("admin"));
+    team.until_status(&ann, &roles, 200).await;
+    let _as_admin = watch(&team, &gateway, "ann").await;
+    switch(Webhook::DeniesAdminThenFails);
+    logged(&gateway, "oidc:ann", "no admin access").await;
+    ann.get(&team.at("/api")).await.expect_status_object(503);
+    switch(Webhook::Allows("view"));
+    team.until_status(&ann, "/api", 200).await;
+    assert_eq!(gateway.metric("vestibule_open_streams", &[]).await, 1.0);
+
+    let mut crowd = Vec::new();
+    for index in 0..40 {
+        crowd.push(watch(&team, &gateway, &format!("crowd-{index}")).await);
+    }
+    switch(Webhook::SlowlyAllowsView);
+    logged(&gateway, "oidc:crowd-", "unconfirmed for too long").await;
+}
+
+async fn watch(team: &Team, gateway: &Proxy, name: &str) -> Streaming {
+    let path = team.at("/api/v1/namespaces/default/configmaps?watch=1&labelSelector=none");
+    let watch = team.person(gateway, name).get(&path).stream().await;
+    assert_eq!(watch.status, 200);
+    watch
 }
