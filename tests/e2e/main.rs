@@ -20,6 +20,8 @@ mod inject;
 mod install;
 mod layout;
 mod limits;
+#[cfg(target_os = "linux")]
+mod manual;
 mod monitoring;
 #[cfg(target_os = "linux")]
 mod node;

@@ -10,8 +10,6 @@ mod fleet;
 #[cfg(target_os = "linux")]
 mod grant;
 #[cfg(target_os = "linux")]
-mod guide;
-#[cfg(target_os = "linux")]
 mod list;
 #[cfg(target_os = "linux")]
 mod nested;

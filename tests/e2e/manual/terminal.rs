@@ -1,4 +1,4 @@
-//! A person's machine, at which the guide's commands are typed.
+//! A person's machine, at which a page's commands are typed.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};

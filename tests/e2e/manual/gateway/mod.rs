@@ -2,7 +2,6 @@
 
 mod plugin;
 mod rollout;
-mod terminal;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -17,7 +16,7 @@ use tokio::process::Child;
 
 use self::plugin::Plugin;
 use self::rollout::Rollout;
-use self::terminal::{Terminal, script};
+use super::terminal::{Terminal, script};
 use crate::cli::{read, text};
 use crate::node::{get, items};
 use crate::support::repository;

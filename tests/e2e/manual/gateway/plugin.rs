@@ -8,7 +8,7 @@ use lab::standin::json_response;
 use lab::{Ca, CertifiedProvider, StandIn};
 use serde_json::{Value, json};
 
-use super::terminal::script;
+use crate::manual::terminal::script;
 
 pub struct Plugin {
     pub program: PathBuf,
