@@ -12,7 +12,7 @@ vcluster:
   # Empty: this chart's Service that leads to the vcluster's pods.
   url: ""
 
-# Gateway mode: find and serve every vcluster on the host, in place of the one above. See docs/gateway-chart.md.
+# Gateway mode: find and serve every vcluster on the host, in place of the one above. See docs/gateway.md.
 discovery:
   enabled: false
   # Serve each as NAME.NAMESPACE.DOMAIN too. Empty: only as /clusters/NAMESPACE/NAME.

@@ -1,4 +1,4 @@
-"""The chart in gateway mode behind Traefik, as in docs/gateway-chart.md. The host stands in for a vcluster."""
+"""The chart in gateway mode behind Traefik, as in docs/gateway.md. The host stands in for a vcluster."""
 
 import contextlib
 import unittest

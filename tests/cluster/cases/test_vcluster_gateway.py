@@ -1,4 +1,4 @@
-"""The chart in gateway mode, which finds two real vclusters of the same name, as in docs/gateway-chart.md."""
+"""The chart in gateway mode, which finds two real vclusters of the same name, as in docs/gateway.md."""
 
 import contextlib
 import functools

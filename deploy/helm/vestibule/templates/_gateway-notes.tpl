@@ -48,7 +48,7 @@ If something fails: {{ $exec }} doctor --cluster NAMESPACE/NAME
 {{- if and $discovery.domain (not $byName) }}
 
 Warning: no route of this release passes TLS through, which the names under {{ $discovery.domain }} need.
-Fix: add a route with passthrough, or --set service.type=LoadBalancer. See docs/gateway-chart.md.
+Fix: add a route with passthrough, or --set service.type=LoadBalancer. See docs/chart.md.
 {{- else if and $discovery.domain $discovery.allNamespaces $v.gateway.enabled (eq $v.gateway.mode "passthrough") }}
 
 Warning: the TLSRoute's wildcard must match two labels, and Traefik's matches only one.
@@ -119,7 +119,7 @@ and forwards a port until Ctrl-C{{ end }}:
 Then: kubectl --kubeconfig NAME-vestibule.kubeconfig auth whoami
 {{ if not $terminated }}
 That file holds the certificate of the vcluster's administrator, which can't be revoked, so give it to nobody.
-To let people log in instead, see docs/gateway-chart.md.
+To let people log in instead, see docs/gateway.md.
 {{ end }}
 {{- if $byName }}
 A tenant who can read the Secret vc-NAME needs no right in this namespace:

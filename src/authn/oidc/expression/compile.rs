@@ -13,7 +13,7 @@ use crate::error::SetupError;
 
 const TYPES: [&str; 8] = ["bool", "double", "int", "list", "map", "null_type", "string", "uint"];
 const NAMESPACES: [&str; 3] = ["optional", "sets", "strings"];
-const SUPPORTED: &str = "use only the CEL that docs/oidc-reference.md lists";
+const SUPPORTED: &str = "use only the CEL that docs/oidc.md lists";
 
 pub struct Compiler<'a> {
     variables: &'a [Variable],

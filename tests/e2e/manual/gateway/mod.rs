@@ -21,7 +21,7 @@ use crate::cli::{read, text};
 use crate::node::{get, items};
 use crate::support::repository;
 
-const GUIDE: &str = "docs/gateway-chart.md";
+const GUIDE: &str = "docs/gateway.md";
 const USER: &str = "oidc:ann@example.com";
 
 #[tokio::test]
