@@ -67,7 +67,7 @@ pub fn take_token(headers: &mut HeaderMap) -> Result<Option<Token>, CredentialEr
     }
 }
 
-/// `text` without `token`, which a gateway or a webhook may quote in its error.
+/// `text` without `token`, which an ingress or a webhook may quote in its error.
 pub fn redact(text: &str, token: &[u8]) -> String {
     if token.is_empty() { text.into() } else { text.replace(&*String::from_utf8_lossy(token), "[token]") }
 }

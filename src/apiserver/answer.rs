@@ -55,7 +55,7 @@ impl Answer {
         serde_json::from_slice(&self.body).map_err(|_| ApiError::unusable("its answer is not the expected JSON"))
     }
 
-    /// An error that is no `Status`, such as a gateway's, has its text for a message.
+    /// An error that is no `Status`, such as an ingress's, has its text for a message.
     pub fn status(&self) -> Status {
         let text = || String::from_utf8_lossy(&self.body).trim().into();
         self.parse().unwrap_or_else(|_| Status { message: text(), ..Status::default() })

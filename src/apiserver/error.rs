@@ -71,7 +71,7 @@ impl From<BoxError> for ApiError {
     }
 }
 
-/// An apiserver writes seconds. A date, which a gateway may write, counts as the usual second.
+/// An apiserver writes seconds. A date, which an ingress may write, counts as the usual second.
 pub(super) fn retry_after(header: Option<&HeaderValue>) -> Duration {
     let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
     seconds.map_or(USUAL_RETRY_AFTER, Duration::from_secs).clamp(USUAL_RETRY_AFTER, LONGEST_RETRY_AFTER)

@@ -142,7 +142,7 @@ ingress:
   # These win over the chart's own, which are ingress-nginx's (Traefik reads them too) and the HAProxy controller's.
   annotations: {}
 
-# A Gateway API route.
+# A route of the Gateway API. For vestibule as a gateway, see discovery.
 gateway:
   enabled: false
   # As ingress.host.
@@ -150,11 +150,11 @@ gateway:
   # passthrough is a TLSRoute, for a listener with tls.mode Passthrough.
   # terminate is an HTTPRoute and a BackendTLSPolicy, for an HTTPS listener. Only tokens get in.
   mode: passthrough
-  # For terminate: what the gateway verifies the proxy with. With neither, the chart copies the CA from its Secret.
+  # For terminate: what the controller verifies the proxy with. With neither, the chart copies the CA from its Secret.
   backendCA:
     # A ConfigMap with the key ca.crt.
     configMapName: ""
-    # The gateway's public CAs, for a certificate of a public issuer in tls.secretName.
+    # The controller's public CAs, for a certificate of a public issuer in tls.secretName.
     system: false
   # The listener's port, for the command that the notes print.
   port: 443

@@ -72,7 +72,7 @@ impl LookUps {
                 found if found.uid.is_empty() => Err(self.api.unusable(permission, "its answer has no uid")),
                 found => Ok(Digest::of_value(found.uid.as_str()) == object.id.uid && unix_now() < refused_from(&found)),
             },
-            // Only the apiserver's own word counts: a gateway's 404 says nothing about the object.
+            // Only the apiserver's own word counts: an ingress's 404 says nothing about the object.
             Err(ApiError { kind: ErrorKind::Status { code: 404, name, .. }, .. }) if *name == *object.name => Ok(false),
             Err(error) => Err(error),
         }

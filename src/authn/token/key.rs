@@ -116,7 +116,7 @@ impl PublishedKeys {
     }
 }
 
-/// A restart shows as a moment of 403s, or of a gateway's 404s. That must not make us forget what was published.
+/// A restart shows as a moment of 403s, or of an ingress's 404s. That must not make us forget what was published.
 pub fn unless_unpublished<T>(answer: Result<Vec<T>, ApiError>, had_some: bool) -> Result<Vec<T>, ApiError> {
     match answer.as_ref().map_err(ApiError::code) {
         Err(Some(403 | 404)) if !had_some => Ok(Vec::new()),

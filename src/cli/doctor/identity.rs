@@ -92,7 +92,7 @@ async fn by_impersonation(upstream: &Probe, OwnUser(own): &OwnUser) -> Result<Fi
         }
         _ => check.failure(
             "the upstream does not act on Impersonate-User: every caller could have the proxy's own rights",
-            "connect to the API server itself, not through a gateway that drops these headers",
+            "connect to the API server itself, not through a proxy that drops these headers",
         ),
     })
 }

@@ -42,7 +42,7 @@ async fn a_terminating_gateway_gets_the_ca_of_the_serving_certificate_and_no_key
         let install = Install::beside_vcluster(stem, "client-ca").await;
         install.secret("serving", [("ca.crt", read(&other.cert))]).await;
         let notes = install.helm(&[ROUTE, TERMINATE, values]).await;
-        assert!(notes.contains("The gateway terminates TLS") && notes.contains("--service-account"), "{notes}");
+        assert!(notes.contains("The route terminates TLS") && notes.contains("--service-account"), "{notes}");
 
         let api = format!("/apis/{GROUP}/v1");
         assert_eq!(install.object(&api, "httproutes/vestibule").await["spec"]["rules"][0]["timeouts"]["request"], "0s");

@@ -52,7 +52,7 @@ Fix: add a route with passthrough, or --set service.type=LoadBalancer. See docs/
 {{- else if and $discovery.domain $discovery.allNamespaces $v.gateway.enabled (eq $v.gateway.mode "passthrough") }}
 
 Warning: the TLSRoute's wildcard must match two labels, and Traefik's matches only one.
-Fix, for Traefik only: use discovery.traefikRoute in place of gateway, or list discovery.namespaces instead of allNamespaces.
+Fix, for Traefik only: use discovery.traefikRoute in place of gateway.enabled, or list discovery.namespaces instead of allNamespaces.
 {{- end }}
 {{- end -}}
 

@@ -55,7 +55,7 @@ spec:
         - name: {{ $name }}
           port: {{ $.Values.service.port }}
       {{- if $terminate }}
-      {{- /* A watch lasts for hours, and a gateway's default timeout would cut it. */}}
+      {{- /* A watch lasts for hours, and a controller's default timeout would cut it. */}}
       timeouts:
         request: 0s
       {{- end }}
@@ -86,7 +86,7 @@ spec:
 {{- $ownCA := and $.Values.discovery.enabled (not $.Values.tls.secretName) }}
 {{- if not (or $ca.system $ca.configMapName $ownCA) }}
 ---
-{{- /* Gateways need only support a ConfigMap here, and the Secret also holds keys. */}}
+{{- /* Controllers of the Gateway API need only support a ConfigMap here, and the Secret also holds keys. */}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -96,7 +96,7 @@ metadata:
     {{- include "vestibule.labels" $ | nindent 4 }}
 data:
   {{- $fix := "put the CA into a ConfigMap as ca.crt and add --set gateway.backendCA.configMapName=NAME, or for a public issuer add --set gateway.backendCA.system=true" }}
-  ca.crt: {{ include "vestibule.servingCA" (dict "root" $ "route" "gateway" "fix" $fix) | quote }}
+  ca.crt: {{ include "vestibule.servingCA" (dict "root" $ "route" "Gateway API's controller" "fix" $fix) | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
