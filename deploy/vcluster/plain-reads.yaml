@@ -1,6 +1,5 @@
-# Values for vcluster's own chart, 0.30 or later with the k8s distribution, that run the proxy in vcluster's pod, behind
-# vcluster's Service, and send plain reads straight to the API server. An older release may have created the vcluster.
-# See docs/plain-reads.md, which says what those reads skip.
+# Values for vcluster's own chart. Read what plain reads skip, and what to change here, in docs/vcluster.md under
+# "Send plain reads around vcluster's proxy".
 controlPlane:
   service:
     spec:
@@ -9,7 +8,7 @@ controlPlane:
         # The fake kubelet stays with vcluster's proxy, whose certificate knows the nodes.
         - {name: kubelet, port: 10250, targetPort: 8443, protocol: TCP}
   statefulSet:
-    # Not a native sidecar: the vcluster command takes a pod with a running init container for one that has not started.
+    # The vcluster command would take a pod with a native sidecar for one that has not started.
     sidecarContainers:
       - name: vestibule-reads
         # No image is published. Build the Dockerfile, push the result, and name it here.
@@ -20,12 +19,12 @@ controlPlane:
           - --read-upstream-url=https://127.0.0.1:6443
           - --self-link=never
         env:
-          # The address that pods dial. Replace TEAM_A with the vcluster's name, in capitals and with _ for each -.
+          # Replace TEAM_A. The kubelet fills in the Service's ClusterIP, which pods dial.
           - {name: SERVICE_IP, value: $(TEAM_A_SERVICE_HOST)}
           - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           - {name: NAME, valueFrom: {fieldRef: {fieldPath: "metadata.labels['release']"}}}
           - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-          # Add every other name by which clients reach the Service.
+          # Add your own names.
           - name: VESTIBULE_TLS_SAN
             value: "$(SERVICE_IP),$(POD_IP),$(NAME),$(NAME).$(NAMESPACE),$(NAME).$(NAMESPACE).svc,localhost,127.0.0.1,\
               kubernetes,kubernetes.default,kubernetes.default.svc,kubernetes.default.svc.cluster.local"

@@ -1,9 +1,8 @@
-# Values for vcluster's own chart, 0.20 or later, that send its pods to the proxy. See docs/vcluster-pods.md.
-# Add: --set controlPlane.service.spec.selector.release=NAME
+# Values for vcluster's own chart. See "Send a vcluster's pods through the proxy" in docs/vcluster.md.
 controlPlane:
   service:
     spec:
-      # Pods dial this Service's ClusterIP, so only its selector can divert them. It replaces vcluster's default one.
+      # This selector replaces vcluster's default one.
       selector:
         app.kubernetes.io/name: vestibule
         # The vcluster's name. Keep this label: it is the one that a tenant can't put on a pod.

@@ -1,5 +1,4 @@
-# Values for vcluster's own chart, 0.30 or later, that put the pod priority repair between the syncer and the host.
-# See docs/syncer-sidecar.md.
+# Values for vcluster's own chart. See "Fix pods that the host refuses over priority" in docs/vcluster.md.
 controlPlane:
   statefulSet:
     # Only the command leads to the sidecar. The pods of `vcluster certs rotate` and `vcluster restore` copy the syncer's
@@ -22,7 +21,7 @@ controlPlane:
         " > "$KUBECONFIG"
         exec /vcluster start "$@"
       - sh
-    # Not a native sidecar: the vcluster command takes a pod with a running init container for one that has not started.
+    # The vcluster command would take a pod with a native sidecar for one that has not started.
     sidecarContainers:
       - name: vestibule
         # No image is published. Build the Dockerfile, push the result, and name it here.

@@ -2,6 +2,8 @@
 //!
 //! The sources are the Deprecated API Migration Guide and the lifecycle tags in k8s.io/api, up to 1.37. Alpha versions
 //! are left out: they come and go unannounced, and no cluster serves them by default.
+//!
+//! A new row needs a template in `tests/e2e/removed_apis/samples.yaml`, and a line in `docs/translation.md`.
 
 use super::convert::Difference::{self, *};
 use super::convert::{autoscaler, custom_resource, ingress, others, signer, webhook, workload};
@@ -307,8 +309,7 @@ mod tests {
 
     #[test]
     fn the_reference_page_lists_every_row() {
-        let page =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/removed-apis-reference.md")).unwrap();
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/translation.md")).unwrap();
         for Removed { api_version, kind, release, .. } in REMOVED {
             let is_listed = |line: &str| {
                 let words: Vec<_> = line.split([' ', '`', ',']).collect();

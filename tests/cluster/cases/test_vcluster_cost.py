@@ -1,4 +1,4 @@
-"""What reads cost a vcluster without the proxy, with the proxy in front, and with the recipe of docs/plain-reads.md.
+"""What reads cost a vcluster without the proxy, with the proxy in front, and with the plain reads of docs/vcluster.md.
 
 It prints its figures and asserts none, since they depend on the machine.
 """

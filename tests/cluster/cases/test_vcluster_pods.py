@@ -1,4 +1,4 @@
-"""A vcluster whose pods go through the proxy, and the way back, as in docs/vcluster-pods.md."""
+"""A vcluster whose pods go through the proxy, and the way back, as in docs/vcluster.md."""
 
 import json
 import re
@@ -90,7 +90,7 @@ class Diverted(VClusterCase):
 
         self.vcluster.roll_back()
         self.assertEqual(self.node_service_endpoints(), proxies)
-        page = (REPOSITORY / "docs/vcluster-pods.md").read_text()
+        page = (REPOSITORY / "docs/vcluster.md").read_text()
         (command,) = (block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if "set selector" in block)
         run("sh", "-c", command.replace(f"-n {VCLUSTER}", f"-n {self.sandbox.name}"))
         self.release.uninstall()

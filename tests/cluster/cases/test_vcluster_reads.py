@@ -1,4 +1,4 @@
-"""The proxy in vcluster's pod, where plain reads go around vcluster's own proxy, as in docs/plain-reads.md."""
+"""The proxy in vcluster's pod, where plain reads go around vcluster's own proxy, as in docs/vcluster.md."""
 
 import contextlib
 import http.client

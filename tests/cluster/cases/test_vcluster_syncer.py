@@ -1,4 +1,4 @@
-"""The proxy as a sidecar of vcluster's syncer, as in docs/syncer-sidecar.md."""
+"""The proxy as a sidecar of vcluster's syncer, as in docs/vcluster.md."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The recipe of docs/plain-reads.md, and a reader who can take either way into the vcluster's pod."""
+"""The plain reads of docs/vcluster.md, and a reader who can take either way into the vcluster's pod."""
 
 import contextlib
 import re
