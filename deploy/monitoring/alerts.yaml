@@ -1,4 +1,4 @@
-# A Prometheus rule file. For the Prometheus Operator, make it the spec of a PrometheusRule. See docs/observability.md.
+# A Prometheus rule file. For the Prometheus Operator, make it the spec of a PrometheusRule. See docs/monitoring.md.
 #
 # A discovered vcluster that is not ready raises only the alert for its state, and none while it is paused or asleep.
 # Only a discovered one has a slash in its name.

@@ -11,7 +11,7 @@ use crate::support::{VESTIBULE, output, proxy, repository, root_client};
 const ALERTS: &str = "deploy/monitoring/alerts.yaml";
 const ALERT_TESTS: &str = "deploy/monitoring/alerts.test.yaml";
 const DASHBOARD: &str = "deploy/monitoring/dashboard.json";
-const PAGE: &str = "docs/observability.md";
+const PAGE: &str = "docs/monitoring.md";
 
 #[tokio::test]
 async fn every_alert_passes_promtool_and_is_tested_and_documented() {
