@@ -44,10 +44,11 @@ pub struct HostMembership {
 impl HostMembership {
     pub fn join(endpoint: String, api: Apiserver, source: &UpstreamConfig, config: &Authentication) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let (rate, slots) = (config.max_review_rate, config.max_reviews_in_flight);
         let member = Member { api, source: source.clone(), rate, slots };
         let mut hosts = lock(&HOSTS);
+        // Taken under the lock, so that no newcomer sorts before the member that lends its credential to the poll.
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         hosts.retain(|_, host| host.strong_count() > 0);
         let host = match hosts.get(&endpoint).and_then(Weak::upgrade) {
             Some(host) => {

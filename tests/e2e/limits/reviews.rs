@@ -131,7 +131,8 @@ async fn clusters_with_one_host_share_its_rate_and_the_poll_of_its_keys() {
     let reviews = host.requests_to(REVIEWS).len();
     assert!(reviews as f64 <= 10.0 * (started.elapsed().as_secs_f64() + 10.0), "{reviews} reviews");
     let pollers = host.requests_to(KEYS).into_iter().map(|head| head.headers["authorization"].clone());
-    assert_eq!(pollers.collect::<std::collections::HashSet<_>>().len(), 1);
+    let pollers: Vec<_> = pollers.collect();
+    assert!(!pollers.is_empty() && pollers.iter().all(|poller| *poller == pollers[0]), "{pollers:?}");
 }
 
 #[tokio::test]
