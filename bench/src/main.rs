@@ -43,7 +43,7 @@ async fn main() -> ExitCode {
 
 async fn run(options: Options) -> Result<(), lab::Error> {
     let (on_real, on_replay): (Vec<_>, Vec<_>) = options.scenarios()?.into_iter().partition(|s| s.needs_apiserver());
-    let out = options.out.clone().unwrap_or_else(|| bench::target_dir().join("bench"));
+    let out = options.out();
     fs::create_dir_all(&out).map_err(|error| format!("cannot create {}: {error}", out.display()))?;
     let binary = bench::vestibule(options.binary.as_deref())?;
     let baseline = options.baseline.as_deref().map(|path| bench::vestibule(Some(path))).transpose()?;
@@ -62,7 +62,7 @@ async fn run(options: Options) -> Result<(), lab::Error> {
             (Capture::take(&workload).await?, Some(workload))
         }
     };
-    let mut report = Report::new(&options, &capture.release);
+    let mut report = Report::new(&options, &launcher.binary, &capture.release)?;
     let replay = Replay::start(&capture).await;
     let mut bench = Bench { upstream: replay.upstream(), options, launcher, capture, replay, workload };
 
@@ -75,10 +75,13 @@ async fn run(options: Options) -> Result<(), lab::Error> {
     run_each(&on_replay, &bench, &mut report).await;
 
     let table = report.markdown();
-    fs::write(out.join("results.md"), &table)?;
+    fs::write(
+        out.join("RESULTS.md"),
+        format!("# Benchmark results\n\n{table}\n![The targets, as bars](results.svg)\n"),
+    )?;
     fs::write(out.join("results.svg"), report.chart())?;
     println!("{table}");
-    eprintln!("wrote results.md and results.svg to {} after {} s", out.display(), started.elapsed().as_secs());
+    eprintln!("wrote RESULTS.md and results.svg to {} after {} s", out.display(), started.elapsed().as_secs());
     Ok(())
 }
 

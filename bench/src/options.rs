@@ -45,9 +45,9 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", conflicts_with_all = ["rounds", "seconds"])]
     pub hold: Option<NonZeroU16>,
 
-    /// Folder for results.md and results.svg [default: target/bench]
+    /// Folder for RESULTS.md and results.svg [default: bench, or target/bench for a part of the benchmark]
     #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
+    out: Option<PathBuf>,
 }
 
 impl Options {
@@ -68,6 +68,14 @@ impl Options {
         } else {
             self.contenders.contains(&kind)
         }
+    }
+
+    /// Only the whole benchmark replaces the published results.
+    pub fn out(&self) -> PathBuf {
+        let is_whole = self.filters.is_empty() && self.contenders.is_empty();
+        let is_published = is_whole && self.hold.is_none() && self.baseline.is_none();
+        let default = if is_published { env!("CARGO_MANIFEST_DIR").into() } else { bench::target_dir().join("bench") };
+        self.out.clone().unwrap_or(default)
     }
 
     pub fn rounds(&self) -> usize {

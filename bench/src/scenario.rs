@@ -42,6 +42,7 @@ pub enum Scenario {
     Reconnect,
     Translation,
     Hiding,
+    Command,
 }
 
 impl Scenario {
@@ -53,7 +54,15 @@ impl Scenario {
         use Scenario::*;
         matches!(
             self,
-            WholePath | GetRealH2 | GetRealH1 | ListRealJson | ListRealProtobuf | QuietTenant | Reconnect | Translation
+            WholePath
+                | GetRealH2
+                | GetRealH1
+                | ListRealJson
+                | ListRealProtobuf
+                | QuietTenant
+                | Reconnect
+                | Translation
+                | Command
         )
     }
 
@@ -77,6 +86,7 @@ impl Scenario {
                 | Reconnect
                 | Translation
                 | Hiding
+                | Command
         )
     }
 }

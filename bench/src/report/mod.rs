@@ -5,6 +5,8 @@ mod table;
 mod unit;
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
 
 use bench::median;
 use clap::ValueEnum;
@@ -63,13 +65,19 @@ pub enum Target {
 
 impl Report {
     /// Also installs the peers, so that no download comes between two measurements.
-    pub fn new(options: &Options, kubernetes: &str) -> Self {
+    pub fn new(options: &Options, binary: &Path, kubernetes: &str) -> io::Result<Self> {
+        let version = lab::command(binary).arg("--version").output()?.stdout;
+        let build = if options.optimized { ", built with profile-guided optimization" } else { "" };
+        let subject = format!("{}{build}", String::from_utf8_lossy(&version).trim());
         let peers = Kind::value_variants().iter().copied().filter(|&kind| options.includes(kind));
         let mut parts: Vec<_> = [machine::describe()].into_iter().chain(peers.filter_map(contender::version)).collect();
         parts.dedup();
         let (rounds, window) = (options.rounds(), options.window());
-        let conditions = format!("{}, Kubernetes {kubernetes}. Rounds: {rounds} of {window:?}.", parts.join(", "));
-        Self { conditions, rows: BTreeMap::new() }
+        let conditions = format!(
+            "`bench/run` wrote this for {subject}, in {rounds} rounds of {window:?}.\nIt ran on {}, Kubernetes {kubernetes}.",
+            parts.join(", ")
+        );
+        Ok(Self { conditions, rows: BTreeMap::new() })
     }
 
     pub fn add(&mut self, place: usize, rows: Vec<Row>) {

@@ -23,7 +23,7 @@ impl Report {
         ];
         let alone = ["vestibule alone", "Measured", "Against", "Ratio", "Target", "Result"];
         let parts = [
-            format!("{}\n{}\n", self.conditions, LEGEND),
+            format!("{}\n\n{}\n", self.conditions, LEGEND),
             table(&peers, self.comparisons().map(comparison)),
             table(&alone, self.figures().map(figure).chain(self.comparisons().filter_map(against_baseline))),
         ];

@@ -2,6 +2,7 @@
 
 mod audit;
 mod budget;
+mod command;
 mod floods;
 mod h2load;
 mod hiding;
@@ -75,6 +76,7 @@ impl Scenario {
             Self::Reconnect => reconnect::run(bench).await,
             Self::Translation => translation::run(bench).await,
             Self::Hiding => hiding::run(bench).await,
+            Self::Command => command::run(bench),
         }
     }
 }
