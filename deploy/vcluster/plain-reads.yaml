@@ -12,7 +12,7 @@ controlPlane:
     sidecarContainers:
       - name: vestibule-reads
         # No image is published. Build the Dockerfile, push the result, and name it here.
-        image: vestibule:0.1.0
+        image: vestibule:0.2.0
         args:
           - serve
           - --upstream-url=https://127.0.0.1:8443

@@ -25,7 +25,7 @@ controlPlane:
     sidecarContainers:
       - name: vestibule
         # No image is published. Build the Dockerfile, push the result, and name it here.
-        image: vestibule:0.1.0
+        image: vestibule:0.2.0
         args: [serve, --repair-pod-priority, --self-link=never]
         env:
           - {name: SIDECAR_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -1,6 +1,6 @@
 //! The allocator. It is jemalloc because that gives freed memory back to the system, and says how much is in use.
 //!
-//! `.cargo/config.toml` says how soon.
+//! `heap.c` says how soon.
 
 use tikv_jemalloc_ctl::{epoch, stats};
 

@@ -21,7 +21,7 @@ class Image:
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (parts := re.fullmatch(r"([^@\s]+):(\w[-.\w]*)", text)):
-            raise argparse.ArgumentTypeError(f"{text!r} is not REPOSITORY:TAG. Fix: write it like vestibule:0.1.0")
+            raise argparse.ArgumentTypeError(f"{text!r} is not REPOSITORY:TAG. Fix: write it like vestibule:0.2.0")
         return cls(*parts.groups())
 
     def __str__(self) -> str:
