@@ -11,7 +11,7 @@ controlPlane:
     # The vcluster command would take a pod with a native sidecar for one that has not started.
     sidecarContainers:
       - name: vestibule-reads
-        # No image is published. Build the Dockerfile, push the result, and name it here.
+        # Name your image here. See docs/install.md.
         image: vestibule:0.2.0
         args:
           - serve
