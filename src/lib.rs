@@ -62,10 +62,13 @@ pub mod internals {
     pub use crate::api::media::Format;
     pub use crate::api::route::{Route, RouteError};
     pub use crate::codec::protobuf::envelope::announced_len;
-    pub use crate::codec::{CodecError, EventBoundary, Transform};
+    pub use crate::codec::{CodecError, EventBoundary, Transform, proxy_protocol};
     pub use crate::compat::emulation::hide::{Filter, Shape};
     pub use crate::compat::pod_priority::fields::{is_priority_refusal, without_priority};
     pub use crate::compat::removed_apis::internals as removed_apis;
     pub use crate::compat::self_link::protobuf::relink;
     pub use crate::compat::self_link::{Links, Rewriter};
+    pub use crate::config::Limits;
+    pub use crate::limits::{Budget, Resource};
+    pub use crate::server::HeaderBlocks;
 }

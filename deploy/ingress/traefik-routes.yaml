@@ -1,6 +1,6 @@
 # The dynamic configuration that traefik.yaml loads.
 
-# Passthrough: client certificates work, and the proxy sees only Traefik's address.
+# Passthrough: client certificates work. List Traefik's address in --trusted-proxies, or the proxy refuses its PROXY header.
 tcp:
   routers:
     vestibule:
@@ -11,8 +11,12 @@ tcp:
   services:
     vestibule:
       loadBalancer:
+        serversTransport: vestibule
         servers:
           - address: 127.0.0.1:8443
+  serversTransports:
+    vestibule:
+      proxyProtocol: {version: 2}
 
 # Termination: only tokens work. List Traefik's address in --trusted-proxies.
 http:

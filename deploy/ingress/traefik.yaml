@@ -1,4 +1,4 @@
-# Traefik 3 in front of vestibule on 127.0.0.1:8443, in both ways. Keep the one you need. See docs/connecting.md.
+# Traefik 3.7 in front of vestibule on 127.0.0.1:8443, in both ways. Keep the one you need. See docs/connecting.md.
 # This is the static configuration. The routes are in traefik-routes.yaml.
 global:
   checkNewVersion: false

@@ -7,6 +7,7 @@ pub mod gzip;
 pub mod http2;
 pub mod json;
 pub mod protobuf;
+pub mod proxy_protocol;
 pub mod splice;
 #[cfg(test)]
 pub mod testing;

@@ -16,10 +16,13 @@ pub fn check_size(head: &Parts, limit: usize) -> Result<(), Failure> {
     if target + headers > limit { Err(Failure::HeadersTooLarge) } else { Ok(()) }
 }
 
+pub fn is_trusted(address: IpAddr, trusted: &[IpNet]) -> bool {
+    trusted.iter().any(|network| network.contains(&address))
+}
+
 /// The nearest address in the chain of forwarders that is not a trusted proxy's.
 pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
-    let is_trusted = |address: IpAddr| trusted.iter().any(|network| network.contains(&address));
-    if !is_trusted(peer) {
+    if !is_trusted(peer, trusted) {
         return peer;
     }
     let hops =
@@ -27,7 +30,7 @@ pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> I
     let mut client = peer;
     for hop in hops.map_while(|hop| std::str::from_utf8(hop.trim_ascii()).ok()) {
         match hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())) {
-            Ok(address) if is_trusted(client) => client = IpAddr::to_canonical(&address),
+            Ok(address) if is_trusted(client, trusted) => client = IpAddr::to_canonical(&address),
             _ => break,
         }
     }

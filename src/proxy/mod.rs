@@ -16,6 +16,7 @@ mod target;
 mod tunnel;
 
 use std::future::poll_fn;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -66,6 +67,11 @@ impl Proxy {
             access_log: options.log.access_log,
             audit_log,
         }
+    }
+
+    /// Whether `peer` is one of `--trusted-proxies`, and so may name its client.
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        headers::is_trusted(peer, &self.trusted_proxies)
     }
 
     /// `consumer` is charged for all that the request holds.

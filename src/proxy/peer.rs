@@ -8,7 +8,7 @@ use http::HeaderValue;
 use crate::authn::PeerCertificates;
 use crate::limits::Consumer;
 
-/// The other end of a client connection.
+/// The other end of a client connection. A PROXY header puts the client in its load balancer's place.
 pub struct Peer {
     pub(super) address: IpAddr,
     pub(super) address_header: Option<HeaderValue>,

@@ -4,11 +4,13 @@ mod activity;
 mod admin;
 mod chunk;
 mod connection;
+mod handshake;
 mod http1;
 mod http2;
 mod lifecycle;
 mod listener;
 pub mod local;
+mod proxy_protocol;
 mod slots;
 mod socket;
 mod workers;
@@ -19,20 +21,20 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::warn;
 
 pub use self::admin::Admin;
+use self::handshake::Accepted;
+pub use self::http2::HeaderBlocks;
 use self::listener::accept;
 pub use self::listener::listen;
-use self::slots::{Slot, Slots};
+use self::slots::Slots;
 pub use self::workers::Workers;
 use crate::access::audit::AuditLog;
 use crate::clusters::Clusters;
 use crate::config::{Limits, ProcessOptions};
 use crate::limits::Budget;
 use crate::proxy::Proxy;
-use crate::telemetry::log::is_within_rate;
-use crate::telemetry::{Meter, metrics};
+use crate::telemetry::metrics;
 use crate::tls;
 
 /// The two steps of a shutdown.
@@ -50,6 +52,7 @@ pub struct Server {
     pub budget: Arc<Budget>,
     pub limits: Limits,
     pub shutdown: Shutdown,
+    slots: Slots,
 }
 
 impl Server {
@@ -66,13 +69,13 @@ impl Server {
             budget,
             limits: options.limits.clone(),
             shutdown,
+            slots: Slots::new(),
         }
     }
 
     /// Accepts until draining begins, and returns when the last connection has ended.
     pub async fn run(self, listener: TcpListener, workers: &Workers) {
         let (server, connections) = (Arc::new(self), TaskTracker::new());
-        let slots = Slots::new();
         loop {
             let (socket, address) = tokio::select! {
                 // Closing the listener resets whatever waits in its backlog, so that is taken first.
@@ -82,22 +85,12 @@ impl Server {
             };
             let address = address.ip().to_canonical();
             let consumer = server.budget.consumer(server.budget.address(address));
-            let slot = slots.take(&socket, &consumer);
-            let is_over_limit = !matches!(slot, Some(Slot::Served(_)));
-            if is_over_limit {
-                Meter::PROCESS.failure("max_connections");
-                if is_within_rate(&Meter::PROCESS, "max_connections") {
-                    warn!(
-                    client = %address,
-                    "turned a connection away. Fix: raise --max-connections and the limit on open files, or add replicas"
-                    );
-                }
-            }
+            let slot = server.slots.take(&socket, &consumer, address);
             // The socket moves to the worker's own event loop.
             let (Some(slot), Ok(socket)) = (slot, socket.into_std()) else { continue };
-            let (server, held) = (server.clone(), (slot, connections.token(), metrics::open_connection()));
+            let (server, held) = (server.clone(), (connections.token(), metrics::open_connection()));
             workers.spawn(async move {
-                lifecycle::serve(server, socket, address, is_over_limit, consumer).await;
+                lifecycle::serve(server, Accepted { socket, address, slot }, consumer).await;
                 drop(held);
             });
         }

@@ -1,13 +1,18 @@
 //! Which new connections are served. No address can take all of `--max-connections` without a credential, and clients
 //! can't take the descriptors that probes and upstream connections need.
 
+use std::net::IpAddr;
 use std::os::fd::AsRawFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::warn;
 
 use crate::limits::{Charge, Consumer, Resource};
+use crate::sync::lock;
+use crate::telemetry::Meter;
+use crate::telemetry::log::is_within_rate;
 
 /// Connections past the limit that are told so. Any more are closed unanswered.
 const OVERFLOW: usize = 128;
@@ -16,6 +21,8 @@ const RESERVED_PART: u64 = 8;
 
 pub struct Slots {
     overflow: Arc<Semaphore>,
+    /// Workers take slots too, and no two threads may both see the last one free.
+    taking: Mutex<()>,
 }
 
 pub enum Slot {
@@ -24,21 +31,39 @@ pub enum Slot {
     OverLimit(#[expect(dead_code, reason = "it only has to be dropped")] OwnedSemaphorePermit),
 }
 
+impl Slot {
+    pub fn is_over_limit(&self) -> bool {
+        matches!(self, Self::OverLimit(_))
+    }
+}
+
 impl Slots {
     pub fn new() -> Self {
-        Self { overflow: Arc::new(Semaphore::new(OVERFLOW)) }
+        Self { overflow: Arc::new(Semaphore::new(OVERFLOW)), taking: Mutex::default() }
     }
 
-    /// `consumer` is the connection's, which counts for its address until a user has been authenticated on it.
-    pub fn take(&self, socket: &TcpStream, consumer: &Arc<Consumer>) -> Option<Slot> {
+    /// `consumer` is the connection's, which counts for `address` until a user has been authenticated on it.
+    pub fn take(&self, socket: &TcpStream, consumer: &Arc<Consumer>, address: IpAddr) -> Option<Slot> {
         let descriptors = spare_descriptors(socket);
+        let _taking = lock(&self.taking);
         let free = consumer.budget().free(Resource::Connections).min(descriptors);
         if consumer.account().used(Resource::Connections) < free {
             let mut charge = consumer.empty_charge(Resource::Connections);
             charge.set(1);
             return Some(Slot::Served(charge));
         }
-        self.overflow.clone().try_acquire_owned().ok().filter(|_| descriptors > 0).map(Slot::OverLimit)
+        let permit = self.overflow.clone().try_acquire_owned().ok().filter(|_| descriptors > 0);
+        if permit.is_none() {
+            note_turned_away(address);
+        }
+        permit.map(Slot::OverLimit)
+    }
+}
+
+pub fn note_turned_away(client: IpAddr) {
+    Meter::PROCESS.failure("max_connections");
+    if is_within_rate(&Meter::PROCESS, "max_connections") {
+        warn!(%client, "turned a connection away. Fix: raise --max-connections and the limit on open files, or add replicas");
     }
 }
 

@@ -38,6 +38,10 @@ impl Socket {
     pub fn tcp(&self) -> &TcpStream {
         &self.tcp.io
     }
+
+    pub fn read_ahead(&mut self) -> &mut ReadAhead<TcpStream> {
+        &mut self.tcp
+    }
 }
 
 impl AsyncRead for Socket {

@@ -4,11 +4,12 @@ use std::fs;
 
 use lab::{Ca, Client, DebianProgram, Kubelet, Port, Process, Proxy, command, scratch_dir, unique, virtual_cluster};
 use lab::{Provider, scratch_file, wait_until};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::oidc::{file_for, many_groups};
+use crate::proxy_protocol::logged_client;
 use crate::support::{proxy, repository};
 
 #[tokio::test]
@@ -41,7 +42,11 @@ async fn a_reply_with_many_warnings_passes_a_terminating_ingress() {
 async fn through(program: Program) {
     let api = virtual_cluster().await;
     let (provider, subject) = (Provider::start().await, unique("person"));
-    let proxy = proxy(api).file("--authentication-config", file_for(&provider)).start().await;
+    let proxy = proxy(api)
+        .file("--authentication-config", file_for(&provider))
+        .flag("--trusted-proxies=127.0.0.1")
+        .start()
+        .await;
     let ingress = Ingress::start(program, &proxy).await;
     api.bind("cluster-admin", &format!("oidc:{subject}")).await;
     let large_token = provider.token(json!({"sub": subject, "groups": many_groups()}));
@@ -90,13 +95,28 @@ async fn a_forwarded_address_counts_only_from_a_trusted_ingress() {
             let flags = ["--access-log", "--log-format=json", &format!("--trusted-proxies={trusted}")];
             let proxy = proxy(api).flags(flags).start().await;
             let ingress = Ingress::start(program, &proxy).await;
-            let (client, audit_id) = (from_127_0_0_7(&ingress.terminating).await.with_token(&token), unique("audit"));
-            let request = client.get("/api").header("x-forwarded-for", "192.0.2.1").header("audit-id", &audit_id);
-            request.await.expect(200);
-            let line: Value = serde_json::from_str(&proxy.log_line(&audit_id).await).unwrap();
-            assert_eq!(line["client"], expected, "{line}");
+            let client = from_127_0_0_7(&ingress.terminating).await.with_token(&token);
+            assert_eq!(logged_client(&proxy, &client, Some("192.0.2.1")).await, expected);
         }
     }
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn passthrough_names_the_client_in_a_proxy_header() {
+    let api = virtual_cluster().await;
+    let trusting = proxy(api).flags(["--access-log", "--log-format=json", "--trusted-proxies=127.0.0.1"]).start().await;
+    let wary = proxy(api).start().await;
+    let haproxy_v1: Program = |read| haproxy(&|file| read(file).replace("send-proxy-v2", "send-proxy"));
+    for program in [nginx as Program, haproxy, haproxy_v1] {
+        let ingress = Ingress::start(program, &trusting).await;
+        let client = from_127_0_0_7(&ingress.passthrough).await.with_certificate(&api.cluster.admin);
+        assert_eq!(logged_client(&trusting, &client, Some("192.0.2.1")).await, "127.0.0.7");
+
+        let ingress = Ingress::start(program, &wary).await;
+        assert!(ingress.passthrough.try_tls().await.is_err());
+    }
+    wary.log_line("not in --trusted-proxies").await;
 }
 
 /// A client whose next connection comes from another address than the ingress's.

@@ -30,6 +30,7 @@ mod outages;
 mod paths;
 mod pod_priority;
 mod post_renderer;
+mod proxy_protocol;
 mod read_upstream;
 mod released;
 mod removed_apis;

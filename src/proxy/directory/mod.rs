@@ -67,8 +67,7 @@ impl Proxy {
         if head.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             return Err(Failure::BadRequest("only the caller's own clusters are listed; drop --as".into()));
         }
-        let is_trusted = self.trusted_proxies.iter().any(|network| network.contains(&peer.address));
-        let address = Address::of(host, &head.headers, is_trusted)?;
+        let address = Address::of(host, &head.headers, self.trusts(peer.address))?;
         let authority = directory.roots.for_client(address.is_terminated);
         let _in_flight = shares::admit(consumer, false).await?;
 

@@ -16,7 +16,7 @@ use std::task::{Context, Poll};
 use socket2::SockRef;
 
 use self::batched::Batched;
-use self::header_blocks::HeaderBlocks;
+pub use self::header_blocks::HeaderBlocks;
 use self::send_queue::{Place, SendQueue};
 use super::chunk::Chunk;
 use super::connection::{Connection, Stream};

@@ -101,8 +101,11 @@ class Routes(Case):
 
     def test_the_configuration_files(self) -> None:
         start_with_files(self.sandbox, self.upstream.ca)
-        # Only for its notes, which then write a kubeconfig with a token.
-        self.use_ingress(mode="terminate", secretName="edge")
+        # The Ingress is only for the notes, which then write a kubeconfig with a token.
+        route = {"enabled": True, "host": HOST, "className": self.sandbox.name, "mode": "terminate"}
+        # The proxy sees the pod's address or its node's, depending on the cluster's network.
+        anyone = ["0.0.0.0/0", "::/0"]
+        self.upstream.release.upgrade({"ingress": route | {"secretName": "edge"}, "trustedProxies": anyone})
         self.check_passthrough(EntryPoint("passthrough", "pod/files"))
         with self.terminated(EntryPoint("terminate", "pod/files")) as kubectl:
             self.check_termination(kubectl)
