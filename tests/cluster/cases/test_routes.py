@@ -1,4 +1,4 @@
-"""The chart's Ingress and Gateway API routes, and the files in deploy/ingress, with Traefik, as in docs/connecting.md."""
+"""The chart's Ingress and Gateway API routes, and the files in deploy/ingress, with Traefik (docs/connecting.md)."""
 
 import contextlib
 import unittest
