@@ -10,7 +10,7 @@ mod network_policy;
 mod notes;
 mod oidc;
 mod removed_apis;
-mod rig;
+pub mod rig;
 mod trust;
 mod values;
 mod vcluster;

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use lab::{Client, Output, Port, Process, Tool, command, host_cluster, scratch_file, virtual_cluster, wait_until};
+use lab::{ApiServer, Client, Output, Port, Process, Tool};
+use lab::{command, host_cluster, scratch_file, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
 use crate::node::{self, LocalPod, get, items, text};
@@ -176,7 +177,10 @@ pub fn lists_in(map: &Value) -> Value {
 
 /// Teaches the host a kind, without its schema.
 pub async fn define(group: &str, version: &str, kind: &str, plural: &str) {
-    let host = host_cluster().await;
+    define_in(host_cluster().await, group, version, kind, plural).await;
+}
+
+pub async fn define_in(host: &ApiServer, group: &str, version: &str, kind: &str, plural: &str) {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let definition = json!({
         "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},

@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use lab::{ApiServer, CertifiedProvider, ForwardProxy, Kubelet, Port, Release, Tool, Vcluster};
+use lab::{ApiServer, CertifiedProvider, Kubelet, Port, Release, Tool, Vcluster};
 use lab::{host_cluster, scratch_file, soon, wait_for, wait_until};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -16,6 +16,7 @@ use tokio::process::Child;
 
 use self::plugin::Plugin;
 use self::rollout::Rollout;
+use super::names;
 use super::terminal::{Terminal, script};
 use crate::cli::{read, text};
 use crate::node::{get, items};
@@ -99,14 +100,6 @@ async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_c
 fn blocks(page: &str) -> Vec<&str> {
     let steps = page.split("\n## ").filter(|section| section.starts_with(|first: char| first.is_ascii_digit()));
     steps.flat_map(|step| step.split("```sh\n").skip(1)).map(|rest| rest.split_once("```").unwrap().0).collect()
-}
-
-/// Stands for DNS and the load balancer, and knows no other names.
-async fn names(ports: [(&'static str, u16); 2]) -> ForwardProxy {
-    ForwardProxy::start(move |head| {
-        ports.iter().find(|(name, _)| head.starts_with(&format!("CONNECT {name}:443 "))).map(|(_, port)| *port)
-    })
-    .await
 }
 
 /// In a checkout of this repository, as the host's administrator. The test does the work of docker and vcluster.
