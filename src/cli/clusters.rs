@@ -48,6 +48,9 @@ async fn look(Settings { cluster: flags, mut process }: Settings) -> Result<Vec<
     process.check()?;
     tell(format_args!("note: no proxy runs here at {}, so each cluster is asked from here", process.admin_listen));
     let sources = ClusterSources::open(&process, &flags)?;
+    if let Some(discovery) = &sources.discovery {
+        tell(format_args!("note: the host is {}", discovery.describe_host()));
+    }
     let host = sources.host();
     let listing = async |config: ClusterConfig| Listing::new(&config, probe::status(&config, host.as_ref()).await);
     Ok(stream::iter(sources.snapshot(None).await?).map(listing).buffered(PROBES_AT_ONCE).collect().await)

@@ -273,6 +273,7 @@ fn host(options: &ClusterOptions, ping_timeout: Duration) -> Result<Option<HostC
         (Some(_), true) => {
             return Err(SetupError::new("--host-kubeconfig and --host-in-cluster are both set", "keep one of them"));
         }
+        (None, false) if options.host_in_default_kubeconfig => KubeSource::Default,
         (None, false) => {
             let stray = first_set([
                 ("--host-audiences", !options.host_audiences.is_empty()),

@@ -13,11 +13,11 @@ use crate::error::SetupError;
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Discovery")]
 pub struct DiscoveryOptions {
-    /// Front every vcluster on the host; the other flags are then their defaults
+    /// Be a gateway for every vcluster on the host; the other flags are then their defaults
     #[arg(long)]
     pub discover_vclusters: bool,
 
-    /// The host, and the proxy's credential there [default: in-cluster]
+    /// The host, and the proxy's credential there [default: in-cluster in a pod, else $KUBECONFIG, ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub discovery_kubeconfig: Option<PathBuf>,
 
@@ -70,6 +70,10 @@ impl DiscoveryOptions {
             None => Ok(()),
         }
     }
+}
+
+pub fn is_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty())
 }
 
 /// Takes the domain also as it stands in a wildcard record.

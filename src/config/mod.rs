@@ -28,7 +28,7 @@ pub use self::clients::{ClientRule, EmulatedVersion, LinkMode, LinkPolicy, Remov
 pub use self::cluster::{
     Authentication, ClusterConfig, HostConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig,
 };
-pub use self::discovery_options::{DiscoveryOptions, domain};
+pub use self::discovery_options::{DiscoveryOptions, domain, is_pod};
 pub use self::options::ClusterOptions;
 pub use self::pem::{Inline, PairSource, PemSource};
 pub use self::process::{DEFAULT_ADMIN_ADDRESS, Limits, ProcessOptions, address};

@@ -166,6 +166,11 @@ pub struct ClusterOptions {
     #[arg(long, help_heading = "Host fallback")]
     pub host_in_cluster: bool,
 
+    /// Turns the host fallback on, with `KUBECONFIG` or `~/.kube/config`. Only discovery sets it.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub host_in_default_kubeconfig: bool,
+
     /// Audiences of which a host token must name one [default: the host's own]
     #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Host fallback")]
     #[serde(deserialize_with = "one_or_many")]

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::annotations;
 use super::cluster::{Authentication, ClusterConfig, IdentityConfig, InlineAccess, KubeSource, UpstreamConfig};
-use super::discovery_options::DiscoveryOptions;
+use super::discovery_options::{DiscoveryOptions, is_pod};
 use super::lists::first_set;
 use super::oidc::{NAMESPACE, split_name};
 use super::options::{ClusterOptions, CredentialKind, IdentityMode};
@@ -44,7 +44,7 @@ pub struct Template {
 impl Template {
     pub fn new(discovery: &DiscoveryOptions, flags: &ClusterOptions) -> Result<Self, SetupError> {
         check_flags(discovery, flags)?;
-        let mut options = flags.clone();
+        let (mut options, source) = (flags.clone(), host_source(discovery));
         if !discovery.discovery_host_fallback
             && options.authenticators.is_empty()
             && flags.identity != Some(IdentityMode::Passthrough)
@@ -58,7 +58,8 @@ impl Template {
         if flags.identity != Some(IdentityMode::Passthrough) {
             if options.host_kubeconfig.is_none() && !options.host_in_cluster {
                 options.host_kubeconfig = discovery.discovery_kubeconfig.clone();
-                options.host_in_cluster = options.host_kubeconfig.is_none();
+                options.host_in_cluster = source == KubeSource::InCluster;
+                options.host_in_default_kubeconfig = source == KubeSource::Default;
             }
             if options.host_allow_users.is_none() && options.host_allow_groups.is_none() {
                 options.host_allow_groups = Some(default_host_group(discovery).into_iter().collect());
@@ -68,12 +69,7 @@ impl Template {
         if !discovery.host_authorization {
             defaults.require_oidc_rule()?;
         }
-        let host = UpstreamConfig {
-            source: discovery.discovery_kubeconfig.clone().map_or(KubeSource::InCluster, KubeSource::File),
-            server_name: None,
-            rewrite_host: true,
-            ..defaults.upstream.clone()
-        };
+        let host = UpstreamConfig { source, server_name: None, rewrite_host: true, ..defaults.upstream.clone() };
         Ok(Self { options, defaults, identity: flags.identity, domain: discovery.discovery_domain.clone(), host })
     }
 
@@ -157,6 +153,15 @@ impl UpstreamConfig {
         self.source = KubeSource::Inline(access.into());
         self.url = format!("https://{address}").parse().ok();
         self.server_name.get_or_insert_with(|| SERVER_NAME.into());
+    }
+}
+
+/// A pod's `KUBECONFIG` may well be that of a vcluster, so in a pod only the flag names another host.
+fn host_source(discovery: &DiscoveryOptions) -> KubeSource {
+    match &discovery.discovery_kubeconfig {
+        Some(path) => KubeSource::File(path.clone()),
+        None if is_pod() => KubeSource::InCluster,
+        None => KubeSource::Default,
     }
 }
 

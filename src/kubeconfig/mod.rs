@@ -114,7 +114,7 @@ fn in_cluster(config: &UpstreamConfig) -> Result<(Cluster, User), SetupError> {
         _ if config.source == KubeSource::InCluster => {
             return Err(SetupError::new(
                 "the host is to be reached in-cluster, but this is no pod: KUBERNETES_SERVICE_HOST is not set",
-                "use --host-kubeconfig in place of --host-in-cluster, or --discovery-kubeconfig for discovery",
+                "use --host-kubeconfig in place of --host-in-cluster",
             ));
         }
         _ => {

@@ -1,6 +1,7 @@
 //! One proxy that discovers the vclusters on a host. Linux answers at every loopback address, so at every Service's.
 
 mod commands;
+mod host;
 mod layouts;
 mod lifecycle;
 mod settings;

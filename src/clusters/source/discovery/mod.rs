@@ -19,7 +19,7 @@ use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
-use tracing::warn;
+use tracing::{info, warn};
 
 pub use self::host::HostClient;
 use self::host::explain;
@@ -30,8 +30,11 @@ use super::desired::DesiredClusters;
 use crate::access::HostAuthorizer;
 use crate::apiserver::ApiError;
 use crate::config::vcluster::{Obstacle, VclusterId, VclusterService};
-use crate::config::{ClusterConfig, ClusterOptions, DiscoveryOptions, Template, UpstreamConfig, VclusterKeys};
+use crate::config::{
+    ClusterConfig, ClusterOptions, DiscoveryOptions, KubeSource, Template, UpstreamConfig, VclusterKeys,
+};
 use crate::error::SetupError;
+use crate::kubeconfig;
 use crate::telemetry::log::is_within_rate;
 use crate::telemetry::{Meter, metrics};
 
@@ -55,6 +58,12 @@ pub struct Discovery {
 impl Discovery {
     pub fn new(options: &DiscoveryOptions, flags: &ClusterOptions) -> Result<Self, SetupError> {
         let template = Template::new(options, flags)?;
+        if template.host.source == KubeSource::Default && kubeconfig::files(&KubeSource::Default).is_empty() {
+            return Err(SetupError::new(
+                "discovery has no host: KUBECONFIG is not set, ~/.kube/config does not exist, and this is no pod",
+                "name the host's kubeconfig with --discovery-kubeconfig",
+            ));
+        }
         let namespaces: BTreeSet<_> = options.discovery_namespaces.iter().cloned().collect();
         let scopes: Vec<Scope> = namespaces.into_iter().map(|namespace| &*namespace.leak()).collect();
         let mut host = HostClient::connect(&template.host, template.reviewer())?;
@@ -77,6 +86,16 @@ impl Discovery {
         })
     }
 
+    /// The host's URL, and what has chosen it.
+    pub fn describe_host(&self) -> String {
+        let (client, files) = (&self.host.api.client, kubeconfig::files(&self.template.host.source));
+        if files.is_empty() {
+            return format!("{} (the pod's own cluster)", client.url());
+        }
+        let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+        format!("{} (context {} of {})", client.url(), client.context().name, files.join(", "))
+    }
+
     /// The vclusters as they are now, for a command. With `only`, that one if discovery would find it.
     pub async fn snapshot(&self, only: Option<&VclusterId>) -> Result<Vec<ClusterConfig>, SetupError> {
         let watcher = |scope| Watcher::new(&self.host, scope, self.selector.as_deref());
@@ -97,6 +116,7 @@ impl Discovery {
 
     /// The lists of vclusters, one after each change. The work stops when the stream is dropped.
     pub fn follow(self) -> impl Stream<Item = DesiredClusters> {
+        info!(host = self.describe_host(), "discovering vclusters");
         let (mut tasks, is_full) = (JoinSet::new(), Arc::<AtomicBool>::default());
         let ((changes, changed), (lists, listed)) = (mpsc::channel(64), mpsc::channel(1));
         for &scope in &self.scopes {
