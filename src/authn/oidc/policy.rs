@@ -109,6 +109,10 @@ impl OidcPolicy {
         Provider::all().iter().find_map(|provider| provider.why_not_ready())
     }
 
+    pub fn issuers(&self) -> Vec<String> {
+        self.file.get().issuers.iter().map(|issuer| issuer.provider.issuer().to_owned()).collect()
+    }
+
     /// Each issuer, with the number of its keys or why they can't be read.
     pub async fn providers(&self) -> Vec<(String, Result<usize, String>)> {
         let file = self.file.share();

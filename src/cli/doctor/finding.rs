@@ -100,6 +100,10 @@ impl Finding {
         Check::Settings.failure(error.problem, error.fix)
     }
 
+    pub fn is_problem(&self) -> bool {
+        matches!(self.outcome, Outcome::Warning | Outcome::Failure)
+    }
+
     pub fn at_step(self, step: Step) -> Self {
         Self { step: Some(step), ..self }
     }

@@ -1,9 +1,10 @@
-//! `vestibule doctor`: starts each cluster as `serve` would, and follows the path of a request through it.
+//! `vestibule doctor`: checks the settings of `serve`, and each cluster that they name.
 //!
 //! The doctor only reads and asks for reviews, listens on no port, and writes no file.
 
 mod audience;
 mod certificates;
+mod cluster;
 mod finding;
 mod identity;
 mod keys;
@@ -13,36 +14,30 @@ mod priority;
 mod probe;
 mod rbac;
 mod report;
+mod summary;
 mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::Args;
 use futures_util::{StreamExt, stream};
-use http::StatusCode;
-use k8s_openapi::apimachinery::pkg::version::Info;
-use rustls::pki_types::{CertificateDer, ServerName};
-use tokio_util::sync::CancellationToken;
+use rustls::pki_types::ServerName;
 
-use self::finding::{Check, Finding, Findings, Outcome};
+use self::finding::{Check, Finding, Findings};
 use self::leftovers::Search;
 use self::probe::{Probe, Side};
 use self::report::{Format, Report};
+use self::summary::Subject;
 use super::{Settings, files, variables};
 use crate::api::credentials::Token;
-use crate::authn::diagnosis::Trust;
-use crate::authn::{Admission, OidcPolicy};
+use crate::authn::OidcPolicy;
 use crate::clusters::source::ClusterSources;
 use crate::clusters::source::discovery::HostClient;
-use crate::clusters::{self, Accounting, Cluster, Status};
-use crate::config::{
-    ClusterConfig, HostConfig, IdentityConfig, KubeSource, ServingConfig, UpstreamConfig, certificate_name,
-};
+use crate::config::{ClusterConfig, KubeSource, ServingConfig, UpstreamConfig, certificate_name, is_pod};
 use crate::error::SetupError;
-use crate::limits::Budget;
-use crate::upstream::{OnBehalfOf, Role, Sender, Upstream};
+use crate::files::reload::Sources;
+use crate::kubeconfig;
 
 const CLUSTERS_AT_ONCE: usize = 8;
 const OWN_FLAGS: Option<&str> = None;
@@ -57,9 +52,13 @@ pub struct DoctorArgs {
     #[arg(long, value_name = "FILE", help_heading = OWN_FLAGS)]
     token_file: Option<PathBuf>,
 
-    /// Check only this cluster of --config, or the discovered vcluster NAMESPACE/NAME
+    /// Show every check of this one cluster of --config, or of the discovered vcluster NAMESPACE/NAME
     #[arg(long, value_name = "NAME", help_heading = OWN_FLAGS)]
     cluster: Option<String>,
+
+    /// Check only --authentication-config and its providers, as is done where there is no kubeconfig
+    #[arg(long, conflicts_with_all = ["cluster", "token_file", "server_name"], help_heading = OWN_FLAGS)]
+    no_cluster: bool,
 
     /// Names and addresses that clients use, which the serving certificate must cover
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = server_name, help_heading = OWN_FLAGS)]
@@ -76,28 +75,59 @@ pub struct DoctorArgs {
 
 pub async fn run(args: DoctorArgs) -> Result<ExitCode, SetupError> {
     let mut report = Report::default();
-    let mut process = Findings::default();
-    match prepare(&args, &mut process).await {
-        Ok(Prepared { clusters, host, token, _policies }) => {
-            report.add(None, process);
-            let search = search_for(&args, clusters.len());
-            let examine = async |config: ClusterConfig| {
-                (config.name.clone(), examine(config, host.as_ref(), &args, &token, search).await)
-            };
-            let mut examined = stream::iter(clusters).map(examine).buffered(CLUSTERS_AT_ONCE);
-            while let Some((name, findings)) = examined.next().await {
-                report.add(Some(&name), findings);
-            }
-            token.iter().for_each(|token| report.hide(token));
-        }
-        Err(error) => {
-            process.add(Finding::unusable(error));
-            report.add(None, process);
-        }
+    if let Err(error) = check(&args, &mut report).await {
+        report.shared.add(Finding::unusable(error));
     }
     report.ignore(&args.ignore);
     report.print(args.output)?;
     Ok(report.exit_code().into())
+}
+
+async fn check(args: &DoctorArgs, report: &mut Report) -> Result<(), SetupError> {
+    for SetupError { problem, fix } in variables::misspelled()? {
+        report.shared.add(Check::Settings.warning(problem, fix));
+    }
+    if args.no_cluster || has_only_authentication_file(args) {
+        return check_without_cluster(args, &mut report.shared).await;
+    }
+    let Prepared { clusters, host, token, _policies } = prepare(args, report).await?;
+    let (search, is_fleet) = (search_for(args, clusters.len()), clusters.len() > 1);
+    let examine = async |config: ClusterConfig| {
+        let (name, upstream, names) = (config.name.clone(), config.upstream.clone(), names_in_use(&config, args));
+        let findings = cluster::examine(config, host.as_ref(), &args.settings.process, names, &token, search).await;
+        (Subject { name, address: is_fleet.then(|| address_of(&upstream)).flatten() }, findings)
+    };
+    report.clusters = stream::iter(clusters).map(examine).buffered(CLUSTERS_AT_ONCE).collect().await;
+    token.iter().for_each(|token| report.hide(token));
+    Ok(())
+}
+
+/// Whether the file is given where no flag, kubeconfig or pod leads to a cluster, and nothing is asked about one.
+fn has_only_authentication_file(args: &DoctorArgs) -> bool {
+    let Settings { cluster: flags, process } = &args.settings;
+    let names_several = process.config.is_some() || process.discovery.discover_vclusters;
+    let names_one = flags.kubeconfig.is_some() || flags.context.is_some() || flags.upstream_url.is_some();
+    let finds_one = is_pod() || !kubeconfig::files(&KubeSource::Default).is_empty();
+    let needs_one = args.cluster.is_some()
+        || args.token_file.is_some()
+        || !args.server_name.is_empty()
+        || args.output.is_manifest();
+    flags.authentication_config.is_some() && !(names_several || names_one || finds_one || needs_one)
+}
+
+async fn check_without_cluster(args: &DoctorArgs, findings: &mut Findings) -> Result<(), SetupError> {
+    if args.output.is_manifest() {
+        return Err(SetupError::new("a manifest is for one cluster, and --no-cluster is set", "drop one of them"));
+    }
+    oidc::check_alone(&args.settings.cluster, !args.ignore.contains(&Check::Provider), findings).await?;
+    let why = if args.no_cluster { "--no-cluster is set" } else { "there is no kubeconfig" };
+    findings.add(Check::Upstream.skipped(format!("{why}, so only the authentication file is checked")));
+    Ok(())
+}
+
+fn address_of(upstream: &UpstreamConfig) -> Option<String> {
+    let access = kubeconfig::load(&mut Sources::default(), upstream, false).ok()?;
+    Some(access.kube.cluster_url.authority()?.to_string())
 }
 
 struct Prepared {
@@ -111,18 +141,17 @@ struct Prepared {
 }
 
 /// Checks what all clusters share.
-async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared, SetupError> {
+async fn prepare(args: &DoctorArgs, report: &mut Report) -> Result<Prepared, SetupError> {
     let Settings { cluster: flags, process } = &args.settings;
-    for SetupError { problem, fix } in variables::misspelled()? {
-        findings.add(Check::Settings.warning(problem, fix));
-    }
     process.check()?;
     let discovers = process.discovery.discover_vclusters;
     if args.cluster.is_some() && process.config.is_none() && !discovers {
         return Err(SetupError::new("--cluster needs --config or --discover-vclusters", "add one of them, or drop it"));
     }
     let sources = ClusterSources::open(process, flags)?;
-    let host = sources.host();
+    let (host, findings) = (sources.host(), &mut report.shared);
+    report.host = sources.discovery.as_ref().map(|discovery| discovery.describe_host());
+    findings.extend(report.host.iter().map(|host| Check::Settings.ok(format!("discovery's host is {host}"))));
     let mut clusters = sources.snapshot(args.cluster.as_deref()).await?;
     let of_process = OidcPolicy::from_flags(flags)?;
     let _policies = clusters.iter().filter_map(OidcPolicy::preload).chain(of_process).collect();
@@ -162,10 +191,10 @@ async fn prepare(args: &DoctorArgs, findings: &mut Findings) -> Result<Prepared,
         None => Check::Settings.ok("the flags and variables agree with each other"),
     });
 
-    if let Some(host) = host.as_ref().filter(|host| host.authorizer.is_some()) {
-        let host = Probe::new(Side::Host, host.api.client.clone());
+    if let Some(discovery) = sources.discovery.as_ref().filter(|discovery| discovery.host.authorizer.is_some()) {
+        let host = Probe::new(Side::Host, discovery.host.api.client.clone());
         if let Some(user) = identity::own(&host, findings).await {
-            findings.add(rbac::check_host_authorization(&host, &user).await);
+            findings.add(rbac::check_host_authorization(&host, &user, &discovery.scopes).await);
         }
     }
 
@@ -180,155 +209,6 @@ fn search_for(args: &DoctorArgs, clusters: usize) -> Option<Search> {
     let is_unwanted =
         args.ignore.contains(&Check::RemovedApis) || args.output.is_manifest() || args.token_file.is_some();
     (!is_unwanted).then(|| Search::new(clusters, args.output))
-}
-
-async fn examine(
-    mut config: ClusterConfig,
-    host: Option<&HostClient>,
-    args: &DoctorArgs,
-    token: &Option<Token>,
-    search: Option<Search>,
-) -> Findings {
-    let mut findings = Findings::default();
-    if let Some(vcluster) = &config.vcluster {
-        findings.extend(vcluster.ignored.clone().map(|error| Check::Settings.warning(error.problem, error.fix)));
-        if let Some(obstacle) = vcluster.obstacle.clone() {
-            findings.add(Finding::unusable(obstacle.into()));
-            return findings;
-        }
-        match clusters::probe::examine(&config, host).await {
-            Ok(identity) => config.identity = identity,
-            Err(status) => findings.add(not_served(&status)),
-        }
-    }
-    // Taken out, because starting it could create a CA on disk.
-    if let Some(serving) = config.serving.take() {
-        certificates::serving(&serving, names_in_use(&config, args), &mut findings);
-    }
-    let accounting = Accounting::new(&config.name, &Budget::new(&args.settings.process.limits));
-    let host = host.filter(|_| config.vcluster.is_some());
-    let admission = Admission::load(&config.authentication).map_err(|error| config.reword(error));
-    let start =
-        |admission: Arc<Admission>| Cluster::start(config, &admission, accounting, CancellationToken::new(), host);
-    let cluster = match admission.and_then(start) {
-        Ok(cluster) => cluster,
-        Err(error) => {
-            findings.add(Finding::unusable(error));
-            return findings;
-        }
-    };
-    certificates::of_cluster(&cluster.config, &mut findings);
-
-    let upstream = Probe::new(Side::Upstream, cluster.upstream.clone());
-    let reached = reach(&upstream, &cluster.config.upstream, &mut findings).await;
-    if let Some(config) = &cluster.config.read_upstream {
-        findings.add(reach_read_upstream(config, &cluster).await);
-    }
-    let relays = cluster.config.identity == IdentityConfig::Passthrough;
-    let trust = match &reached {
-        Some(chain) if !relays => examine_authentication(&cluster, &upstream, chain, &mut findings).await,
-        _ => None,
-    };
-    oidc::check(&cluster.config, &mut findings).await;
-    match &cluster.config.authentication.host {
-        Some(host) => examine_host(&cluster, host, &upstream, &mut findings).await,
-        None if reached.is_some() => findings.add(priority::without_host(&cluster).await),
-        None => {}
-    }
-    if let Some(search) = search.filter(|_| reached.is_some()) {
-        findings.extend(search.run(&cluster).await);
-    }
-    if let Some(token) = token {
-        let largest = args.settings.process.limits.max_token_size;
-        if trust.is_some() || relays && reached.is_some() {
-            token::explain(&cluster, &upstream, trust.as_ref(), token, largest, &mut findings).await;
-        } else {
-            findings.add(Check::Token.skipped("no token can be validated until the failures above are cured"));
-        }
-    }
-    findings
-}
-
-/// What the gateway says of a vcluster that it does not serve. The checks that follow have the details.
-fn not_served(Status { state, reason }: &Status) -> Finding {
-    let (problem, fix) = reason.rsplit_once(". Fix: ").unwrap_or((reason, "check the vcluster's pods"));
-    Check::Upstream.failure(format!("its state is {}: {problem}", state.label()), fix)
-}
-
-/// The links that only a proxy which authenticates callers has.
-async fn examine_authentication(
-    cluster: &Cluster,
-    upstream: &Probe,
-    chain: &[CertificateDer<'_>],
-    findings: &mut Findings,
-) -> Option<Trust> {
-    let user = identity::own(upstream, findings).await?;
-    findings.add(rbac::check(upstream, &user, &rbac::at_upstream(cluster)).await);
-    findings.add(identity::carried(upstream, &cluster.config.identity, &user).await);
-    let trust = keys::check(cluster, findings).await?;
-    if cluster.config.authentication.accepted.service_account {
-        audience::check(upstream, &trust, chain.first(), findings).await;
-    }
-    Some(trust)
-}
-
-async fn examine_host(cluster: &Cluster, config: &HostConfig, upstream: &Probe, findings: &mut Findings) {
-    let host = match Upstream::start(&config.api, Role::Client, cluster.meter.clone()) {
-        Ok(host) => Probe::new(Side::Host, host),
-        Err(error) => return findings.add(Finding::unusable(error)),
-    };
-    certificates::of_kubeconfig(Side::Host, &config.api, true, findings);
-    if reach(&host, &config.api, findings).await.is_some()
-        && let Some(user) = identity::own(&host, findings).await
-    {
-        findings.add(rbac::check(&host, &user, &rbac::at_host()).await);
-        findings.add(priority::at_host(&host, upstream).await);
-    }
-}
-
-/// Returns the server's certificates if it answers as an apiserver does.
-async fn reach(api: &Probe, config: &UpstreamConfig, findings: &mut Findings) -> Option<Vec<CertificateDer<'static>>> {
-    let (check, url) = (api.side.reachability(), api.upstream.url());
-    let place = match (&config.source, &config.url) {
-        (KubeSource::Inline(_), _) => "that this runs in the host cluster and the vcluster is not paused",
-        (_, Some(_)) => "--upstream-url",
-        (_, None) => "the kubeconfig's server",
-    };
-    let fix = format!("check {place}, that the API server runs, and that no network policy is in the way");
-    let finding = match api.get(Sender::Caller(OnBehalfOf::Nobody), "/version").await {
-        Ok(answer) => match (answer.code, answer.parse()) {
-            (StatusCode::OK, Ok(Info { git_version, .. })) if !git_version.is_empty() => {
-                check.ok(format!("{url} is Kubernetes {git_version}"))
-            }
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
-                check.ok(format!("{url} answers, and wants a credential"))
-            }
-            _ => check.failure(format!("{url} answers /version unlike an API server: {answer}"), fix),
-        },
-        Err(cause) => check.failure(cause.to_string(), fix),
-    };
-    let answers = finding.outcome == Outcome::Ok;
-    findings.add(finding);
-    if !answers {
-        return None;
-    }
-    let chain = api.upstream.server_certificates().await;
-    findings.extend(chain.first().map(|leaf| certificates::validity(api.side.tls(), "its certificate", leaf)));
-    Some(chain)
-}
-
-/// Only a warning, since reads then take the ordinary way.
-async fn reach_read_upstream(config: &UpstreamConfig, cluster: &Cluster) -> Finding {
-    let api = match Upstream::start(config, Role::from(&cluster.config.identity), cluster.meter.clone()) {
-        Ok(upstream) => Probe::new(Side::Upstream, upstream),
-        Err(error) => return Finding::unusable(error),
-    };
-    match api.get(Sender::Caller(OnBehalfOf::Nobody), "/version").await {
-        Ok(_) => Check::ReadUpstream.ok(format!("{} answers", api.upstream.url())),
-        Err(cause) => {
-            Check::ReadUpstream.warning(cause.to_string(), "check --read-upstream-url, and run this in vcluster's pod")
-        }
-    }
 }
 
 fn names_in_use(cluster: &ClusterConfig, args: &DoctorArgs) -> Vec<ServerName<'static>> {

@@ -1,5 +1,7 @@
 //! The permissions that `serve` uses, and the manifests that grant them.
 
+use std::collections::HashSet;
+
 use futures_util::future::try_join_all;
 use k8s_openapi::Resource;
 use k8s_openapi::api::authorization::v1::{
@@ -90,8 +92,12 @@ pub async fn check(api: &Probe, user: &OwnUser, rules: &[Rule]) -> Finding {
 }
 
 /// Its manifest has a name of its own, since discovery's user may or may not be the host fallback's.
-pub async fn check_host_authorization(host: &Probe, user: &OwnUser) -> Finding {
-    check_for("host-authorization", "what --host-authorization needs", host, user, &[access_reviews()]).await
+pub async fn check_host_authorization(host: &Probe, user: &OwnUser, scopes: &[&'static str]) -> Finding {
+    // The list of a person's clusters follows the host's roles and bindings.
+    let follow = |resources| Rule::on(ClusterRole::GROUP, &["list", "watch"], resources);
+    let mut rules = vec![access_reviews(), follow(&["clusterroles", "clusterrolebindings"])];
+    rules.extend(scopes.iter().map(|scope| follow(&["roles", "rolebindings"]).within(scope)));
+    check_for("host-authorization", "what --host-authorization needs", host, user, &rules).await
 }
 
 async fn check_for(purpose: &str, summary: &str, api: &Probe, OwnUser(user): &OwnUser, rules: &[Rule]) -> Finding {
@@ -100,7 +106,9 @@ async fn check_for(purpose: &str, summary: &str, api: &Probe, OwnUser(user): &Ow
         Ok(denied) => denied,
         Err(cause) => return check.unanswered(cause),
     };
-    let lacking = denied.concat().join(", ");
+    let mut seen = HashSet::new();
+    let lacking: Vec<_> = denied.iter().flatten().filter(|right| seen.insert(*right)).map(String::as_str).collect();
+    let lacking = lacking.join(", ");
     if lacking.is_empty() {
         return check.ok(format!("the {side} grants the proxy {summary}"));
     }
@@ -131,6 +139,11 @@ impl Rule {
 
     fn essential(self, essential: bool) -> Self {
         Self { essential, ..self }
+    }
+
+    /// An empty namespace stands for all.
+    fn within(self, namespace: &'static str) -> Self {
+        Self { namespace: Some(namespace).filter(|namespace| !namespace.is_empty()), ..self }
     }
 
     fn named(self, namespace: &'static str, name: &str) -> Self {
@@ -211,8 +224,10 @@ fn manifest(purpose: &str, user: &str, rules: &[Rule]) -> Option<String> {
         },
     };
     let metadata = ObjectMeta { name: Some(name.clone()), ..Default::default() };
-    let rules = Some(rules.iter().map(|rule| rule.policy.clone()).collect());
-    let role = ClusterRole { metadata: metadata.clone(), rules, aggregation_rule: None };
+    let mut rules: Vec<_> = rules.iter().map(|rule| rule.policy.clone()).collect();
+    // One rule may be needed in several namespaces.
+    rules.dedup();
+    let role = ClusterRole { metadata: metadata.clone(), rules: Some(rules), aggregation_rule: None };
     let role_ref = RoleRef { api_group: ClusterRole::GROUP.into(), kind: ClusterRole::KIND.into(), name };
     let binding = ClusterRoleBinding { metadata, role_ref, subjects: Some(vec![subject]) };
     Some(format!("---\n{}---\n{}", serde_saphyr::to_string(&role).ok()?, serde_saphyr::to_string(&binding).ok()?))

@@ -1,5 +1,7 @@
 //! `vestibule doctor`
 
+mod authentication_file;
+mod fleet;
 mod leftovers;
 mod links;
 mod rbac;
