@@ -6,6 +6,7 @@ mod console;
 mod doctor;
 mod document;
 mod files;
+mod help;
 mod inject;
 mod kubeconfig;
 mod local;
@@ -17,7 +18,7 @@ mod variables;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use tracing::warn;
 
@@ -72,7 +73,8 @@ struct Settings {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| hide_content(variables::name_the_source(error)).exit());
+    let cli = help::parse(Cli::command()).and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = cli.unwrap_or_else(|error| hide_content(variables::name_the_source(error)).exit());
     let outcome = match cli.command {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Serve(settings) => serve(*settings).map(|()| ExitCode::SUCCESS),

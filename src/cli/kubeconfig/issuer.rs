@@ -32,7 +32,7 @@ pub struct IssuerArgs {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "upstream_url", "upstream_server_name"])]
     config: Option<PathBuf>,
 
-    /// The account's cluster in that file, or a discovered vcluster as NAMESPACE/NAME, whose Secret has the credential
+    /// A discovered vcluster as NAMESPACE/NAME, whose Secret has the credential, or the account's cluster in --config
     #[arg(long, value_name = "NAME", conflicts_with_all = ["upstream_url", "upstream_server_name"])]
     pub cluster: Option<String>,
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod certs;
+mod help;
 mod hints;
 mod keys;
 mod kubeconfig;
