@@ -60,7 +60,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.tcp).poll_write_vectored(cx, slices);
+        let written = Pin::new(&mut self.tcp.io).poll_write_vectored(cx, slices);
         self.unsent.consumer().set_waiting(WaitsFor::Client, written.is_pending());
         self.unsent.set(if written.is_pending() { slices.iter().map(|slice| slice.len()).sum() } else { 0 });
         written
@@ -71,10 +71,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_flush(cx)
+        Pin::new(&mut self.tcp.io).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_shutdown(cx)
+        Pin::new(&mut self.tcp.io).poll_shutdown(cx)
     }
 }

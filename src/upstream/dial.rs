@@ -8,7 +8,9 @@ use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CertificateError, ClientConfig};
+use tokio::io::{Join, join};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
@@ -24,7 +26,7 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// As in client-go. An apiserver that has just started takes connections for seconds before it answers them.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub type Stream = Either<TlsStream<ReadAhead<TcpStream>>, TcpStream>;
+pub type Stream = Either<TlsStream<Join<ReadAhead<OwnedReadHalf>, OwnedWriteHalf>>, TcpStream>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
@@ -141,7 +143,8 @@ impl Dialer {
         let tcp = self.connect_tcp().await.map_err(|error| describe(&*error))?;
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), Protocol::Http1)) };
         let connector = if wanted == Protocol::Http2 { &tls.either } else { &tls.http1 };
-        let connecting = connector.connect(tls.name.clone(), ReadAhead::new(tcp));
+        let (reader, writer) = tcp.into_split();
+        let connecting = connector.connect(tls.name.clone(), join(ReadAhead::new(reader), writer));
         let stream = connecting.await.map_err(|error| {
             self.met_wrong_server.fetch_or(is_wrong_server(&error), Relaxed);
             explain(error, &tls.fixes)
