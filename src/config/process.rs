@@ -40,7 +40,7 @@ pub struct ProcessOptions {
     #[arg(long, value_name = "DIR")]
     pub cert_dir: Option<PathBuf>,
 
-    /// Ingresses whose X-Forwarded-For names the client, for logs and limits
+    /// Peers whose X-Forwarded-For or PROXY header names the client, for logs and limits
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     pub trusted_proxies: Vec<IpNet>,
 
