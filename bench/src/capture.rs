@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::contender::TokenCheck;
 use crate::expected::Format;
-use crate::workload::{PODS, SMALL, WATCH, Workload, pod_name};
+use crate::workload::{PODS, SMALL, Workload, pod_name};
 
 pub const KEYS: &str = "/openid/v1/jwks";
 pub const DISCOVERY: &str = "/.well-known/openid-configuration";
@@ -58,7 +58,7 @@ impl Capture {
         let capture = Self {
             release: client.get("/version").await.json()["gitVersion"].as_str().ok_or("no version")?.to_owned(),
             small: record(&client, SMALL, json).await,
-            event: record_event(&client).await,
+            event: record_event(&client, PODS, &pod_name(0)).await,
             json_list: record_list(&client, Format::Json).await,
             protobuf_list: record_list(&client, Format::Protobuf).await,
             keys: record(&client, KEYS, "*/*").await,
@@ -111,13 +111,15 @@ async fn record_list(client: &Client, format: Format) -> Recording {
     list
 }
 
-async fn record_event(client: &Client) -> Recording {
-    let list = client.get(&format!("{PODS}?limit=1")).await.expect(200).json();
+/// A watch of `collection`, and the change of a label of its object `name`.
+pub async fn record_event(client: &Client, collection: &str, name: &str) -> Recording {
+    let path = format!("{collection}?watch=true");
+    let list = client.get(&format!("{collection}?limit=1")).await.expect(200).json();
     let version = list["metadata"]["resourceVersion"].as_str().expect("a resource version");
-    let mut watch = client.get(&format!("{WATCH}&resourceVersion={version}")).stream().await;
-    let mut recording = Recording::of_head(WATCH, &watch);
+    let mut watch = client.get(&format!("{path}&resourceVersion={version}")).stream().await;
+    let mut recording = Recording::of_head(&path, &watch);
     let change = json!({"metadata": {"labels": {"app.kubernetes.io/version": "2.14.2"}}});
-    client.patch(&format!("{PODS}/{}", pod_name(0)), &change).await.expect(200);
+    client.patch(&format!("{collection}/{name}"), &change).await.expect(200);
     while !recording.body.ends_with(b"\n") {
         recording.push(&watch.chunk().await.expect("an event"));
     }

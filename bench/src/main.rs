@@ -12,6 +12,7 @@ mod replay;
 mod report;
 mod scenario;
 mod scenarios;
+mod training;
 mod workload;
 
 use std::fs;
@@ -42,6 +43,9 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<(), lab::Error> {
+    if options.train {
+        return training::run(&bench::vestibule(options.binary.as_deref())?).await;
+    }
     let (on_real, on_replay): (Vec<_>, Vec<_>) = options.scenarios()?.into_iter().partition(|s| s.needs_apiserver());
     let out = options.out();
     fs::create_dir_all(&out).map_err(|error| format!("cannot create {}: {error}", out.display()))?;

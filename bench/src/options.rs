@@ -29,6 +29,10 @@ pub struct Options {
     #[arg(long, requires = "binary")]
     pub optimized: bool,
 
+    /// Measure nothing, and give --binary the work from which bench/optimize takes its profile
+    #[arg(long, requires = "binary")]
+    pub train: bool,
+
     /// Also measure this vestibule, in the same rounds, to see what a change costs
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,

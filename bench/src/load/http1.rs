@@ -2,7 +2,7 @@
 
 use httparse::Status;
 
-use super::{Call, Codec, Event, OnEvent, USER_AGENT};
+use super::{Call, Codec, Event, OnEvent};
 use crate::workload::WEBSOCKET_KEY;
 
 pub struct Http1 {
@@ -24,7 +24,7 @@ enum State {
 
 impl Http1 {
     pub fn new(host: &str, call: &Call) -> Self {
-        let (path, accept) = (&call.path, call.format.accept());
+        let (path, accept, agent) = (&call.path, call.format.accept(), call.user_agent);
         let encoding = if call.accepts_gzip { "Accept-Encoding: gzip\r\n" } else { "" };
         let handshake = format!(
             "Connection: Upgrade\r\nUpgrade: websocket\r\nOrigin: https://{host}\r\n\
@@ -32,7 +32,7 @@ impl Http1 {
         );
         let upgrade = if call.is_websocket { &handshake } else { "" };
         let opening = format!(
-            "GET {path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {USER_AGENT}\r\nAccept: {accept}\r\n{encoding}\
+            "GET {path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\nAccept: {accept}\r\n{encoding}\
              {upgrade}Authorization: Bearer "
         );
         Self { opening, is_websocket: call.is_websocket, replies: 0, state: State::Head }

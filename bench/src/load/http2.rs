@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Call, Codec, Event, OnEvent, USER_AGENT};
+use super::{Call, Codec, Event, OnEvent};
 use crate::expected::put_varint;
 
 const DATA: u8 = 0;
@@ -47,7 +47,7 @@ impl Http2 {
         put_frame(out, WINDOW_UPDATE, 0, 0, &CONNECTION_WINDOW.to_be_bytes());
 
         let token_varies = call.tokens.len() > 1;
-        let fixed = [(AUTHORITY, host), (PATH, &call.path), (ACCEPT, call.format.accept()), (AGENT, USER_AGENT)];
+        let fixed = [(AUTHORITY, host), (PATH, &call.path), (ACCEPT, call.format.accept()), (AGENT, call.user_agent)];
         let mut fixed = fixed.map(|(name, value)| (name, value.to_owned())).to_vec();
         fixed.extend(call.accepts_gzip.then(|| (ACCEPT_ENCODING, "gzip".to_owned())));
         fixed.extend((!token_varies).then(|| (AUTHORIZATION, format!("Bearer {}", call.tokens[0]))));

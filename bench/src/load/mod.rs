@@ -24,6 +24,7 @@ pub const USER_AGENT: &str = "legacy-controller/v0.0.0 (linux/amd64) kubernetes/
 pub struct Call {
     pub path: String,
     pub format: Format,
+    pub user_agent: &'static str,
     pub accepts_gzip: bool,
     /// Over HTTP/1.1. The messages then count as the body.
     pub is_websocket: bool,

@@ -10,7 +10,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::upgrades::{Direction, WEBSOCKET_ACCEPT, websocket_message};
 use super::{Body, Reply, State, Stream, Subscription};
-use crate::workload::WRITTEN;
 
 pub async fn serve(mut stream: Stream, state: &State) -> Result<(), Error> {
     let (mut input, mut out) = (Vec::with_capacity(4096), Vec::new());
@@ -29,7 +28,7 @@ pub async fn serve(mut stream: Stream, state: &State) -> Result<(), Error> {
             AsyncReadExt::chain(&input[used..], &mut stream).read_exact(&mut object).await?;
         }
         let Reply { status, headers, body } =
-            if target == WRITTEN { state.answer_write(object.into()) } else { state.answer(target) };
+            if request.method == Some("PUT") { state.answer_write(object.into()) } else { state.answer(target) };
         // No contender sends a request before it has the last reply.
         input.clear();
 

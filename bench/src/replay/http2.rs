@@ -7,13 +7,12 @@ use bench::STREAMS_PER_CONNECTION;
 use bytes::Bytes;
 use h2::server::SendResponse;
 use h2::{RecvStream, SendStream};
-use http::Response;
 use http::header::CONTENT_TYPE;
+use http::{Method, Response};
 use lab::Error;
 
 use super::review::{self, REVIEWS};
 use super::{Body, Reply, State, Stream, Subscription};
-use crate::workload::WRITTEN;
 
 /// kube-apiserver's, for what a client sends on one stream.
 const STREAM_WINDOW: u32 = 256 << 10;
@@ -31,7 +30,9 @@ pub async fn serve(stream: Stream, state: Arc<State>) -> Result<(), Error> {
                 state.routes().calls.other += 1;
                 tokio::spawn(send_review(request.into_body(), respond));
             }
-            WRITTEN => drop(tokio::spawn(send_written(request.into_body(), respond, state.clone()))),
+            _ if request.method() == Method::PUT => {
+                drop(tokio::spawn(send_written(request.into_body(), respond, state.clone())))
+            }
             target => send_reply(state.answer(target), respond),
         }
     }

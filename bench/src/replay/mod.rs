@@ -21,7 +21,6 @@ use tokio_rustls::server::TlsStream;
 pub use self::upgrades::Direction;
 use crate::capture::{Capture, DISCOVERY, KEYS, Recording, indexed_pod, uid};
 use crate::contender::{TokenCheck, Upstream};
-use crate::workload::WATCH;
 
 /// The pods in the proxy's index, unless a scenario says otherwise.
 pub const FEW_PODS: usize = 100;
@@ -38,6 +37,8 @@ pub struct Replay {
 
 struct State {
     routes: Mutex<Routes>,
+    /// The path and query that get the events.
+    watch: String,
     event: Canned,
     /// How many events have been published.
     published: watch::Sender<usize>,
@@ -102,7 +103,12 @@ impl Replay {
             answered: 0,
             calls: OwnCalls::default(),
         };
-        let state = State { routes: routes.into(), event: (&capture.event).into(), published: watch::Sender::new(0) };
+        let state = State {
+            routes: routes.into(),
+            watch: capture.event.path.clone(),
+            event: (&capture.event).into(),
+            published: watch::Sender::new(0),
+        };
         let (state, cluster) = (Arc::new(state), Cluster::new("replay"));
         let port = server::start(&cluster.serving, state.clone());
         Self { cluster, port, token: capture.tokens[0].clone(), token_check: capture.token_check.clone(), state }
@@ -150,7 +156,7 @@ impl State {
                 routes.calls.periodic += usize::from(target == KEYS || target == DISCOVERY);
                 canned.reply(Body::Frames(canned.frames.clone()))
             }
-            None if target == WATCH => {
+            None if target == self.watch => {
                 let mut published = self.published.subscribe();
                 let sent = *published.borrow_and_update();
                 self.event.reply(Body::Events(Subscription { published, sent, event: self.event.frames.clone() }))

@@ -32,7 +32,7 @@ use self::watches::Transport;
 use crate::capture::Capture;
 use crate::contender::{Contender, Kind, Launcher, Tuning, Upstream};
 use crate::expected::Format;
-use crate::load::{Call, Load, Until};
+use crate::load::{Call, Load, USER_AGENT, Until};
 use crate::machine::CpuClock;
 use crate::options::Options;
 use crate::replay::{Direction, Replay};
@@ -143,6 +143,7 @@ impl Bench {
         Call {
             path: path.to_owned(),
             format,
+            user_agent: USER_AGENT,
             accepts_gzip: false,
             is_websocket: false,
             tokens: [self.upstream.token.clone()].into(),
