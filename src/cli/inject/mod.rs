@@ -76,7 +76,8 @@ pub fn run(args: InjectArgs) -> Result<(), SetupError> {
     if injection.reports.is_empty() {
         tell(format_args!("{source} holds no workload, and passes unchanged"));
     }
-    if settings.image.is_none() && injection.reports.iter().any(Report::added_sidecar) {
+    let is_unpublished = settings.image.is_none() && sidecar::RELEASE_IMAGE.is_none();
+    if is_unpublished && injection.reports.iter().any(Report::added_sidecar) {
         tell(format_args!(
             "No registry has {}. Unless it is loaded on your nodes, name yours with --image",
             sidecar::DEFAULT_IMAGE

@@ -7,7 +7,12 @@
 use serde_json::{Value, json};
 
 pub const NAME: &str = "vestibule";
-pub const DEFAULT_IMAGE: &str = concat!("vestibule:", env!("CARGO_PKG_VERSION"));
+/// `deploy/release` names the image that is published with the binary.
+pub const RELEASE_IMAGE: Option<&str> = option_env!("RELEASE_IMAGE");
+pub const DEFAULT_IMAGE: &str = match RELEASE_IMAGE {
+    Some(image) => image,
+    None => concat!("vestibule:", env!("CARGO_PKG_VERSION")),
+};
 pub const IDENTITY: &str = "passthrough";
 pub const HOOK: &str = "sidecar-hook";
 
