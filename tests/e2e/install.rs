@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lab::{Proxy, scratch_dir, virtual_cluster};
-use serde_json::{Value, json};
+use lab::{does_its_main_job, scratch_dir};
+use serde_json::Value;
 
 use crate::support::{VESTIBULE, repository};
 
@@ -52,20 +52,6 @@ fn has_the_allocators_settings(binary: &Path) {
     let report: Value = serde_json::from_slice(&version.output().unwrap().stderr).unwrap();
     assert_eq!(report["jemalloc"]["arenas"]["dirty_decay_ms"], 100);
     assert_eq!(report["jemalloc"]["stats"]["background_thread"]["num_threads"], 1);
-}
-
-async fn does_its_main_job(binary: &Path) {
-    let api = virtual_cluster().await;
-    let namespace = api.namespace().await;
-    api.service_account(&namespace, "old").await;
-    api.bind("cluster-admin", &format!("system:serviceaccount:{namespace}:old")).await;
-    let token = api.token_with(&namespace, "old", json!({"audiences": ["https://kubernetes.default.svc.k8s.x"]})).await;
-    let path = format!("/api/v1/namespaces/{namespace}");
-    api.client().with_token(&token).get(&path).await.expect(401);
-
-    let proxy = Proxy::builder(binary, api).flag("--cluster-domain=k8s.x").start().await;
-    assert_eq!(proxy.client().with_token(&token).get(&path).await.expect(200).json()["metadata"]["selfLink"], path);
-    proxy.client().get(&path).await.expect(401);
 }
 
 fn run(command: &mut Command) {
