@@ -32,6 +32,7 @@ class Image:
 class Options:
     kubeconfig: Path
     image: Image
+    chart: Path | None
     cases: list[str]
     busybox_image: str
     kubectl_image: str
@@ -58,6 +59,7 @@ def options() -> Options:
     add = parser.add_argument
     add("kubeconfig", type=existing, help="the cluster; its current context is the only one used")
     add("image", type=Image.parse, help="vestibule's image, as REPOSITORY:TAG")
+    add("--chart", type=existing, metavar="PATH", help="a packaged chart that names the image; default: the checkout's")
     add("-k", dest="cases", action="append", default=[], metavar="TEXT", help="only the cases with this in their name")
     add("--slow", action="store_true", help="also wait for a token's renewal, and measure what reads cost")
     add("--busybox-image", default="busybox:1", metavar="IMAGE", help="default: %(default)s")

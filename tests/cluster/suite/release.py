@@ -25,6 +25,14 @@ def values_flag(values: Object) -> str:
     return f"--values={scratch_file(json.dumps(values))}"
 
 
+def chart_under_test() -> tuple[Path, Object]:
+    """The chart, and the values that give it the image. A packaged chart must find the image by itself."""
+    if packaged := options().chart:
+        return packaged, {}
+    image = {"repository": options().image.repository, "tag": options().image.tag}
+    return REPOSITORY / "deploy/helm/vestibule", {"image": image}
+
+
 class Release:
     mode: ClassVar[Object] = {"vcluster": {"name": VCLUSTER}}
 
@@ -34,9 +42,9 @@ class Release:
 
     def upgrade(self, values: Object) -> None:
         """Installs the first values with these on top, and waits until only the new pods are left."""
-        image = {"repository": options().image.repository, "tag": options().image.tag}
-        files = map(values_flag, [self.mode | {"image": image}, self._base, values])
-        helm(self.host, "upgrade", "--install", "vestibule", REPOSITORY / "deploy/helm/vestibule", *files)
+        chart, image_values = chart_under_test()
+        files = map(values_flag, [self.mode | image_values, self._base, values])
+        helm(self.host, "upgrade", "--install", "vestibule", chart, *files)
         self.notes = self.printed_notes()
         self.await_rollout()
 
