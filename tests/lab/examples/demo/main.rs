@@ -117,7 +117,8 @@ async fn invite(binary: &Path, stage: &Stage, screen: &Screen) {
 /// Cargo does not build a package's binary for an example. If the build fails, Cargo has said why.
 fn build_vestibule() -> Option<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--package=vestibule", "--bin=vestibule", "--message-format=json-render-diagnostics"]);
+    // The tests' build, so that whoever runs both waits for only one.
+    cargo.args(["test", "--no-run", "--package=vestibule", "--test=e2e", "--message-format=json-render-diagnostics"]);
     // What `cargo run` has set for this process would make build scripts that watch it run again.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
