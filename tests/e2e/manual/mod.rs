@@ -1,9 +1,13 @@
 //! Types the commands of the tutorial and the guides as their pages have them. Each page has a module.
 
+mod access;
+mod clusters;
 mod connecting;
 mod gateway;
+mod oidc;
 mod old_clients;
 mod page;
+mod release;
 mod sidecar;
 mod terminal;
 mod tutorial;

@@ -29,7 +29,20 @@ pub fn blocks<const N: usize>(page: &str) -> [Block; N] {
     blocks.try_into().unwrap_or_else(|found: Vec<_>| panic!("{page} has {} shell blocks, its test {N}", found.len()))
 }
 
+/// All YAML blocks of `page`, for a test to bind in the same way.
+pub fn examples<const N: usize>(page: &str) -> [String; N] {
+    let text = read(repository(page));
+    let found = Vec::from_iter(text.split("```").filter_map(|fenced| fenced.strip_prefix("yaml\n")).map(String::from));
+    found.try_into().unwrap_or_else(|found: Vec<_>| panic!("{page} has {} YAML blocks, its test {N}", found.len()))
+}
+
 impl Block {
+    /// For a name or a port that tests can't share.
+    pub fn replace(self, old: &str, new: &str) -> Self {
+        assert!(self.commands.contains(old), "{old} is not in:\n{}", self.commands);
+        Self { commands: self.commands.replace(old, new), ..self }
+    }
+
     /// Expects every command to succeed, and to print what the page shows. Returns both outputs, as on a screen.
     pub async fn run(&self, terminal: &Terminal) -> String {
         let screen = terminal.run(&format!("exec 2>&1\n{}", self.commands)).await;

@@ -1,7 +1,8 @@
-//! Follows the numbered steps of the gateway's guide as they are written, with the chart and a certified provider.
+//! Follows the gateway's guide as it is written, with the chart and a certified provider.
 
 mod plugin;
 mod rollout;
+mod without_login;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -16,9 +17,11 @@ use tokio::process::Child;
 
 use self::plugin::Plugin;
 use self::rollout::Rollout;
+use self::without_login::a_tenant_connects_and_has_chosen_repairs;
 use super::names;
+use super::page::blocks;
 use super::terminal::{Terminal, script};
-use crate::cli::{read, text};
+use crate::cli::text;
 use crate::node::{get, items};
 use crate::support::repository;
 
@@ -27,10 +30,7 @@ const USER: &str = "oidc:ann@example.com";
 
 #[tokio::test]
 async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_closed_shell() {
-    let page = read(repository(GUIDE));
-    let [describe, create, install, check, grant, connect, open_shell, revoke, audit] = blocks(&page)[..] else {
-        panic!("{GUIDE} has other steps than this test");
-    };
+    let [describe, create, install, check, grant, connect, open_shell, revoke, audit, without_login] = blocks(GUIDE);
     let ann = json!({"email": "ann@example.com", "email_verified": true, "groups": ["team-a"]});
     let provider = Arc::new(CertifiedProvider::start("sso.example.com", "kubernetes", json!({"ann": ann})).await);
     let (host, api) = tokio::join!(host_cluster(), ApiServer::start("dev"));
@@ -39,44 +39,45 @@ async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_c
     let dns_url = format!("http://127.0.0.1:{}", dns.port());
 
     let operator = operator(host);
-    operator.run(describe).await;
-    operator.run(create).await;
+    describe.run(&operator).await;
+    create.run(&operator).await;
     let _service = Vcluster::new("team-a", "dev", &api.cluster, api.port()).install(&host.admin).await;
     let _controllers = api.controller_manager(Release::Current, "clusterrole-aggregation");
     let kubelet = Kubelet::start(&api).await;
     kubelet.pod("default", "web").await;
 
-    let notes = operator.run(install).await;
+    let notes = install.run(&operator).await;
     assert!(notes.contains("https://k8s.example.com/kubeconfig") && !notes.contains("Warning"), "{notes}");
     assert!(!notes.contains("vestibule kubeconfig"), "the notes hand out a vcluster's own credential: {notes}");
     let surroundings = [("HTTPS_PROXY", &*dns_url), ("SSL_CERT_FILE", text(&provider.ca.cert))];
     let gateway = Rollout::start(&gateway_port, &surroundings).await;
-    operator.run(check).await;
+    check.run(&operator).await;
     wait_until("the aggregated role edit", || async {
         let role = get(&api.admin, "/apis/rbac.authorization.k8s.io/v1/clusterroles/edit").await;
         ["\"pods/exec\"", "\"pods/log\""].iter().all(|resource| role["rules"].to_string().contains(resource))
     })
     .await;
-    operator.run(grant).await;
+    grant.run(&operator).await;
 
     let plugin = Plugin::start(provider, "ann").await;
     let developer = developer(&dns_url, &plugin);
     fs::copy(operator.home.join("gateway-ca.crt"), developer.home.join("gateway-ca.crt")).unwrap();
-    let pods = developer.run(connect).await;
+    let pods = connect.run(&developer).await;
     assert!(pods.lines().any(|line| line.starts_with("web ")), "{pods}");
     a_missing_scope_is_noticed(&developer).await;
 
-    let mut shell = working_shell(&developer, open_shell).await;
+    let mut shell = working_shell(&developer, &open_shell.commands).await;
     // Held, because the end of its input would end the shell too.
     let _keyboard = shell.stdin.take();
-    operator.run(revoke).await;
+    revoke.run(&operator).await;
     soon("end of the leaver's shell", shell.wait()).await.unwrap();
     let refusal = developer.attempt("kubectl get pods").await.stderr;
     assert!(refusal.contains("Forbidden") && refusal.contains(USER), "{refusal}");
 
     let events = wait_for("the refusal and the end of the shell in the audit log", || async {
         gateway.collect_log();
-        let events: Vec<Value> = operator.run(audit).await.lines().map(|line| line.parse().unwrap()).collect();
+        let events: Vec<Value> =
+            operator.run(&audit.commands).await.lines().map(|line| line.parse().unwrap()).collect();
         let is_refusal = |event: &Value| event["responseStatus"]["code"] == 403 && is_of_the_team(event);
         let has_ended = shell_events(&events).iter().any(|event| event["stage"] == "ResponseComplete");
         let is_complete = has_ended && events.iter().any(is_refusal);
@@ -94,19 +95,14 @@ async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_c
         assert_eq!(event["annotations"]["vestibule/cluster"], "team-a/dev");
         assert!(event["requestURI"].to_string().contains("command=sh"), "{event}");
     }
+
+    a_tenant_connects_and_has_chosen_repairs(without_login, host, &api).await;
 }
 
-/// The shell blocks under the numbered headings.
-fn blocks(page: &str) -> Vec<&str> {
-    let steps = page.split("\n## ").filter(|section| section.starts_with(|first: char| first.is_ascii_digit()));
-    steps.flat_map(|step| step.split("```sh\n").skip(1)).map(|rest| rest.split_once("```").unwrap().0).collect()
-}
-
-/// In a checkout of this repository, as the host's administrator. The test does the work of docker and vcluster.
+/// In a checkout of this repository, as the host's administrator. The test does the work of vcluster.
 fn operator(host: &ApiServer) -> Terminal {
     let terminal = Terminal::new(&[("KUBECONFIG", text(&host.admin.kubeconfig()))], &["cat", "grep"]);
     terminal.install("helm", &Tool::Helm.path());
-    terminal.install("docker", &script("true"));
     terminal.install("vcluster", &script("true"));
     symlink(repository("deploy"), terminal.home.join("deploy")).unwrap();
     terminal
