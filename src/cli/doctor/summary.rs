@@ -80,16 +80,28 @@ fn texts(finding: &Finding) -> [&str; 3] {
 /// Whether two texts differ only where each has its own word of a pair.
 fn is_alike(mut ours: &str, mut theirs: &str, pairs: &[(&str, &str)]) -> bool {
     while ours != theirs {
-        let usable = pairs.iter().filter(|(our, their)| !our.is_empty() && !their.is_empty());
-        let after_pairs = usable.filter_map(|(our, their)| ours.strip_prefix(our).zip(theirs.strip_prefix(their)));
+        let after_pairs = pairs.iter().filter_map(|(our, their)| after(our, ours).zip(after(their, theirs)));
         // A name may begin with its namespace, so the longest pair wins.
         let after_pair = after_pairs.min_by_key(|(ours, theirs)| ours.len() + theirs.len());
-        let after_letter = || {
-            let letter = ours.chars().next()?;
-            ours.strip_prefix(letter).zip(theirs.strip_prefix(letter))
-        };
-        let Some(rest) = after_pair.or_else(after_letter) else { return false };
+        let word = first_word(ours);
+        let Some(rest) = after_pair.or_else(|| after(word, ours).zip(after(word, theirs))) else { return false };
         (ours, theirs) = rest;
     }
     true
+}
+
+/// The rest of `text`, if that begins with `words` and they are not the start of a longer word.
+fn after<'a>(words: &str, text: &'a str) -> Option<&'a str> {
+    let rest = text.strip_prefix(words).filter(|_| !words.is_empty())?;
+    let is_cut = words.ends_with(char::is_alphanumeric) && rest.starts_with(char::is_alphanumeric);
+    (!is_cut).then_some(rest)
+}
+
+/// A run of letters and digits, or else one character.
+fn first_word(text: &str) -> &str {
+    match text.char_indices().find(|(_, character)| !character.is_alphanumeric()) {
+        Some((0, mark)) => &text[..mark.len_utf8()],
+        Some((end, _)) => &text[..end],
+        None => text,
+    }
 }

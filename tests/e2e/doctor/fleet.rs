@@ -40,6 +40,22 @@ async fn clusters_that_are_down_at_different_addresses_are_one_entry() {
 }
 
 #[tokio::test]
+async fn a_clusters_name_counts_only_as_a_whole_word() {
+    let folder = scratch_dir("absent");
+    let problems = async |clusters: [(&str, &str); 2]| {
+        let clusters = clusters.map(
+            |(name, file)| json!({"name": name, "pathPrefix": format!("/{name}"), "kubeconfig": folder.join(file)}),
+        );
+        let file = scratch_file("clusters.yaml", clusters_file(&Vec::from_iter(&clusters)));
+        let text = output(Doctor(vestibule(&["doctor"])).file("--config", file).0, b"").await.stdout;
+        assert!(text.contains("2 clusters, 2 with problems"), "{text}");
+        entries(&text).len() - 1
+    };
+    assert_eq!(problems([("dev", "devices/dev"), ("device", "devices/device")]).await, 1);
+    assert_eq!(problems([("a", "bat"), ("i", "bit")]).await, 2);
+}
+
+#[tokio::test]
 async fn vclusters_share_an_entry_only_if_they_have_the_same_problem() {
     let (host, api) = tokio::join!(host_cluster(), virtual_cluster());
     let namespace = host.namespace().await;
