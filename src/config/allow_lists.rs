@@ -34,7 +34,8 @@ fn expression<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Strin
 
 impl ClusterOptions {
     /// These flags, and those that the file of `--allow-lists-file` stands for.
-    pub fn with_allow_lists(&self, path: &Path, sources: &mut Sources) -> Result<Self, SetupError> {
+    pub fn with_allow_lists(&self, path: Option<&Path>, sources: &mut Sources) -> Result<Self, SetupError> {
+        let Some(path) = path else { return Ok(self.clone()) };
         let text = sources.read(FLAG, path)?;
         let merged = parse(without_closing_separators(&text)).and_then(|file| self.merge(file));
         merged.map_err(|error| error.within(format_args!("{FLAG} {}", path.display())))

@@ -34,7 +34,9 @@ use crate::api::credentials::Token;
 use crate::authn::OidcPolicy;
 use crate::clusters::source::ClusterSources;
 use crate::clusters::source::discovery::HostClient;
-use crate::config::{ClusterConfig, KubeSource, ServingConfig, UpstreamConfig, certificate_name, is_pod};
+use crate::config::{
+    ClusterConfig, ClusterOptions, KubeSource, ServingConfig, UpstreamConfig, certificate_name, is_pod,
+};
 use crate::error::SetupError;
 use crate::files::reload::Sources;
 use crate::kubeconfig;
@@ -87,6 +89,7 @@ async fn check(args: &DoctorArgs, report: &mut Report) -> Result<(), SetupError>
     for SetupError { problem, fix } in variables::misspelled()? {
         report.shared.add(Check::Settings.warning(problem, fix));
     }
+    args.settings.process.check()?;
     if args.no_cluster || has_only_authentication_file(args) {
         return check_without_cluster(args, &mut report.shared).await;
     }
@@ -106,20 +109,29 @@ async fn check(args: &DoctorArgs, report: &mut Report) -> Result<(), SetupError>
 fn has_only_authentication_file(args: &DoctorArgs) -> bool {
     let Settings { cluster: flags, process } = &args.settings;
     let names_several = process.config.is_some() || process.discovery.discover_vclusters;
-    let names_one = flags.kubeconfig.is_some() || flags.context.is_some() || flags.upstream_url.is_some();
+    let of_file = ClusterOptions {
+        authentication_config: flags.authentication_config.clone(),
+        oidc_allow_groups: flags.oidc_allow_groups.clone(),
+        oidc_allow_expression: flags.oidc_allow_expression.clone(),
+        ..ClusterOptions::default()
+    };
+    // Any other setting of a cluster would pass unchecked.
+    let describes_one = *flags != of_file;
     let finds_one = is_pod() || !kubeconfig::files(&KubeSource::Default).is_empty();
     let needs_one = args.cluster.is_some()
         || args.token_file.is_some()
         || !args.server_name.is_empty()
         || args.output.is_manifest();
-    flags.authentication_config.is_some() && !(names_several || names_one || finds_one || needs_one)
+    flags.authentication_config.is_some() && !(names_several || describes_one || finds_one || needs_one)
 }
 
 async fn check_without_cluster(args: &DoctorArgs, findings: &mut Findings) -> Result<(), SetupError> {
     if args.output.is_manifest() {
         return Err(SetupError::new("a manifest is for one cluster, and --no-cluster is set", "drop one of them"));
     }
-    oidc::check_alone(&args.settings.cluster, !args.ignore.contains(&Check::Provider), findings).await?;
+    let Settings { cluster: flags, process } = &args.settings;
+    let flags = flags.with_allow_lists(process.allow_lists_file.as_deref(), &mut Sources::default())?;
+    oidc::check_alone(&flags, !args.ignore.contains(&Check::Provider), findings).await?;
     let why = if args.no_cluster { "--no-cluster is set" } else { "there is no kubeconfig" };
     findings.add(Check::Upstream.skipped(format!("{why}, so only the authentication file is checked")));
     Ok(())
@@ -143,7 +155,6 @@ struct Prepared {
 /// Checks what all clusters share.
 async fn prepare(args: &DoctorArgs, report: &mut Report) -> Result<Prepared, SetupError> {
     let Settings { cluster: flags, process } = &args.settings;
-    process.check()?;
     let discovers = process.discovery.discover_vclusters;
     if args.cluster.is_some() && process.config.is_none() && !discovers {
         return Err(SetupError::new("--cluster needs --config or --discover-vclusters", "add one of them, or drop it"));

@@ -36,10 +36,7 @@ impl Settings {
     }
 
     fn read(process: &ProcessOptions, flags: &ClusterOptions, sources: &mut Sources) -> Result<Self, SetupError> {
-        let flags = match &process.allow_lists_file {
-            Some(path) => flags.with_allow_lists(path, sources)?,
-            None => flags.clone(),
-        };
+        let flags = flags.with_allow_lists(process.allow_lists_file.as_deref(), sources)?;
         OidcPolicy::check_expression(&flags)?;
         let discovers = process.discovery.discover_vclusters;
         let template = discovers.then(|| Template::new(&process.discovery, &flags)).transpose()?;

@@ -56,3 +56,16 @@ async fn a_kubeconfig_at_hand_counts_unless_no_cluster_is_set() {
     let no_file = Doctor(vestibule(&["doctor", "--no-cluster"])).ends_with(2).await;
     no_file.has("settings", "failure", "add --authentication-config");
 }
+
+#[tokio::test]
+async fn no_other_setting_passes_unchecked_for_lack_of_a_kubeconfig() {
+    let file = file_for(&Provider::start().await);
+    let doctor = |flag| doctor(&file).flag("--ignore=provider").flag(flag);
+    doctor("--oidc-allow-groups=staff").ends_with(0).await;
+    doctor("--client-ca-file=absent.crt").ends_with(2).await;
+    doctor("--listen=127.0.0.1:9090").ends_with(2).await.has("settings", "failure", "both name port");
+
+    let lists = scratch_file("lists.yaml", "oidcAllowExpression: user.");
+    let bad_rule = doctor("--no-cluster").file("--allow-lists-file", lists).ends_with(2).await;
+    bad_rule.has("settings", "failure", "--oidc-allow-expression");
+}
