@@ -136,7 +136,7 @@ fn read(file: &str) -> String {
     fs::read_to_string(repository(file)).unwrap()
 }
 
-async fn promtool(args: &[&str]) {
+pub async fn promtool(args: &[&str]) {
     let mut promtool = command(DebianProgram::Promtool.path());
     promtool.args(args);
     let checked = output(promtool, b"").await;

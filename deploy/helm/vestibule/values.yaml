@@ -23,7 +23,7 @@ discovery:
   allNamespaces: false
   # A label selector for the vclusters' Services, such as tier=dev. It does not narrow the gateway's rights.
   selector: ""
-  # The most vclusters to serve. Empty: 2000.
+  # The most vclusters to serve. Empty: 2000. The default memory in resources follows this.
   maxClusters: null
   # PEM text of the CA that GET /kubeconfig has clients trust, for a route that terminates TLS under a private CA.
   rootCA: ""
@@ -102,7 +102,7 @@ removedAPIs:
 # or a list of them, each for all clients or for a rule, as in "agent:okhttp/*=1.17".
 emulatedVersion: []
 
-# CIDRs of the ingress pods whose X-Forwarded-For names the client. From other addresses it does not count.
+# CIDRs of the ingress pods or load balancers that may name the client, by X-Forwarded-For or by the PROXY protocol.
 trustedProxies: []
 
 log:
@@ -115,6 +115,21 @@ log:
 # Any other setting, as a VESTIBULE_* variable, so that `vestibule doctor` in the pod sees it too.
 # For example VESTIBULE_SELF_LINK: always. These win over the chart's own.
 env: {}
+# ConfigMaps and Secrets with more variables, as in a container's envFrom. env and the chart's own win over these.
+envFrom: []
+
+# More volumes for the pod, and their mounts in the proxy's container, for a file that a variable names.
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceAccount:
+  # false uses an account that exists. The chart binds the proxy's rights on the host to it in either case.
+  create: true
+  # Empty: the name of the Deployment, or without create, default.
+  name: ""
+  annotations: {}
+  # Whether the pod gets the account's token. Empty: only if the proxy calls the host, as a gateway or for hostFallback.
+  automount: null
 
 listen:
   # Empty is every IPv4 address. Write "[::]" where Services use IPv6.
@@ -127,6 +142,12 @@ service:
   type: ClusterIP
   port: 443
   annotations: {}
+  # For a LoadBalancer: the CIDRs of the clients that it lets in. Empty: everyone.
+  loadBalancerSourceRanges: []
+  # For a LoadBalancer: the controller that provides it. Kubernetes allows no later change.
+  loadBalancerClass: ""
+  # For a LoadBalancer or a NodePort. Local keeps the sender's address, and Cluster, the default, may put a node's in its place.
+  externalTrafficPolicy: ""
 
 ingress:
   enabled: false
@@ -163,8 +184,8 @@ gateway:
 
 replicas: 2
 
-# Must exceed VESTIBULE_SHUTDOWN_DELAY_DURATION plus VESTIBULE_SHUTDOWN_TIMEOUT, which are 5s and 20s.
-terminationGracePeriodSeconds: 30
+# Empty: 5 more than VESTIBULE_SHUTDOWN_DELAY_DURATION and VESTIBULE_SHUTDOWN_TIMEOUT together. A number must exceed their sum.
+terminationGracePeriodSeconds: null
 
 autoscaling:
   enabled: false
@@ -195,13 +216,23 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+prometheusRule:
+  # The alerts of files/alerts.yaml, for this release's pods alone. Needs serviceMonitor.enabled.
+  enabled: false
+  # For the PrometheusRule, so that Prometheus finds it.
+  labels: {}
+  # For each alert, so that Alertmanager can route it.
+  additionalRuleLabels: {}
+
 resources:
   requests:
     cpu: 100m
-    memory: 64Mi
+    # Empty: 64Mi, and for a gateway 128Mi more for each 1000 of discovery.maxClusters, which makes 320Mi.
+    memory: ""
   limits:
+    # Empty: 512Mi, and for a gateway 256Mi more for each 1000 of discovery.maxClusters, which makes 1Gi. null: no limit.
     # The proxy's memory budget is three quarters of this, unless env has VESTIBULE_MEMORY_BUDGET.
-    memory: 512Mi
+    memory: ""
 
 podSecurityContext:
   runAsNonRoot: true
@@ -211,6 +242,8 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
+# Labels for every object and pod. No selector has them, so an upgrade can change them.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

@@ -1,8 +1,9 @@
-//! The memory budget that the chart derives from the container's limit.
+//! The container's default memory, and the memory budget that the chart derives from its limit.
 
 use lab::scratch_file;
+use serde_json::json;
 
-use super::rig::{Install, assert_refused, variable};
+use super::rig::{GATEWAY, Install, assert_refused, default_of, pod_spec, variable};
 
 const BUDGET: &str = "VESTIBULE_MEMORY_BUDGET";
 const MIB: u64 = 1 << 20;
@@ -61,4 +62,25 @@ async fn the_proxy_starts_with_the_smallest_and_the_largest() {
         let values = format!("resources.requests.memory=1Mi,resources.limits.memory={limit}");
         install.run(&[&values]).await.client.get("/version").await.expect(200);
     }
+}
+
+#[tokio::test]
+async fn a_gateways_default_size_follows_its_most_clusters() {
+    let as_the_binary = format!("discovery.maxClusters={}", default_of("--discovery-max-clusters").await);
+    for (values, request, limit) in [
+        (&["replicas=2"][..], "64Mi", json!("512Mi")),
+        (&[GATEWAY], "320Mi", json!("1024Mi")),
+        (&[GATEWAY, &as_the_binary], "320Mi", json!("1024Mi")),
+        (&[GATEWAY, "discovery.maxClusters=100"], "76Mi", json!("536Mi")),
+        (&[GATEWAY, "discovery.maxClusters=100,env.VESTIBULE_DISCOVERY_MAX_CLUSTERS=4000"], "576Mi", json!("1536Mi")),
+        (&[GATEWAY, "resources.limits.memory=256Mi"], "256Mi", json!("256Mi")),
+        (&[GATEWAY, "resources.limits.memory=null"], "320Mi", json!(null)),
+        (&[GATEWAY, "resources.requests.memory=100Mi"], "100Mi", json!("1024Mi")),
+    ] {
+        let pod = pod_spec(&["--set", &values.join(",")]).await;
+        let resources = &pod["containers"][0]["resources"];
+        assert_eq!(resources["requests"], json!({"cpu": "100m", "memory": request}), "{values:?}");
+        assert_eq!(resources["limits"]["memory"], limit, "{values:?}");
+    }
+    assert_eq!(variable(&["--set", GATEWAY], BUDGET).await.unwrap(), (768 * MIB).to_string());
 }

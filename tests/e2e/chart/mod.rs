@@ -1,17 +1,24 @@
 //! The Helm chart, installed on a real host under the restricted profile, with its pod run on this machine.
 
 mod access;
+mod alerts;
 mod discovery;
 mod discovery_rights;
+mod extras;
 mod gateway;
 mod ingress;
+mod labels;
+mod load_balancer;
 mod memory;
 mod network_policy;
 mod notes;
 mod oidc;
 mod removed_apis;
 pub mod rig;
+mod service_account;
+mod shutdown;
 mod trust;
+mod upgrade;
 mod values;
 mod vcluster;
 

@@ -10,8 +10,9 @@ use lab::{command, host_cluster, scratch_file, virtual_cluster, wait_until};
 use serde_json::{Value, json};
 
 use crate::node::{self, LocalPod, get, items, text};
-use crate::support::{output, repository};
+use crate::support::{VESTIBULE, output, repository};
 
+pub const CHART: &str = "deploy/helm/vestibule";
 pub const VCLUSTER: &str = "team-a";
 pub const DOMAIN: &str = "k8s.team-a";
 /// The values that turn the chart of [`helm`] into a gateway for all namespaces.
@@ -128,7 +129,7 @@ impl Install {
 
 pub async fn helm(args: &[&str]) -> Output {
     let mut helm = command(Tool::Helm.path());
-    helm.args([args[0], "vestibule"]).arg(repository("deploy/helm/vestibule"));
+    helm.args([args[0], "vestibule"]).arg(repository(CHART));
     helm.arg(format!("--set=vcluster.name={VCLUSTER}")).args(&args[1..]);
     output(helm, b"").await
 }
@@ -158,11 +159,17 @@ pub fn config_map<'a>(objects: &'a [Value], name: &str) -> &'a Value {
     objects.iter().find(is_it).unwrap_or_else(|| panic!("no ConfigMap {name}"))
 }
 
+/// The spec of the proxy's pods, as rendered with these flags.
+pub async fn pod_spec(flags: &[&str]) -> Value {
+    of_kind(&render(flags).await, "Deployment")["spec"]["template"]["spec"].clone()
+}
+
 /// The value of a variable of the proxy's container, as rendered with these flags.
 pub async fn variable(flags: &[&str], name: &str) -> Option<String> {
-    let objects = render(flags).await;
-    let env = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"];
-    items(env).find(|variable| variable["name"] == name).map(|variable| text(&variable["value"]).to_owned())
+    let pod = pod_spec(flags).await;
+    items(&pod["containers"][0]["env"])
+        .find(|variable| variable["name"] == name)
+        .map(|variable| text(&variable["value"]).to_owned())
 }
 
 /// The file of the allow lists, as rendered with these flags.
@@ -173,6 +180,16 @@ pub async fn allow_lists(flags: &[&str]) -> Value {
 /// The one file of that ConfigMap.
 pub fn lists_in(map: &Value) -> Value {
     serde_saphyr::from_str(text(map["data"].as_object().unwrap().values().next().unwrap())).unwrap()
+}
+
+/// The default that `vestibule serve --help` gives for a flag.
+pub async fn default_of(flag: &str) -> String {
+    let mut serve = command(VESTIBULE);
+    serve.args(["serve", "--help"]);
+    let help = output(serve, b"").await.stdout;
+    let (_, entry) = help.split_once(&format!("{flag} <")).unwrap();
+    let (_, default) = entry.split_once("[default:").unwrap();
+    default.split_once(']').unwrap().0.trim().to_owned()
 }
 
 /// Teaches the host a kind, without its schema.

@@ -3,7 +3,7 @@
 use lab::{Tool, command};
 use serde_json::json;
 
-use super::rig::{Install, assert_refused, define, helm, lists_in, of_kind, render};
+use super::rig::{CHART, Install, assert_refused, define, helm, lists_in, of_kind, render};
 use crate::node::items;
 use crate::support::{output, repository};
 
@@ -11,11 +11,13 @@ use crate::support::{output, repository};
 async fn every_option_is_accepted() {
     define("gateway.networking.k8s.io", "v1alpha2", "TLSRoute", "tlsroutes").await;
     define("monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors").await;
+    define("monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules").await;
     let install = Install::beside_vcluster("server-ca", "client-ca").await;
     let options = [
         "ingress.enabled=true,ingress.host=a.example.com,ingress.mode=terminate,ingress.secretName=a,ingress.className=a",
         "gateway.enabled=true,gateway.host=b.example.com,gateway.parentRefs[0].name=edge,tls.extraNames={c.example.com}",
         "autoscaling.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.release=prometheus",
+        "prometheusRule.enabled=true,prometheusRule.labels.release=prometheus,commonLabels.team=platform",
         "networkPolicy.enabled=true,networkPolicy.apiFrom[0].ipBlock.cidr=10.0.0.0/8",
         "networkPolicy.metricsFrom[0].ipBlock.cidr=10.0.0.0/8,networkPolicy.extraEgress[0].ports[0].port=80",
         "hostFallback.enabled=true,hostFallback.allowUsers={alice},hostFallback.audiences={team-a}",
@@ -40,6 +42,8 @@ async fn every_option_is_accepted() {
     install.object("/apis/autoscaling/v2", "horizontalpodautoscalers/vestibule").await;
     install.object("/apis/networking.k8s.io/v1", "networkpolicies/vestibule").await;
     install.object("/apis/monitoring.coreos.com/v1", "servicemonitors/vestibule").await;
+    let rule = install.object("/apis/monitoring.coreos.com/v1", "prometheusrules/vestibule").await;
+    assert_eq!(rule["metadata"]["labels"]["release"], "prometheus");
 }
 
 #[tokio::test]
@@ -63,7 +67,7 @@ async fn bad_values_are_refused_with_their_cause() {
 #[tokio::test]
 async fn the_chart_passes_lint_and_names_this_release() {
     let mut lint = command(Tool::Helm.path());
-    lint.args(["lint", "--strict", "--set=vcluster.name=a"]).arg(repository("deploy/helm/vestibule"));
+    lint.args(["lint", "--strict", "--set=vcluster.name=a"]).arg(repository(CHART));
     let lint = output(lint, b"").await;
     assert_eq!(lint.code, Some(0), "{}", lint.stdout);
     assert!(helm(&["template"]).await.stdout.contains(concat!("image: \"vestibule:", env!("CARGO_PKG_VERSION"), "\"")));

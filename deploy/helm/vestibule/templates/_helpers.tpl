@@ -18,10 +18,32 @@ release: {{ include "vestibule.vcluster" . | quote }}
 {{- end }}
 {{- end -}}
 
-{{- define "vestibule.labels" -}}
+{{- define "vestibule.ownLabels" -}}
 {{ include "vestibule.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "vestibule.labels" -}}
+{{- include "vestibule.checkCommonLabels" . -}}
+{{ include "vestibule.ownLabels" . }}
+{{- with .Values.commonLabels }}
+{{ toYaml . }}
+{{- end }}
+{{- end -}}
+
+{{/* Refuses a label that would change what a selector finds. */}}
+{{- define "vestibule.checkCommonLabels" -}}
+{{- $own := include "vestibule.ownLabels" . | fromYaml -}}
+{{- range $key, $value := .Values.commonLabels -}}
+{{- if eq $key "release" -}}
+{{- fail "commonLabels has release, by which the chart selects its pods. Fix: remove it. For Prometheus, put it into serviceMonitor.labels and prometheusRule.labels" -}}
+{{- else if or (hasKey $own $key) (and $.Values.serviceMonitor.enabled (eq $key "app.kubernetes.io/component")) -}}
+{{- fail (printf "commonLabels has %s, which the chart sets itself. Fix: remove it" $key) -}}
+{{- else if or (and (eq $key "app") (eq $value "vcluster")) (hasPrefix "vcluster.loft.sh/" $key) -}}
+{{- fail (printf "commonLabels has %s=%s, so the proxy would be taken for a part of a vcluster. Fix: remove it" $key $value) -}}
+{{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "vestibule.metadata" -}}

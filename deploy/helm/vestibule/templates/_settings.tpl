@@ -105,6 +105,28 @@ VESTIBULE_HOST_AUDIENCES: {{ join "," . | quote }}
 {{- end }}
 {{- end -}}
 
+{{/*
+What the pod will have in the variable `name`: the value in env, or else the chart's `own`, or else the last one in
+envFrom, whose sources `helm template` can't read.
+*/}}
+{{- define "vestibule.givenVariable" -}}
+{{- $value := "" -}}
+{{- range $source := .root.Values.envFrom -}}
+{{- $data := dict -}}
+{{- with $source.configMapRef -}}
+{{- $data = (lookup "v1" "ConfigMap" $.root.Release.Namespace .name).data -}}
+{{- else -}}
+{{- $data = include "vestibule.secretData" (dict "root" $.root "name" $source.secretRef.name) | fromJson -}}
+{{- end -}}
+{{- range $key, $text := $data -}}
+{{- if eq (print ($source.prefix | default "") $key) $.name -}}
+{{- $value = ternary (b64dec $text) $text (hasKey $source "secretRef") -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- dig .name (.own | default $value) (.root.Values.env | default dict) | toString | trim -}}
+{{- end -}}
+
 {{/* The entries of emulatedVersion, joined by commas. */}}
 {{- define "vestibule.emulatedVersion" -}}
 {{- $given := .Values.emulatedVersion | default list -}}

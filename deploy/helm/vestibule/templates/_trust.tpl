@@ -10,14 +10,17 @@ templates would read that as no restriction.
   "networkPolicy" (list "enabled" "apiFrom" "dnsTo")
   "oidc" (list "allowGroups" "allowExpression")
 -}}
-{{- $values := get $.Values $section -}}
+{{- $values := get $.Values $section | default dict -}}
 {{- range $keys -}}
 {{- if and $values (not (hasKey $values .)) -}}
 {{- fail (printf "%s.%s is blank, which would restrict nothing. Fix: give it a value, or remove the key" $section .) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
-{{- /* Under --reuse-values, Helm may have neither of these defaults. */ -}}
+{{- /* Under --reuse-values, Helm may have neither default of these pairs. */ -}}
+{{- if and (hasKey .Values.service "loadBalancerClass") (not (hasKey .Values.service "loadBalancerSourceRanges")) -}}
+{{- fail "service.loadBalancerSourceRanges is blank, which would restrict nothing. Fix: give it a value, or remove the key" -}}
+{{- end -}}
 {{- if and (.Values.hostAuthorization | default dict).clusterRolePrefix (not .Values.authenticators) -}}
 {{- fail "authenticators is blank, which would restrict nothing. Fix: give it a value, or remove the key" -}}
 {{- end -}}

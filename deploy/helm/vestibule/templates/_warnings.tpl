@@ -1,3 +1,21 @@
+{{/* What the notes say about a NetworkPolicy that may shut out the clients of a load balancer or a node port. */}}
+{{- define "vestibule.serviceWarning" -}}
+{{- $v := .Values -}}
+{{- if and $v.networkPolicy.apiFrom (ne $v.service.type "ClusterIP") -}}
+{{- $hasAddresses := false -}}
+{{- range $v.networkPolicy.apiFrom -}}
+{{- $hasAddresses = or $hasAddresses (hasKey . "ipBlock") -}}
+{{- end -}}
+{{- if not $hasAddresses -}}
+networkPolicy.apiFrom names only pods, so it shuts out the clients of the {{ $v.service.type }}.
+Fix: add an ipBlock for them, and --set service.externalTrafficPolicy=Local. See docs/chart.md.
+{{- else if ne (toString $v.service.externalTrafficPolicy) "Local" -}}
+networkPolicy.apiFrom may see a node's address in place of that of a client of the {{ $v.service.type }}.
+Fix: add --set service.externalTrafficPolicy=Local. See docs/chart.md.
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* What the notes say about settings of the vcluster that defeat this chart's, as a list. */}}
 {{- define "vestibule.warnings" -}}
 {{- $v := .Values -}}

@@ -1,6 +1,4 @@
 {{- $v := .Values -}}
-{{- $discovers := .Values.discovery.enabled -}}
-{{- $serving := $v.tls.secretName | default (and $discovers (printf "%s-ca" (include "vestibule.name" .))) -}}
 {{- include "vestibule.checkBlanks" . -}}
 {{- include "vestibule.checkUpstream" . -}}
 {{- $variables := mergeOverwrite (include "vestibule.settings" . | fromYaml) ($v.env | default dict) -}}
@@ -23,17 +21,18 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "vestibule.labels" . | fromYaml) $v.podLabels | toYaml | nindent 8 }}
+        {{- $labels := mergeOverwrite (include "vestibule.labels" . | fromYaml) ($v.podLabels | default dict) }}
+        {{- mergeOverwrite $labels (include "vestibule.ownLabels" . | fromYaml) | toYaml | nindent 8 }}
       {{- with $v.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "vestibule.name" . }}
-      automountServiceAccountToken: {{ or $discovers (include "vestibule.hostFallback" .) | default false }}
+      serviceAccountName: {{ include "vestibule.serviceAccountName" . | quote }}
+      automountServiceAccountToken: {{ include "vestibule.automount" . }}
       {{- /* VESTIBULE_TLS_SAN takes the vcluster's ClusterIP from a service link. */}}
-      enableServiceLinks: {{ empty $serving }}
-      terminationGracePeriodSeconds: {{ $v.terminationGracePeriodSeconds }}
+      enableServiceLinks: {{ include "vestibule.servingSecret" . | empty }}
+      terminationGracePeriodSeconds: {{ include "vestibule.gracePeriod" . }}
       securityContext:
         {{- toYaml $v.podSecurityContext | nindent 8 }}
       containers:
@@ -54,6 +53,10 @@ spec:
               {{- /* A whole number from a values file is a float here, and would print as 1e+06. */}}
               value: {{ ternary (toJson $value) $value (kindIs "float64" $value) | quote }}
             {{- end }}
+          {{- with $v.envFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: https
               containerPort: {{ $v.listen.port }}
@@ -71,7 +74,7 @@ spec:
               port: admin
             timeoutSeconds: 5
           resources:
-            {{- toYaml $v.resources | nindent 12 }}
+            {{- include "vestibule.resources" . | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -79,77 +82,9 @@ spec:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            {{- if not $discovers }}
-            - name: vcluster
-              mountPath: /var/run/vestibule/vcluster
-              readOnly: true
-            {{- end }}
-            {{- if $serving }}
-            - name: serving
-              mountPath: /var/run/vestibule/serving
-              readOnly: true
-            {{- end }}
-            {{- if $v.discovery.rootCA }}
-            - name: root-ca
-              mountPath: /var/run/vestibule/root-ca
-              readOnly: true
-            {{- end }}
-            {{- if include "vestibule.authenticationConfig" . }}
-            - name: oidc
-              mountPath: /var/run/vestibule/oidc
-              readOnly: true
-            {{- end }}
-            {{- if include "vestibule.allowListsFile" . }}
-            - name: allow-lists
-              mountPath: /var/run/vestibule/allow-lists
-              readOnly: true
-            {{- end }}
+            {{- include "vestibule.volumeMounts" . | nindent 12 }}
       volumes:
-        {{- if not $discovers }}
-        - name: vcluster
-          projected:
-            defaultMode: 288 # 0440
-            sources:
-              - secret:
-                  name: {{ $v.vcluster.kubeconfigSecret | default (printf "vc-%s" $v.vcluster.name) | quote }}
-                  items:
-                    - {key: config, path: kubeconfig}
-              - secret:
-                  name: {{ $v.vcluster.name }}-certs
-                  items:
-                    {{- if eq $v.identity "front-proxy" }}
-                    - {key: front-proxy-client.crt, path: front-proxy-client.crt}
-                    - {key: front-proxy-client.key, path: front-proxy-client.key}
-                    {{- end }}
-                    {{- $clientCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.clientCA "usual" "client-ca") }}
-                    - {key: {{ printf "%s.crt" $clientCA | quote }}, path: client-ca.crt}
-                    {{- if not $v.tls.secretName }}
-                    {{- $serverCA := include "vestibule.caKey" (dict "root" . "given" $v.vcluster.serverCA "usual" "server-ca") }}
-                    - {key: {{ printf "%s.crt" $serverCA | quote }}, path: server-ca.crt}
-                    - {key: {{ printf "%s.key" $serverCA | quote }}, path: server-ca.key}
-                    {{- end }}
-        {{- end }}
-        {{- with $serving }}
-        - name: serving
-          secret:
-            secretName: {{ . | quote }}
-            defaultMode: 288 # 0440
-        {{- end }}
-        {{- if $v.discovery.rootCA }}
-        - name: root-ca
-          configMap:
-            name: {{ include "vestibule.name" . }}-root-ca
-        {{- end }}
-        {{- if include "vestibule.authenticationConfig" . }}
-        - name: oidc
-          configMap:
-            name: {{ include "vestibule.name" . }}-oidc
-        {{- end }}
-        {{- if include "vestibule.allowListsFile" . }}
-        - name: allow-lists
-          configMap:
-            name: {{ include "vestibule.name" . }}-allow-lists
-        {{- end }}
+        {{- include "vestibule.volumes" . | nindent 8 }}
       topologySpreadConstraints:
         {{- if $v.topologySpreadConstraints }}
         {{- toYaml $v.topologySpreadConstraints | nindent 8 }}

@@ -22,12 +22,7 @@
 {{- end -}}
 
 {{- $name := printf "vestibule:%s:%s" .Release.Namespace (include "vestibule.name" .) -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "vestibule.metadata" . | nindent 2 }}
-automountServiceAccountToken: false
-{{- if or .Values.discovery.enabled (include "vestibule.hostFallback" .) }}
+{{- if include "vestibule.callsHost" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -63,7 +58,7 @@ roleRef:
   name: {{ $name | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "vestibule.name" . }}
+    name: {{ include "vestibule.serviceAccountName" . | quote }}
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 {{- range .Values.discovery.namespaces }}
@@ -91,6 +86,6 @@ roleRef:
   name: {{ $name | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "vestibule.name" $ }}
+    name: {{ include "vestibule.serviceAccountName" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}

@@ -1,3 +1,12 @@
+{{- $service := .Values.service -}}
+{{- range list "loadBalancerSourceRanges" "loadBalancerClass" -}}
+{{- if and (get $service .) (ne $service.type "LoadBalancer") -}}
+{{- fail (printf "service.%s has no effect on a Service of the type %s. Fix: add --set service.type=LoadBalancer, or remove it" . $service.type) -}}
+{{- end -}}
+{{- end -}}
+{{- if and $service.externalTrafficPolicy (not (has $service.type (list "LoadBalancer" "NodePort"))) -}}
+{{- fail "service.externalTrafficPolicy has no effect on a Service of the type ClusterIP. Fix: set service.type to LoadBalancer or NodePort, or remove it" -}}
+{{- end -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,6 +17,11 @@ metadata:
   {{- end }}
 spec:
   type: {{ .Values.service.type }}
+  {{- range $key, $value := pick $service "loadBalancerSourceRanges" "loadBalancerClass" "externalTrafficPolicy" }}
+  {{- if $value }}
+  {{ $key }}: {{ toJson $value }}
+  {{- end }}
+  {{- end }}
   selector:
     {{- include "vestibule.selector" . | nindent 4 }}
   ports:
