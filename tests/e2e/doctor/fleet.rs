@@ -101,6 +101,6 @@ async fn host_authorization_needs_the_right_to_follow_roles_and_bindings() {
     report.has("host-rbac", "failure", "watch clusterrolebindings, list roles, list rolebindings, watch roles");
     let manifest = report.findings().iter().find_map(|finding| finding["manifest"].as_str()).unwrap();
     let manifest = scratch_file("rbac.yaml", manifest);
-    lab::Kubectl::new(&host.admin.kubeconfig()).run(&["apply", "-f", crate::cli::text(&manifest)]).await;
+    lab::Kubectl::new(host.admin.kubeconfig()).run(&["apply", "-f", crate::cli::text(&manifest)]).await;
     wait_until("the cure", || async { output(doctor().0, b"").await.code == Some(0) }).await;
 }
