@@ -26,7 +26,7 @@ fail() {
 
 # Prints the comment at the top of the calling script, and exits with this status.
 usage() {
-  sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2
+  sed -n '/^# shellcheck/q; 2,$s/^# \?//p' "$0" >&2
   exit "$1"
 }
 
