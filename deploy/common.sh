@@ -14,6 +14,10 @@ export CARGO_TARGET_DIR=$target_dir
 # shellcheck disable=SC2034
 dist=$target_dir/dist
 
+# Rust's name for each architecture of the image.
+# shellcheck disable=SC2034
+declare -A targets=([amd64]=x86_64-unknown-linux-gnu [arm64]=aarch64-unknown-linux-gnu)
+
 # Every file gets the last commit's time, so that the same files make the same archive.
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git -C "$checkout" log -1 --format=%ct 2> /dev/null || echo 0)}
 export SOURCE_DATE_EPOCH
@@ -65,6 +69,12 @@ architecture_of() {
     *Machine:*AArch64*) echo arm64 ;;
     *) fail "$1 is not a Linux program for amd64 or arm64" "name the binary that cargo build --release makes" ;;
   esac
+}
+
+# Prints "NAME vVERSION" for each crate that a binary for one of these targets links. Cargo.lock has many more.
+linked_crates() {
+  cargo tree --locked --manifest-path "$checkout/Cargo.toml" --edges=normal,no-proc-macro --prefix=none \
+    "${@/#/--target=}" | cut --delimiter=' ' --fields=1,2 | sort --unique
 }
 
 # pack FOLDER MEMBER... writes a tar file that depends on neither the user nor the time.

@@ -40,7 +40,6 @@ jobs:
             {libc6,libgcc-s1}:{amd64,arm64}
           rustup target add aarch64-unknown-linux-gnu
           rustup component add llvm-tools
-          cargo install --locked cargo-auditable@0.7.7
       - run: SOURCE_URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY deploy/release "ghcr.io/${GITHUB_REPOSITORY,,}"
       - uses: actions/upload-artifact@v4
         with:
