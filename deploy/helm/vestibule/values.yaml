@@ -42,7 +42,7 @@ discovery:
 identity: front-proxy
 
 image:
-  # No image is published. Build the Dockerfile, push the result, and name it here, without its tag.
+  # The image, without its tag. docs/install.md says how to build one.
   repository: vestibule
   # Empty: the chart's appVersion.
   tag: ""
