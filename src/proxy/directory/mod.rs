@@ -5,7 +5,7 @@ mod pages;
 
 use std::sync::Arc;
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, WARNING, X_CONTENT_TYPE_OPTIONS};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, Response};
@@ -21,6 +21,11 @@ use crate::body::{ReplyBody, charged};
 use crate::clusters::{Directory, Listed};
 use crate::limits::{Consumer, Resource};
 use crate::telemetry::Meter;
+
+/// kubectl prints this warning, even while its output goes to a file.
+const NO_CONTEXT: HeaderValue = HeaderValue::from_static(
+    r#"299 - "this kubeconfig is empty, because you may enter no cluster; ask the gateway's administrator for access""#,
+);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Page {
@@ -71,6 +76,7 @@ impl Proxy {
         let authority = directory.roots.for_client(address.is_terminated);
         let _in_flight = shares::admit(consumer, false).await?;
 
+        let mut warning = None;
         let text = match (self.take_token(&mut head.headers)?, page) {
             (None, Page::Clusters) => {
                 return Err(Reason::NoCredential.because("the request has no bearer token").into());
@@ -88,6 +94,7 @@ impl Proxy {
             }
             (Some(token), Page::Kubeconfig) => {
                 let entries = self.entries(directory, token, &head.headers, consumer, record).await?;
+                warning = entries.is_empty().then_some(NO_CONTEXT);
                 pages::kubeconfig(&address, authority.as_deref(), &entries)?
             }
         };
@@ -100,6 +107,9 @@ impl Proxy {
             [(CONTENT_TYPE, media_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")]
         {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        if let Some(warning) = warning {
+            response.headers_mut().insert(WARNING, warning);
         }
         Ok((response, ReplyKind::Body))
     }

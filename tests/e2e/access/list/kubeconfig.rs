@@ -58,6 +58,20 @@ async fn a_developer_gets_from_the_login_kubeconfig_to_each_cluster() {
 }
 
 #[tokio::test]
+async fn kubectl_says_why_a_kubeconfig_is_empty() {
+    let fleet = Fleet::new().await;
+    let gateway = fleet.gateway_by_groups().await;
+    let login = gateway.client().get("/kubeconfig").await.expect(200).text();
+    let ask = ["--certificate-authority", text(&fleet.host.cluster.ca.cert), "get", "--raw", "/kubeconfig"];
+    for (groups, is_empty) in [(&[][..], true), (&["all"], false)] {
+        let printed = kubectl(&login, &fleet.token("newcomer", groups)).output(&ask, b"").await;
+        assert_eq!(printed.code, Some(0), "{printed:?}");
+        assert_eq!(names(&parse(&printed.stdout)["contexts"]).is_empty(), is_empty);
+        assert_eq!(printed.stderr.contains("Warning: this kubeconfig is empty"), is_empty, "{printed:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_login_asks_for_the_claims_of_a_changed_allow_expression() {
     let (fleet, lists) = (Fleet::new().await, scratch_file("lists.yaml", "oidcAllowGroups: [sso:all]"));
     let gateway = fleet.gateway().file("--allow-lists-file", &lists).start().await;
