@@ -111,6 +111,22 @@ async fn an_exported_kubeconfig_that_the_proxy_cannot_use_is_pointed_out() {
 }
 
 #[tokio::test]
+async fn the_notes_ask_only_for_what_a_gateway_lacks_to_serve_others() {
+    let file = format!("--set-file=oidc.authenticationConfig={}", file_for(&Provider::start().await).display());
+    for (values, advice) in [
+        ("service.type=ClusterIP", "set service.type=LoadBalancer and put its name into tls.extraNames."),
+        ("tls.extraNames={k8s.test}", "give a route a host, or set service.type=LoadBalancer."),
+        ("service.type=LoadBalancer", "put the load balancer's name into tls.extraNames."),
+        ("service.type=LoadBalancer,tls.secretName=own", "load balancer's name and port in place of localhost:8443."),
+    ] {
+        let values = format!("{GATEWAY},oidc.allowGroups={{a}},{values}");
+        let printed = helm(&["install", "--dry-run=client", &file, "--set", &values]).await;
+        let (_, notes) = printed.stdout.split_once("NOTES:").unwrap_or_else(|| panic!("{}", printed.stderr));
+        assert!(notes.contains(advice), "{values}: {notes}");
+    }
+}
+
+#[tokio::test]
 async fn with_a_login_the_notes_lead_to_a_kubeconfig_without_a_secret() {
     let provider = Provider::start().await;
     let file = format!("--set-file=oidc.authenticationConfig={}", file_for(&provider).display());

@@ -85,7 +85,14 @@ If the certificate of {{ $route.host }} is of a private CA, give that to curl wi
 {{ end }}
 {{- if not .route }}
 No route has a name for the gateway itself, so forward a port first: {{ $kubectl }} port-forward service/{{ $name }} 8443:https
-To serve others, give a route a host, or for a load balancer put its name into tls.extraNames.
+{{- $hasName := or $v.tls.extraNames $v.discovery.domain $v.tls.secretName }}
+{{- if ne $v.service.type "LoadBalancer" }}
+To serve others, give a route a host, or set service.type=LoadBalancer{{ if not $hasName }} and put its name into tls.extraNames{{ end }}.
+{{- else if not $hasName }}
+To serve others, put the load balancer's name into tls.extraNames.
+{{- else }}
+Others write the load balancer's name and port in place of localhost:8443.
+{{- end }}
 {{ end }}
 {{- end -}}
 
