@@ -19,9 +19,9 @@ use self::plugin::Plugin;
 use self::rollout::Rollout;
 use self::without_login::a_tenant_connects_and_has_chosen_repairs;
 use super::names;
-use super::page::blocks;
+use super::page::{blocks, examples};
 use super::terminal::{Terminal, script};
-use crate::cli::text;
+use crate::cli::{read, text};
 use crate::node::{get, items};
 use crate::support::repository;
 
@@ -30,7 +30,9 @@ const USER: &str = "oidc:ann@example.com";
 
 #[tokio::test]
 async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_closed_shell() {
-    let [describe, create, install, check, grant, connect, open_shell, revoke, audit, without_login] = blocks(GUIDE);
+    let [describe, create, install, check, grant, connect, start_pod, open_shell, revoke, apply, audit, without_login] =
+        blocks(GUIDE);
+    let [rule, repairs] = examples(GUIDE);
     let ann = json!({"email": "ann@example.com", "email_verified": true, "groups": ["team-a"]});
     let provider = Arc::new(CertifiedProvider::start("sso.example.com", "kubernetes", json!({"ann": ann})).await);
     let (host, api) = tokio::join!(host_cluster(), ApiServer::start("dev"));
@@ -44,7 +46,6 @@ async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_c
     let _service = Vcluster::new("team-a", "dev", &api.cluster, api.port()).install(&host.admin).await;
     let _controllers = api.controller_manager(Release::Current, "clusterrole-aggregation");
     let kubelet = Kubelet::start(&api).await;
-    kubelet.pod("default", "web").await;
 
     let notes = install.run(&operator).await;
     assert!(notes.contains("https://k8s.example.com/kubeconfig") && !notes.contains("Warning"), "{notes}");
@@ -63,7 +64,8 @@ async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_c
     let developer = developer(&dns_url, &plugin);
     fs::copy(operator.home.join("gateway-ca.crt"), developer.home.join("gateway-ca.crt")).unwrap();
     let pods = connect.run(&developer).await;
-    assert!(pods.lines().any(|line| line.starts_with("web ")), "{pods}");
+    assert!(pods.contains("No resources found"), "{pods}");
+    tokio::join!(start_pod.run(&developer), kubelet.adopt("default", "web"));
     a_missing_scope_is_noticed(&developer).await;
 
     let mut shell = working_shell(&developer, &open_shell.commands).await;
@@ -96,7 +98,19 @@ async fn the_guide_leads_from_an_empty_host_to_a_developers_pods_and_a_leavers_c
         assert!(event["requestURI"].to_string().contains("command=sh"), "{event}");
     }
 
-    a_tenant_connects_and_has_chosen_repairs(without_login, host, &api).await;
+    // The rule alone must end a shell, so the binding comes back first.
+    grant.run(&operator).await;
+    wait_until("the new binding", || async { developer.attempt("kubectl get pods").await.code == Some(0) }).await;
+    let mut shell = working_shell(&developer, &open_shell.commands).await;
+    let _keyboard = shell.stdin.take();
+    add_beside_claim_mappings(&operator, &rule);
+    apply.run(&operator).await;
+    gateway.refresh_volumes().await;
+    soon("end of the refused person's shell", shell.wait()).await.unwrap();
+    let refusal = developer.attempt("kubectl get pods").await.stderr;
+    assert!(refusal.contains("must be logged in"), "{refusal}");
+
+    a_tenant_connects_and_has_chosen_repairs(without_login, &repairs, host, &api).await;
 }
 
 /// In a checkout of this repository, as the host's administrator. The test does the work of vcluster.
@@ -115,6 +129,12 @@ fn developer(dns_url: &str, plugin: &Plugin) -> Terminal {
     let krew = format!("[ \"$*\" = 'install oidc-login' ]\ncommand -p ln -s '{program}' '{bin}/kubectl-oidc_login'");
     terminal.install("kubectl-krew", &script(&krew));
     terminal
+}
+
+fn add_beside_claim_mappings(operator: &Terminal, keys: &str) {
+    let file = operator.home.join("authentication.yaml");
+    let indented: String = keys.lines().map(|line| format!("    {line}\n")).collect();
+    fs::write(&file, read(&file) + &indented).unwrap();
 }
 
 /// Shows that this test would fail if the guide led to a kubeconfig without one of the scopes.

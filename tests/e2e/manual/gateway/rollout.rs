@@ -14,6 +14,7 @@ const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/vestibule/deployments/vestibu
 /// One replica, whose log kubectl can read.
 pub struct Rollout {
     process: Process,
+    local: LocalPod,
     pod: RunningPod,
     shown_lines: Cell<usize>,
     _kubelet: Kubelet,
@@ -39,7 +40,8 @@ impl Rollout {
         container["env"].as_array_mut().unwrap().extend(variables);
         // The kubelet's stand-in serves logs only for pods of its own, so one of those gets the labels.
         let labels = template["metadata"]["labels"].take();
-        let process = LocalPod::admit(host, "vestibule", &template).await.start("vestibule").await;
+        let local = LocalPod::admit(host, "vestibule", &template).await;
+        let process = local.start("vestibule").await;
         let kubelet = Kubelet::start(host).await;
         let pod = kubelet.pod("vestibule", "replica").await;
         host.admin.patch(&pod.path, &json!({"metadata": {"labels": labels}})).await.expect(200);
@@ -53,7 +55,11 @@ impl Rollout {
             "availableReplicas": count,
         }});
         host.admin.patch(&format!("{DEPLOYMENT}/status"), &status).await.expect(200);
-        Self { process, pod, shown_lines: Cell::new(0), _kubelet: kubelet, _admin_port: admin_port }
+        Self { process, local, pod, shown_lines: Cell::new(0), _kubelet: kubelet, _admin_port: admin_port }
+    }
+
+    pub async fn refresh_volumes(&self) {
+        self.local.refresh_volumes().await;
     }
 
     /// Hands the kubelet the whole lines that the replica has written since the last call.

@@ -3,16 +3,14 @@
 use lab::{ApiServer, Proxy, wait_until};
 use serde_json::{Value, json};
 
-use super::GUIDE;
-use crate::manual::page::{Block, examples};
+use crate::manual::page::Block;
 use crate::manual::{administrator, names};
 use crate::support::VESTIBULE;
 
 const NAME: &str = "dev.team-a.k8s.example.com";
 
-pub async fn a_tenant_connects_and_has_chosen_repairs(connect: Block, host: &ApiServer, api: &ApiServer) {
-    let [values] = examples(GUIDE);
-    let service = &serde_saphyr::from_str::<Value>(&values).unwrap()["controlPlane"]["service"];
+pub async fn a_tenant_connects_and_has_chosen_repairs(connect: Block, values: &str, host: &ApiServer, api: &ApiServer) {
+    let service = &serde_saphyr::from_str::<Value>(values).unwrap()["controlPlane"]["service"];
     let annotated = json!({"metadata": {"annotations": service["annotations"]}});
     host.admin.patch("/api/v1/namespaces/team-a/services/dev", &annotated).await.expect(200);
     let flags = ["--discovery-namespaces=team-a", "--discovery-domain=k8s.example.com"];

@@ -15,13 +15,13 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use self::sessions::Command;
 use self::spdy::Spdy;
 use crate::standin::{Body, channel, chunks, full, response};
-use crate::{ApiServer, Client, Http, StandIn, pod, scratch_dir, unique};
+use crate::{ApiServer, Client, Http, StandIn, pod, scratch_dir, unique, wait_until};
 
 /// Serves a Node of its own, on the runtime that started it, until dropped.
 ///
@@ -55,17 +55,30 @@ impl Kubelet {
 
     /// Creates a pod on this node, with one container called `main`, and reports it as running.
     pub async fn pod(&self, namespace: &str, name: &str) -> RunningPod {
+        let mut manifest = pod(name, json!({"nodeName": self.node}));
+        manifest["spec"]["containers"][0]["stdin"] = json!(true);
+        self.admin.create(&format!("/api/v1/namespaces/{namespace}/pods"), &manifest).await;
+        self.run(namespace, name, json!({"phase": "Running"})).await
+    }
+
+    /// Waits for a pod that somebody else creates, binds it to this node, and reports it as ready.
+    pub async fn adopt(&self, namespace: &str, name: &str) -> RunningPod {
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+        wait_until("the pod to adopt", || async { self.admin.get(&path).await.status == 200 }).await;
+        let binding = json!({"metadata": {"name": name}, "target": {"name": self.node}});
+        self.admin.create(&format!("{path}/binding"), &binding).await;
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        self.run(namespace, name, status).await
+    }
+
+    async fn run(&self, namespace: &str, name: &str, status: Value) -> RunningPod {
         let running = RunningPod {
             path: format!("/api/v1/namespaces/{namespace}/pods/{name}"),
             dir: scratch_dir("pod"),
             log: watch::Sender::default(),
         };
         self.pods.lock().unwrap().insert(format!("{namespace}/{name}"), running.clone());
-        let mut manifest = pod(name, json!({"nodeName": self.node}));
-        manifest["spec"]["containers"][0]["stdin"] = json!(true);
-        self.admin.create(&format!("/api/v1/namespaces/{namespace}/pods"), &manifest).await;
-        let status = json!({"status": {"phase": "Running"}});
-        self.admin.patch(&format!("{}/status", running.path), &status).await.expect(200);
+        self.admin.patch(&format!("{}/status", running.path), &json!({"status": status})).await.expect(200);
         running
     }
 }
