@@ -53,6 +53,12 @@ impl Revision {
         Some([last].into_iter().chain(deployed.filter(|deployed| deployed.name != last.name)).collect())
     }
 
+    /// The one of `older` whose manifest Helm compares with this one's.
+    pub fn former<'a>(&self, older: &'a [Self]) -> Option<&'a Self> {
+        let deployed = older.iter().find(|revision| revision.status == "deployed");
+        deployed.filter(|_| self.status == "pending-upgrade").or_else(|| self.replaced(older)?.first().copied())
+    }
+
     /// Those of a release that Helm reads for its next upgrade or uninstall: the last, and the last deployed.
     pub fn in_use(all: &[Self]) -> Vec<&Self> {
         let last = all.iter().max_by_key(|revision| revision.number);
@@ -103,6 +109,11 @@ pub struct Unreadable;
 impl Named<'_> {
     /// The one of its versions in which the manifest has this object.
     pub fn version_in(&self, manifest: &str) -> Result<Option<&'static str>, Unreadable> {
+        Ok(self.object_in(manifest)?.map(|(version, _)| version))
+    }
+
+    /// That version, and the object.
+    pub fn object_in(&self, manifest: &str) -> Result<Option<(&'static str, Value)>, Unreadable> {
         let has_version = |text: &str| self.api_versions.iter().any(|version| text.contains(version));
         let is_candidate = |text: &&str| text.contains(self.kind) && text.contains(self.name) && has_version(text);
         let mut candidates = Vec::from_iter(manifest.split(SEPARATOR).filter(is_candidate));
@@ -113,7 +124,7 @@ impl Named<'_> {
             parsed += text.len();
             let document = (parsed <= MOST_PARSED).then(|| yaml::read::parse(text.as_bytes()).ok()).flatten();
             match document.map(|document| self.find(&document)) {
-                Some(Some(version)) => return Ok(Some(version)),
+                Some(Some(found)) => return Ok(Some(found)),
                 Some(None) => {}
                 None => otherwise = Err(Unreadable),
             }
@@ -126,12 +137,13 @@ impl Named<'_> {
         matches!(self.version_in(manifest), Ok(Some(_))) && as_asked.version_in(manifest) == Ok(None)
     }
 
-    fn find(&self, document: &Value) -> Option<&'static str> {
+    fn find(&self, document: &Value) -> Option<(&'static str, Value)> {
         objects_in(document, "", "").into_iter().find_map(|(api_version, kind, object)| {
             let namespace = stated(object, "metadata.namespace", self.release_namespace);
             let is_named = (kind, object.text("metadata.name")) == (self.kind, self.name)
                 && self.namespace.is_none_or(|wanted| wanted == namespace);
-            self.api_versions.iter().copied().find(|version| is_named && *version == api_version)
+            let version = self.api_versions.iter().find(|version| is_named && **version == api_version)?;
+            Some((*version, object.clone()))
         })
     }
 }

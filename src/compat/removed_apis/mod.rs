@@ -10,6 +10,7 @@ mod convert;
 mod discovery;
 pub(super) mod encoding;
 pub(super) mod fields;
+mod helm_move;
 mod helm_release;
 pub mod leftovers;
 mod newer_fields;

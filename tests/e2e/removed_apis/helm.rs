@@ -50,7 +50,11 @@ fn modern_chart() -> PathBuf {
 }
 
 pub async fn helm(client: &Client, namespace: &str, args: &[&str], chart: Option<&Path>) -> Output {
-    let mut helm = command(Tool::Helm.path());
+    helm_of(Tool::Helm, client, namespace, args, chart).await
+}
+
+pub async fn helm_of(tool: Tool, client: &Client, namespace: &str, args: &[&str], chart: Option<&Path>) -> Output {
+    let mut helm = command(tool.path());
     helm.env("HOME", scratch_dir("helm")).env("KUBECONFIG", client.kubeconfig());
     helm.args(args).args(chart).args(["--namespace", namespace]);
     support::output(helm, b"").await

@@ -9,6 +9,7 @@ mod events;
 mod faults;
 mod generated_schemas;
 pub mod helm;
+mod helm_dropped;
 pub mod jobs;
 mod limits;
 mod moves;

@@ -13,14 +13,17 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    pub fn is_helm(self) -> bool {
+        is_helm(self.user_agent) || is_unnamed_go(self.user_agent) && self.field_manager.is_some_and(is_helm)
+    }
+
     /// The newest release whose fields the writer's types have, if that is known.
     fn minor(self) -> Option<u32> {
-        let is_unnamed = is_unnamed_go(self.user_agent);
         // Helm has no types of its own, and so drops no field.
-        if is_helm(self.user_agent) || is_unnamed && self.field_manager.is_some_and(is_helm) {
+        if self.is_helm() {
             return Some(u32::MAX);
         }
-        if is_unnamed { self.emulated_minor } else { component_minor(self.user_agent) }
+        if is_unnamed_go(self.user_agent) { self.emulated_minor } else { component_minor(self.user_agent) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Patches, applied here to an object in its old shape where they would mean something else to the successor.
 
+pub mod dropped;
 mod json;
 pub mod merge;
 mod strategic;

@@ -6,13 +6,13 @@ use serde_json::{Map, Value};
 
 use crate::codec::MAX_VALUES;
 use crate::compat::removed_apis::fields::Fields;
-use crate::compat::removed_apis::schema::{Field, Label, Merge, Message};
+use crate::compat::removed_apis::schema::{Field, Label, Merge, Message, Type};
 use crate::compat::removed_apis::status_error::StatusError;
 
-const DIRECTIVE: &str = "$patch";
+pub(super) const DIRECTIVE: &str = "$patch";
 const RETAIN_KEYS: &str = "$retainKeys";
 const SET_ORDER: &str = "$setElementOrder/";
-const DELETE_VALUES: &str = "$deleteFromPrimitiveList/";
+pub(super) const DELETE_VALUES: &str = "$deleteFromPrimitiveList/";
 
 type Members = Map<String, Value>;
 type Patched<T = ()> = Result<T, StatusError>;
@@ -37,24 +37,28 @@ impl Steps {
 
 /// What the schema says of an object's members.
 #[derive(Clone, Copy)]
-enum Described {
+pub(super) enum Described {
     Message(Option<&'static Message>),
-    MapOf(Option<&'static Message>),
+    MapOf(Type),
     /// In a field that is newer than the schema.
     Unknown,
 }
 
 impl Described {
-    fn field(self, name: &str) -> Option<&'static Field> {
+    pub fn field(self, name: &str) -> Option<&'static Field> {
         let Self::Message(message) = self else { return None };
         Some(message?.field(name)?.0)
     }
 
-    fn member(self, name: &str) -> Self {
+    pub fn is_quantity(self, name: &str) -> bool {
+        matches!(self, Self::MapOf(Type::Quantity)) || self.field(name).is_some_and(|field| field.of == Type::Quantity)
+    }
+
+    pub fn member(self, name: &str) -> Self {
         match (self, self.field(name)) {
             (Self::Unknown, _) | (Self::Message(Some(_)), None) => Self::Unknown,
-            (Self::MapOf(values), _) => Self::Message(values),
-            (_, Some(field)) if field.label == Label::Map => Self::MapOf(field.of.message()),
+            (Self::MapOf(values), _) => Self::Message(values.message()),
+            (_, Some(field)) if field.label == Label::Map => Self::MapOf(field.of),
             (_, field) => Self::Message(field.and_then(|field| field.of.message())),
         }
     }
@@ -176,7 +180,7 @@ fn positions(elements: &[Value], merge: Merge) -> Patched<HashMap<Value, usize>>
     elements.iter().enumerate().rev().map(|(place, element)| Ok((key(element, merge)?.clone(), place))).collect()
 }
 
-fn key(element: &Value, merge: Merge) -> Patched<&Value> {
+pub(super) fn key(element: &Value, merge: Merge) -> Patched<&Value> {
     let (key, name) = match merge {
         Merge::ByValue => (element, "a value"),
         Merge::ByKey(name) => (&element[name], name),

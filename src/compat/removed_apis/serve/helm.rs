@@ -14,11 +14,14 @@ use super::target::escaped;
 use crate::codec::json::node::Node;
 use crate::compat::removed_apis::applied::History;
 use crate::compat::removed_apis::fields::Fields;
+use crate::compat::removed_apis::helm_move::{Move, Stated};
 use crate::compat::removed_apis::helm_release::{LARGEST_RELEASE, Named, Revision, manifest_in};
 use crate::compat::removed_apis::status_error::StatusError;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
 const MOST_REMEMBERED: u64 = 256;
+/// Secrets come first, since those who may write ConfigMaps often may not write Secrets.
+const STORAGES: [&str; 2] = ["secrets", "configmaps"];
 
 pub struct Release<'a> {
     pub name: &'a str,
@@ -78,9 +81,8 @@ impl<'a> Release<'a> {
             return Ok(Activity::Uninstalling);
         }
 
-        // Secrets come first, since those who may write ConfigMaps often may not write Secrets.
         let (mut activity, mut may_read) = (None, false);
-        for storage in ["secrets", "configmaps"] {
+        for storage in STORAGES {
             let Some(list) = self.list(exchange, storage).await? else { continue };
             may_read = true;
             let revisions = Revision::all_in(&list);
@@ -102,6 +104,45 @@ impl<'a> Release<'a> {
             }
         }
         Ok(activity.unwrap_or(if may_read { Activity::Unrecorded } else { Activity::None }))
+    }
+
+    /// The move that an upgrade or a rollback is making, from one of the versions of `from` to that of `to`.
+    pub async fn moving(
+        &self,
+        exchange: &Exchange<'_>,
+        kind: &'static str,
+        from: &Named<'_>,
+        to: &Named<'_>,
+    ) -> Outcome<Option<Move>> {
+        let stated = |found: Result<Option<(&'static str, serde_json::Value)>, _>| match found {
+            Ok(found) => Ok(found.map(|(api_version, object)| Stated {
+                api_version,
+                json: exchange.charged(object.to_string().into()),
+            })),
+            Err(_) => Err(StatusError::new(
+                StatusCode::CONFLICT,
+                format!(
+                    "the Helm release moves {kind} {} to another group, and what it drops is unknown, since a manifest \
+                     can't be read. Delete the object with --cascade=orphan, and run Helm again",
+                    to.name
+                ),
+            )),
+        };
+        for storage in STORAGES {
+            let revisions = Revision::all_in(&self.list(exchange, storage).await?.unwrap_or_default());
+            let Some((pending, older)) = revisions.split_first() else { continue };
+            let Some(former) = pending.former(older).filter(|_| pending.is_being_applied()) else { break };
+            let elsewhere = |manifest: &str| match stated(from.object_in(manifest)) {
+                Ok(Some(_)) | Err(_) if matches!(to.version_in(manifest), Ok(Some(_))) => Ok(None),
+                found => found,
+            };
+            let Some(former) = self.read(exchange, storage, former, elsewhere).await?.transpose()?.flatten() else {
+                break;
+            };
+            let next = self.read(exchange, storage, pending, |manifest| stated(to.object_in(manifest))).await?;
+            return Ok(next.transpose()?.flatten().map(|next| Move { kind, former, next }));
+        }
+        Ok(None)
     }
 
     async fn list(&self, exchange: &Exchange<'_>, storage: &str) -> Outcome<Option<Bytes>> {

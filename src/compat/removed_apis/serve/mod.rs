@@ -4,6 +4,7 @@ mod admission;
 mod current;
 mod delete;
 mod discovery;
+mod dropped;
 pub mod exchange;
 mod failure;
 mod helm;

@@ -9,12 +9,13 @@ use memchr::memmem::find;
 use super::exchange::{Exchange, Outcome, bad_reply};
 use super::failure::is_allowed_on;
 use super::helm::{Activity, Release, Uninstalls, if_visible};
-use super::stored;
+use super::{dropped, stored};
 use crate::api::route::{Resource, Verb};
 use crate::codec::json;
 use crate::codec::json::node::Node;
 use crate::compat::removed_apis::applied::{History, LAST_APPLIED, is_last_applied_in};
 use crate::compat::removed_apis::fields::Fields;
+use crate::compat::removed_apis::helm_move::Move;
 use crate::compat::removed_apis::helm_release::Named;
 use crate::compat::removed_apis::patch::PatchType;
 use crate::compat::removed_apis::status_error::StatusError;
@@ -46,9 +47,38 @@ impl<'a> Versioned<'a> {
     pub async fn guard(&self, exchange: &mut Exchange<'_>, uninstalls: &Uninstalls) -> Outcome<History> {
         match exchange.call.route.verb() {
             Verb::Delete => self.check_delete(exchange, uninstalls).await,
-            Verb::Patch => self.mark_apply(exchange).await.map(|()| History::default()),
+            Verb::Patch => {
+                self.correct_helm_patch(exchange).await?;
+                self.mark_apply(exchange).await.map(|()| History::default())
+            }
             _ => Ok(History::default()),
         }
+    }
+
+    async fn correct_helm_patch(&self, exchange: &mut Exchange<'_>) -> Outcome<()> {
+        if exchange.patch_type() != Some(PatchType::Strategic) || !exchange.writer().is_helm() {
+            return Ok(());
+        }
+        let elsewhere = Vec::from_iter(self.rows().flat_map(versions).filter(|version| self.is_other_group(version)));
+        if elsewhere.is_empty() {
+            return Ok(());
+        }
+        let history = self.history(exchange).await?;
+        match self.moving(exchange, &history, &elsewhere, self.asked).await? {
+            Some(moved) => dropped::with_patch(exchange, self.stored, &moved).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn moving(
+        &self,
+        exchange: &Exchange<'_>,
+        history: &History,
+        from: &[&'static str],
+        to: &'static str,
+    ) -> Outcome<Option<Move>> {
+        let Some(release) = Release::of(history) else { return Ok(None) };
+        release.moving(exchange, self.kind, &self.named(&release, from), &self.named(&release, &[to])).await
     }
 
     /// Marks an apply with the removed versions that the object is and was applied in.
@@ -80,10 +110,17 @@ impl<'a> Versioned<'a> {
     }
 
     /// Fails unless the delete may be made. Only a caller who could have made it learns why not.
-    async fn check_delete(&self, exchange: &Exchange<'_>, uninstalls: &Uninstalls) -> Outcome<History> {
+    async fn check_delete(&self, exchange: &mut Exchange<'_>, uninstalls: &Uninstalls) -> Outcome<History> {
         let history = self.history(exchange).await?;
-        let Some(refusal) = self.objection(exchange, uninstalls, &history).await? else { return Ok(history) };
+        let activity = self.activity(exchange, uninstalls, &history).await?;
+        let Some(refusal) = self.objection(&activity, &history) else { return Ok(history) };
         if is_allowed_on(exchange, self.stored).await? {
+            if let Activity::Applying(Some(kept_in)) = activity
+                && self.is_other_group(kept_in)
+                && let Some(moved) = self.moving(exchange, &history, &[self.asked], kept_in).await?
+            {
+                dropped::at_delete(exchange, self.stored, &moved).await?;
+            }
             return Err(refusal.into());
         }
         let Resource { plural, group, .. } = self.stored;
@@ -91,26 +128,20 @@ impl<'a> Versioned<'a> {
         Err(StatusError::new(StatusCode::FORBIDDEN, message).into())
     }
 
-    async fn objection(
-        &self,
-        exchange: &Exchange<'_>,
-        uninstalls: &Uninstalls,
-        history: &History,
-    ) -> Outcome<Option<StatusError>> {
-        let Self { kind, asked, stored: Resource { namespace, group, version, .. }, .. } = *self;
+    async fn activity(&self, exchange: &Exchange<'_>, uninstalls: &Uninstalls, history: &History) -> Outcome<Activity> {
+        let Some(release) = Release::of(history).filter(|_| !history.is_inherited(self.kind)) else {
+            return Ok(Activity::None);
+        };
+        let others = Vec::from_iter(self.rows().flat_map(versions).filter(|version| *version != self.asked));
+        release.activity(exchange, uninstalls, history, &self.named(&release, &others)).await
+    }
+
+    fn objection(&self, activity: &Activity, history: &History) -> Option<StatusError> {
+        let Self { kind, asked, stored: Resource { group, version, .. }, .. } = *self;
         if history.is_inherited(kind) {
-            return Ok(None);
+            return None;
         }
         let name = self.stored.name.unwrap_or_default();
-        let activity = match Release::of(history) {
-            Some(release) => {
-                let others = Vec::from_iter(self.rows().flat_map(versions).filter(|version| *version != asked));
-                let release_namespace = release.namespace;
-                let wanted = Named { asked, api_versions: &others, kind, name, namespace, release_namespace };
-                release.activity(exchange, uninstalls, history, &wanted).await?
-            }
-            None => Activity::None,
-        };
         let moved = |why: String| {
             let message = format!("{kind} {name} is not deleted, since it is no longer in {asked}: {why}");
             Some(StatusError::new(StatusCode::NOT_FOUND, message))
@@ -126,7 +157,7 @@ impl<'a> Versioned<'a> {
         let needs_proxy = self.is_translated || self.rows().any(|row| history.is_applied_in(row.api_version));
         // Such an object outlives its release, and Helm never deletes it.
         let is_kept = history.annotation("helm.sh/resource-policy") == Some("keep");
-        Ok(match activity {
+        match activity {
             Activity::Uninstalling | Activity::Applying(None) => None,
             Activity::Applying(Some(kept_in)) => moved(format!("its Helm release has it in {kept_in}")),
             Activity::InDoubt(why) => in_doubt(why),
@@ -135,7 +166,7 @@ impl<'a> Versioned<'a> {
             }
             Activity::Unrecorded if needs_proxy && !is_kept => in_doubt("has no Secret or ConfigMap in its namespace"),
             Activity::Unrecorded | Activity::None => None,
-        })
+        }
     }
 
     /// Empty if the caller can't see the object.
@@ -150,6 +181,16 @@ impl<'a> Versioned<'a> {
         };
         let _parsed = exchange.room_to_parse([metadata])?;
         Ok(History(json::value::parse_stored(metadata).map_err(bad_reply)?))
+    }
+
+    fn named<'b>(&'b self, release: &Release<'b>, api_versions: &'b [&'static str]) -> Named<'b> {
+        let Self { kind, asked, stored: Resource { namespace, name, .. }, .. } = *self;
+        let name = name.unwrap_or_default();
+        Named { asked, api_versions, kind, name, namespace, release_namespace: release.namespace }
+    }
+
+    fn is_other_group(&self, api_version: &str) -> bool {
+        split(api_version).0 != split(self.asked).0
     }
 
     fn rows(&self) -> impl Iterator<Item = &'static Removed> {
