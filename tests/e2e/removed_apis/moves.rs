@@ -226,6 +226,31 @@ async fn a_delete_during_an_upgrade_is_spared_only_if_helm_may_have_sent_it() {
 }
 
 #[tokio::test]
+async fn only_a_real_delete_by_one_who_may_patch_removes_what_a_release_has_dropped() {
+    let (place, client) = (Place::new().await, &modern().await.client);
+    let (labels, at) = (json!({"dropped": "a"}), place.path(OLD, "web"));
+    let mut former = policy(OLD, "web");
+    former["metadata"]["labels"] = labels.clone();
+    place.install("web").await;
+    client.patch(&at, &former).await.expect(200);
+    place.record("secrets", 1, "deployed", &former.to_string()).await;
+    place.record("secrets", 2, "pending-upgrade", &policy(NEW, "web").to_string()).await;
+    let stored_labels = async || client.get(&at).await.json()["metadata"]["labels"].take();
+
+    client.delete(&format!("{at}?dryRun=All")).await.expect(404);
+    client.request(Method::DELETE, &at).bytes("application/json", r#"{"dryRun": ["All"]}"#).await.expect(404);
+    super::of_release(client, 34).delete(&at).await.expect(404);
+    for verb in ["delete", "patch"] {
+        let user = place.user(&["get", "list", verb], &["networkpolicies", "secrets"]).await;
+        assert_eq!(place.delete(&user, OLD, "web").await, (403, true), "{verb}");
+    }
+    assert_eq!(stored_labels().await, labels);
+
+    assert_eq!(place.delete(client, OLD, "web").await, (404, true));
+    assert_eq!(stored_labels().await, Value::Null);
+}
+
+#[tokio::test]
 async fn a_release_that_is_being_applied_decides_whatever_the_user_agent() {
     let (place, client) = (Place::new().await, modern().await.client.with_user_agent("Go-http-client/2.0"));
     for name in ["moved", "dropped", "broken", "unrecorded"] {

@@ -3,7 +3,8 @@
 //! Since 3.17.1, Helm doesn't find such an object in the former manifest. Its patch then deletes nothing in an upgrade,
 //! and in a rollback all that other writers have set.
 
-use http::Method;
+use bytes::Bytes;
+use http::{Method, Response};
 
 use super::exchange::{Exchange, Outcome};
 use super::retry::Retry;
@@ -16,6 +17,7 @@ use crate::compat::removed_apis::helm_move::Move;
 use crate::compat::removed_apis::request;
 use crate::compat::removed_apis::schema::Message;
 use crate::compat::removed_apis::status_error::StatusError;
+use crate::compat::user_agent::component_minor;
 
 /// Corrects Helm's own patch, so that the object changes once and Helm reports a refusal.
 pub async fn with_patch(exchange: &mut Exchange<'_>, resource: Resource<'_>, moved: &Move) -> Outcome<()> {
@@ -29,7 +31,8 @@ pub async fn with_patch(exchange: &mut Exchange<'_>, resource: Resource<'_>, mov
 
 /// For the delete of the former version. Helm may have sent no patch, or an apply by a manager that owned nothing.
 pub async fn at_delete(exchange: &mut Exchange<'_>, resource: Resource<'_>, moved: &Move) -> Outcome<()> {
-    if is_dry_run(exchange).await? {
+    // A hook's kubectl may come before Helm has written anything.
+    if component_minor(exchange.call.user_agent).is_some() || is_dry_run(exchange).await? {
         return Ok(());
     }
     let mut retry = Retry::new(resource);
@@ -64,7 +67,7 @@ async fn is_dry_run(exchange: &mut Exchange<'_>) -> Outcome<bool> {
     Ok(!options.list("dryRun").is_empty())
 }
 
-fn not_removed(refusal: &http::Response<bytes::Bytes>) -> StatusError {
+fn not_removed(refusal: &Response<Bytes>) -> StatusError {
     let message = format!("what the chart has dropped can't be removed from the object{}", stored::cause(refusal));
     StatusError::new(refusal.status(), message)
 }
