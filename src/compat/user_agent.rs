@@ -67,6 +67,11 @@ pub fn is_helm(user_agent: &str) -> bool {
     program(user_agent).eq_ignore_ascii_case("helm")
 }
 
+/// Helm, or a program that is named after it, such as `helm-controller` or `terraform-provider-helm`.
+pub fn may_embed_helm(user_agent: &str) -> bool {
+    program(user_agent).to_ascii_lowercase().contains("helm")
+}
+
 /// Go's own agent. Helm 3.9 reads and writes a chart's objects with it, and so may any program with types of its own.
 pub fn is_unnamed_go(user_agent: &str) -> bool {
     program(user_agent) == "Go-http-client"

@@ -91,7 +91,10 @@ impl Installed {
     /// Writes as an autoscaler and an injector do.
     async fn scale_and_inject(&self) {
         let containers = json!([{"name": "first", "env": [{"name": "INJECTED", "value": "a"}]}]);
-        let patch = json!({"spec": {"replicas": 5, "template": {"spec": {"containers": containers}}}});
+        self.patch(json!({"spec": {"replicas": 5, "template": {"spec": {"containers": containers}}}})).await;
+    }
+
+    async fn patch(&self, patch: Value) {
         let request = modern().await.api.admin.request(Method::PATCH, &path("apps/v1", &self.0, "deployments/web"));
         request.bytes("application/strategic-merge-patch+json", patch.to_string()).await.expect(200);
     }
@@ -140,6 +143,19 @@ async fn a_first_server_side_apply_loses_what_was_dropped_and_keeps_an_autoscale
     release.scale_and_inject().await;
     let upgrade = ["upgrade", "web", "--server-side=true", "--force-conflicts"];
     assert_upgraded(&release.succeed(Tool::Helm, &upgrade, Some(NEW)).await);
+}
+
+#[tokio::test]
+async fn what_another_writer_has_put_into_an_empty_value_stays() {
+    let old = OLD.replace("      containers:", "      tolerations: []\n      containers:");
+    let release = Installed::new(&old.replace("{name: main,", "{name: main, resources: {},")).await;
+    let (resources, tolerations) = (json!({"limits": {"cpu": "1"}}), json!([{"operator": "Exists"}]));
+    let pod = json!({"tolerations": tolerations, "containers": [{"name": "main", "resources": resources}]});
+    release.patch(json!({"spec": {"template": {"spec": pod}}})).await;
+
+    let [deployment, _] = release.succeed(Tool::Helm, &["upgrade", "web"], Some(NEW)).await;
+    let pod = &deployment["spec"]["template"]["spec"];
+    assert_eq!((&pod["containers"][1]["resources"], &pod["tolerations"]), (&resources, &tolerations));
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ use crate::support::proxy;
 
 const OLD: &str = "extensions/v1beta1";
 const NEW: &str = "networking.k8s.io/v1";
+const HELM: &str = "Helm/4.2.0";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 fn policy(api_version: &str, name: &str) -> Value {
@@ -226,8 +227,8 @@ async fn a_delete_during_an_upgrade_is_spared_only_if_helm_may_have_sent_it() {
 }
 
 #[tokio::test]
-async fn only_a_real_delete_by_one_who_may_patch_removes_what_a_release_has_dropped() {
-    let (place, client) = (Place::new().await, &modern().await.client);
+async fn only_a_real_delete_by_a_helm_that_may_patch_removes_what_a_release_has_dropped() {
+    let (place, client) = (Place::new().await, &modern().await.client.with_user_agent("helm-controller/v0.0.0"));
     let (labels, at) = (json!({"dropped": "a"}), place.path(OLD, "web"));
     let mut former = policy(OLD, "web");
     former["metadata"]["labels"] = labels.clone();
@@ -240,14 +241,40 @@ async fn only_a_real_delete_by_one_who_may_patch_removes_what_a_release_has_drop
     client.delete(&format!("{at}?dryRun=All")).await.expect(404);
     client.request(Method::DELETE, &at).bytes("application/json", r#"{"dryRun": ["All"]}"#).await.expect(404);
     super::of_release(client, 34).delete(&at).await.expect(404);
+    client.with_user_agent("OpenAPI-Generator/12.0.1/python").delete(&at).await.expect(404);
     for verb in ["delete", "patch"] {
-        let user = place.user(&["get", "list", verb], &["networkpolicies", "secrets"]).await;
+        let user = place.user(&["get", "list", verb], &["networkpolicies", "secrets"]).await.with_user_agent(HELM);
         assert_eq!(place.delete(&user, OLD, "web").await, (403, true), "{verb}");
     }
     assert_eq!(stored_labels().await, labels);
 
     assert_eq!(place.delete(client, OLD, "web").await, (404, true));
     assert_eq!(stored_labels().await, Value::Null);
+}
+
+#[tokio::test]
+async fn an_unknown_former_manifest_leaves_helms_patch_alone_and_is_reported_at_its_delete() {
+    let client = &modern().await.client.with_user_agent(HELM);
+    let unreadable = format!("# It was in {OLD}.\n{}: [", policy(NEW, "web"));
+    for (former, expected) in [(Some(&unreadable), 409), (None, 404)] {
+        let place = Place::new().await;
+        place.install("web").await;
+        if let Some(former) = former {
+            place.record("secrets", 1, "deployed", former).await;
+        }
+        place.record("secrets", 2, "pending-upgrade", &policy(NEW, "web").to_string()).await;
+        for label in [json!("a"), Value::Null] {
+            let patch = json!({"metadata": {"labels": {"tier": label}}}).to_string();
+            let request = client.request(Method::PATCH, &place.path(NEW, "web"));
+            let reply = request.bytes("application/strategic-merge-patch+json", patch).await;
+            assert_eq!((reply.status.as_u16(), &reply.json()["metadata"]["labels"]["tier"]), (200, &label));
+        }
+
+        let reply = client.delete(&place.path(OLD, "web")).await;
+        assert_eq!(reply.status, expected);
+        let warnings = format!("{:?}", reply.headers.get_all("warning").iter().collect::<Vec<_>>());
+        assert!(warnings.contains("is not removed from NetworkPolicy web"), "{warnings}");
+    }
 }
 
 #[tokio::test]

@@ -49,7 +49,9 @@ impl ThreeWay<'_> {
     /// An apiserver respells quantities and adds defaults to objects, so only other values show a change.
     fn is_dropped(self, is_quantity: bool) -> bool {
         let is_comparable = !is_quantity && !self.live.is_object() && !self.live.is_array();
-        let is_anothers = self.is_applied && is_comparable && self.live != self.former;
+        // Charts often have `resources: {}` or `tolerations: []`, which name nothing that is in there now.
+        let was_empty = *self.former == json!({}) || *self.former == json!([]);
+        let is_anothers = (was_empty || self.is_applied && is_comparable) && self.live != self.former;
         !self.former.is_null() && self.next.is_null() && !is_anothers
     }
 

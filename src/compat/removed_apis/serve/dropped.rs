@@ -17,7 +17,6 @@ use crate::compat::removed_apis::helm_move::Move;
 use crate::compat::removed_apis::request;
 use crate::compat::removed_apis::schema::Message;
 use crate::compat::removed_apis::status_error::StatusError;
-use crate::compat::user_agent::component_minor;
 
 /// Corrects Helm's own patch, so that the object changes once and Helm reports a refusal.
 pub async fn with_patch(exchange: &mut Exchange<'_>, resource: Resource<'_>, moved: &Move) -> Outcome<()> {
@@ -31,8 +30,7 @@ pub async fn with_patch(exchange: &mut Exchange<'_>, resource: Resource<'_>, mov
 
 /// For the delete of the former version. Helm may have sent no patch, or an apply by a manager that owned nothing.
 pub async fn at_delete(exchange: &mut Exchange<'_>, resource: Resource<'_>, moved: &Move) -> Outcome<()> {
-    // A hook's kubectl may come before Helm has written anything.
-    if component_minor(exchange.call.user_agent).is_some() || is_dry_run(exchange).await? {
+    if is_dry_run(exchange).await? {
         return Ok(());
     }
     let mut retry = Retry::new(resource);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::StatusCode;
 use moka::sync::Cache;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::exchange::{Exchange, Outcome};
@@ -15,7 +16,7 @@ use crate::codec::json::node::Node;
 use crate::compat::removed_apis::applied::History;
 use crate::compat::removed_apis::fields::Fields;
 use crate::compat::removed_apis::helm_move::{Move, Stated};
-use crate::compat::removed_apis::helm_release::{LARGEST_RELEASE, Named, Revision, manifest_in};
+use crate::compat::removed_apis::helm_release::{LARGEST_RELEASE, Named, Revision, Unreadable, manifest_in};
 use crate::compat::removed_apis::status_error::StatusError;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
@@ -113,36 +114,29 @@ impl<'a> Release<'a> {
         kind: &'static str,
         from: &Named<'_>,
         to: &Named<'_>,
-    ) -> Outcome<Option<Move>> {
-        let stated = |found: Result<Option<(&'static str, serde_json::Value)>, _>| match found {
-            Ok(found) => Ok(found.map(|(api_version, object)| Stated {
-                api_version,
-                json: exchange.charged(object.to_string().into()),
-            })),
-            Err(_) => Err(StatusError::new(
-                StatusCode::CONFLICT,
-                format!(
-                    "the Helm release moves {kind} {} to another group, and what it drops is unknown, since a manifest \
-                     can't be read. Delete the object with --cascade=orphan, and run Helm again",
-                    to.name
-                ),
-            )),
+    ) -> Outcome<Result<Option<Move>, Unreadable>> {
+        let stated = |(api_version, object): (_, Value)| Stated {
+            api_version,
+            json: exchange.charged(object.to_string().into()),
+        };
+        let only_elsewhere = |manifest: &str| match from.object_in(manifest) {
+            Ok(Some(_)) | Err(_) if matches!(to.version_in(manifest), Ok(Some(_))) => Ok(None),
+            found => found,
         };
         for storage in STORAGES {
             let revisions = Revision::all_in(&self.list(exchange, storage).await?.unwrap_or_default());
             let Some((pending, older)) = revisions.split_first() else { continue };
             let Some(former) = pending.former(older).filter(|_| pending.is_being_applied()) else { break };
-            let elsewhere = |manifest: &str| match stated(from.object_in(manifest)) {
-                Ok(Some(_)) | Err(_) if matches!(to.version_in(manifest), Ok(Some(_))) => Ok(None),
-                found => found,
+            let former = match self.read(exchange, storage, former, only_elsewhere).await? {
+                Some(Ok(Some(former))) => stated(former),
+                Some(Ok(None)) => break,
+                _ => return Ok(Err(Unreadable)),
             };
-            let Some(former) = self.read(exchange, storage, former, elsewhere).await?.transpose()?.flatten() else {
-                break;
-            };
-            let next = self.read(exchange, storage, pending, |manifest| stated(to.object_in(manifest))).await?;
-            return Ok(next.transpose()?.flatten().map(|next| Move { kind, former, next }));
+            let next = self.read(exchange, storage, pending, |manifest| to.object_in(manifest)).await?;
+            let next = next.unwrap_or(Err(Unreadable));
+            return Ok(next.map(|next| next.map(|next| Move { kind, former, next: stated(next) })));
         }
-        Ok(None)
+        Ok(Ok(None))
     }
 
     async fn list(&self, exchange: &Exchange<'_>, storage: &str) -> Outcome<Option<Bytes>> {

@@ -16,10 +16,11 @@ use crate::codec::json::node::Node;
 use crate::compat::removed_apis::applied::{History, LAST_APPLIED, is_last_applied_in};
 use crate::compat::removed_apis::fields::Fields;
 use crate::compat::removed_apis::helm_move::Move;
-use crate::compat::removed_apis::helm_release::Named;
+use crate::compat::removed_apis::helm_release::{Named, Unreadable};
 use crate::compat::removed_apis::patch::PatchType;
 use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::removed_apis::versions::{REMOVED, Removed, split};
+use crate::compat::user_agent::may_embed_helm;
 
 /// A request for one object of a resource that has had several versions.
 pub struct Versioned<'a> {
@@ -63,10 +64,40 @@ impl<'a> Versioned<'a> {
         if elsewhere.is_empty() {
             return Ok(());
         }
-        let history = self.history(exchange).await?;
-        match self.moving(exchange, &history, &elsewhere, self.asked).await? {
-            Some(moved) => dropped::with_patch(exchange, self.stored, &moved).await,
-            None => Ok(()),
+        let moved = async { self.moving(exchange, &self.history(exchange).await?, &elsewhere, self.asked).await };
+        match moved.await {
+            Ok(Ok(Some(moved))) => dropped::with_patch(exchange, self.stored, &moved).await,
+            Err(failure) if self.is_translated => Err(failure),
+            // An ordinary upgrade must not depend on these reads. After a move, Helm's delete repeats them.
+            _ => Ok(()),
+        }
+    }
+
+    /// For a delete that is spared, since the release now has the object in `kept_in`.
+    async fn remove_dropped(
+        &self,
+        exchange: &mut Exchange<'_>,
+        history: &History,
+        kept_in: &'static str,
+    ) -> Outcome<()> {
+        let (kind, name) = (self.kind, self.stored.name.unwrap_or_default());
+        let left = |why| format!("what the chart has dropped is not removed from {kind} {name}, since {why}");
+        // Only Helm's delete shows that the next manifest is written. Another may be a hook's, or follow a crash.
+        if !may_embed_helm(exchange.call.user_agent) {
+            exchange.warnings.push(left("this client is not known as Helm"));
+            return Ok(());
+        }
+        match self.moving(exchange, history, &[self.asked], kept_in).await? {
+            Ok(Some(moved)) => dropped::at_delete(exchange, self.stored, &moved).await,
+            Ok(None) => {
+                exchange.warnings.push(left("its former manifest is not found. Compare the object with the chart"));
+                Ok(())
+            }
+            Err(Unreadable) => {
+                let why = "a manifest can't be read. Delete the object with --cascade=orphan, and run Helm again";
+                exchange.warnings.push(left(why));
+                Err(StatusError::new(StatusCode::CONFLICT, left(why)).into())
+            }
         }
     }
 
@@ -76,8 +107,8 @@ impl<'a> Versioned<'a> {
         history: &History,
         from: &[&'static str],
         to: &'static str,
-    ) -> Outcome<Option<Move>> {
-        let Some(release) = Release::of(history) else { return Ok(None) };
+    ) -> Outcome<Result<Option<Move>, Unreadable>> {
+        let Some(release) = Release::of(history) else { return Ok(Ok(None)) };
         release.moving(exchange, self.kind, &self.named(&release, from), &self.named(&release, &[to])).await
     }
 
@@ -117,9 +148,8 @@ impl<'a> Versioned<'a> {
         if is_allowed_on(exchange, self.stored).await? {
             if let Activity::Applying(Some(kept_in)) = activity
                 && self.is_other_group(kept_in)
-                && let Some(moved) = self.moving(exchange, &history, &[self.asked], kept_in).await?
             {
-                dropped::at_delete(exchange, self.stored, &moved).await?;
+                self.remove_dropped(exchange, &history, kept_in).await?;
             }
             return Err(refusal.into());
         }
