@@ -83,10 +83,12 @@ class Discovered(Case):
                 inner = kubectl("create", "token", "default", "--duration=10m")
             outer = own.sandbox.kubectl("create", "token", "default", "--duration=10m")
             users = ("system:serviceaccount:default:default", f"host:system:serviceaccount:{own.sandbox.name}:default")
-            for token, user in zip((inner, outer), users, strict=True):
+            # The host knows its token's user, whom only the allow list keeps out.
+            refusals = ("You must be logged in", "Forbidden.*not allowed in")
+            for token, user, refusal in zip((inner, outer), users, refusals, strict=True):
                 self.assertEqual(self.whoami(own, token.strip()), user)
-                with self.assertRaisesRegex(CommandError, "Unauthorized"):
-                    self.whoami(other, token.strip())
+                with self.connect(other, token.strip()) as kubectl, self.assertRaisesRegex(CommandError, refusal):
+                    kubectl("get", "--raw", "/api")
 
     @needs_cli
     def test_a_paused_vcluster_says_so_and_comes_back(self) -> None:

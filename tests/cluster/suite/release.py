@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from .kubectl import Kubectl, Object
 from .options import REPOSITORY, options
-from .process import PATIENCE, Word, background, run, scratch_dir, scratch_file
+from .process import Word, background, run, scratch_dir, scratch_file, wait_for
 
 # The name that the docs use.
 VCLUSTER = "team-a"
@@ -58,8 +58,9 @@ class Release:
             self.host.wait("delete", *leaving)
 
     def uninstall(self) -> None:
-        flags = ["--ignore-not-found", "--wait", "--cascade=foreground", f"--timeout={PATIENCE}s"]
-        helm(self.host, "uninstall", "vestibule", *flags)
+        helm(self.host, "uninstall", "vestibule", "--ignore-not-found")
+        # Helm 4's --wait sometimes fails at once, with an object that is still being deleted.
+        wait_for("end of the proxy's pods", lambda: not self.host.get("pods", f"--selector={PODS}")["items"])
 
     def note(self, pattern: str) -> str:
         """The first group of the pattern, on a line of the notes."""
