@@ -8,8 +8,8 @@
 //!
 //! A [`Consumer`] is a connection, a request or a cluster's caches. Each [`Charge`] counts in its [`Account`] and in
 //! those above it until it is dropped. A caller past its share waits, and is then refused. What it was let in with may
-//! still grow, and if that fills the budget, its cluster's upstream is not read until clients have caught up. Only
-//! consumers that make no progress are evicted.
+//! still grow, and if that fills the budget, the upstream connections that carry it are not read until clients have
+//! caught up. Only consumers that make no progress are evicted.
 
 mod account;
 mod address;

@@ -188,7 +188,7 @@ impl Consumer {
         None
     }
 
-    /// Whether a connection to the upstream has to wait until its cluster's clients have read what it has brought.
+    /// Whether a connection to the upstream has to wait until its clients have read what it has brought.
     pub fn cluster_must_pause(&self) -> bool {
         if self.budget.free(Resource::Memory) > 0 {
             return false;

@@ -43,7 +43,7 @@ pub struct Connection {
     /// Halved at each ping.
     pub opened_lately: AtomicUsize,
     /// Streams whose clients lag behind.
-    pub backlogged: AtomicUsize,
+    pub backlogged: Arc<AtomicUsize>,
     /// Takes no more requests.
     pub retired: AtomicBool,
 }
@@ -61,6 +61,7 @@ impl Connection {
             return Ok(None);
         };
         let is_alive = Arc::<AtomicBool>::default();
+        let backlogged = Arc::<AtomicUsize>::default();
         let handshake = async {
             let (sender, mut io) = h2::client::Builder::new()
                 .enable_push(false)
@@ -74,7 +75,7 @@ impl Connection {
                 .max_concurrent_reset_streams(4 * MOST_STREAMS)
                 // Late frames for streams that clients gave up are no reason to end everyone else's.
                 .max_local_error_reset_streams(None)
-                .handshake(PacedReader::new(stream, consumer.clone(), is_alive.clone()))
+                .handshake(PacedReader::new(stream, consumer.clone(), backlogged.clone(), is_alive.clone()))
                 .await?;
             let mut pings = io.ping_pong().ok_or(Reason::INTERNAL_ERROR)?;
             // The server's settings, and with them its stream limit, come before its first pong.
@@ -97,7 +98,7 @@ impl Connection {
             consumer,
             streams: 0.into(),
             opened_lately: 0.into(),
-            backlogged: 0.into(),
+            backlogged,
             retired: false.into(),
         });
         // The task holds no strong reference: h2 closes the connection once the pool and every slot have let go.

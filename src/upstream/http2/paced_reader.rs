@@ -7,7 +7,7 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -25,20 +25,33 @@ pub struct PacedReader<T> {
     read_since_yield: usize,
     /// The connection's. None for that of the proxy's own calls.
     consumer: Option<Arc<Consumer>>,
+    /// The connection's streams whose clients lag behind.
+    backlogged: Arc<AtomicUsize>,
     pause: Option<Pin<Box<Sleep>>>,
     /// Set by any byte, and while the silence is of our own making.
     is_alive: Arc<AtomicBool>,
 }
 
 impl<T> PacedReader<T> {
-    pub fn new(io: T, consumer: Option<Arc<Consumer>>, is_alive: Arc<AtomicBool>) -> Self {
-        Self { io, read_since_yield: 0, consumer, pause: None, is_alive }
+    pub fn new(
+        io: T,
+        consumer: Option<Arc<Consumer>>,
+        backlogged: Arc<AtomicUsize>,
+        is_alive: Arc<AtomicBool>,
+    ) -> Self {
+        Self { io, read_since_yield: 0, consumer, backlogged, pause: None, is_alive }
+    }
+
+    /// Without a backlog of its own, a connection is in its handshake or carries replies that leave at once.
+    fn must_pause(&self) -> bool {
+        self.backlogged.load(Relaxed) > 0
+            && self.consumer.as_ref().is_some_and(|consumer| consumer.cluster_must_pause())
     }
 }
 
 impl<T: AsyncRead + Unpin> AsyncRead for PacedReader<T> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        while self.consumer.as_ref().is_some_and(|consumer| consumer.cluster_must_pause()) {
+        while self.must_pause() {
             self.is_alive.store(true, Relaxed);
             ready!(self.pause.get_or_insert_with(|| Box::pin(sleep(PAUSE))).poll_unpin(cx));
             self.pause = None;
@@ -90,8 +103,8 @@ mod tests {
 
     #[test]
     fn an_endless_source_yields_at_intervals() {
-        let (mut source, mut buffer) =
-            (PacedReader::new(tokio::io::repeat(1), None, Arc::default()), vec![0; YIELD_AFTER / 2]);
+        let mut source = PacedReader::new(tokio::io::repeat(1), None, Arc::default(), Arc::default());
+        let mut buffer = vec![0; YIELD_AFTER / 2];
         let is_ready = [(); 6].map(|()| source.read(&mut buffer).now_or_never().is_some());
         assert_eq!(is_ready, [true, true, false, true, true, false]);
     }

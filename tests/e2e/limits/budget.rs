@@ -60,6 +60,22 @@ async fn watch_events_that_never_end() {
 }
 
 #[tokio::test]
+async fn a_full_budget_does_not_make_the_upstream_look_unreachable() {
+    let rig = Rig::start(&["--workers=8"]).await;
+    let _watches = join_all((0..40).map(|_| rig.heavy.get("/api/v1/nodes?watch=1&unfinished").try_stream())).await;
+    let dialled = rig.upstream.connections();
+    // Each connection that stays open sends the next to another worker, which has to dial while the budget fills.
+    let mut connections = Vec::new();
+    for _ in 0..8 {
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        let light = rig.light.pinned().await;
+        light.get("/api").await.expect(200);
+        connections.push(light);
+    }
+    assert!(rig.upstream.connections() > dialled);
+}
+
+#[tokio::test]
 async fn unread_frames_of_one_byte() {
     let rig = Rig::start(&[]).await;
     let mut sender = connect(&rig.heavy, 1024).await;
@@ -118,21 +134,21 @@ struct Rig {
     heavy: Client,
     light: Client,
     idle_rss: u64,
-    _upstream: StandIn,
+    upstream: StandIn,
     _heavy: tokio::sync::RwLockWriteGuard<'static, ()>,
 }
 
 impl Rig {
     async fn start(flags: &[&str]) -> Self {
         let (_heavy, cluster) = (heavy().await, Cluster::signing_with("budget", Algorithm::Es256));
-        let _upstream = StandIn::builder(&cluster.serving).max_streams(250).serve(answer).await;
-        let proxy = proxy_to_stand_in(&cluster, &_upstream).flag(format!("--memory-budget={BUDGET}"));
+        let upstream = StandIn::builder(&cluster.serving).max_streams(250).serve(answer).await;
+        let proxy = proxy_to_stand_in(&cluster, &upstream).flag(format!("--memory-budget={BUDGET}"));
         let proxy = proxy.flags(flags.iter().copied()).start().await;
         let [heavy, light] = ["heavy", "light"].map(|token| proxy.client().with_token(token).with_http(Http::V2));
         for client in [&heavy, &light] {
             client.get("/api").await.expect(200);
         }
-        Self { idle_rss: proxy.process.rss(), proxy, heavy, light, _upstream, _heavy }
+        Self { idle_rss: proxy.process.rss(), proxy, heavy, light, upstream, _heavy }
     }
 
     /// `held` is all that keeps the attack up.
