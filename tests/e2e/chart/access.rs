@@ -33,6 +33,14 @@ async fn one_role_binding_lets_a_team_in() {
         let subjects = json!([{"kind": "Group", "name": format!("oidc:{verb}")}]);
         let path = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
         host.admin.create(&path, &json!({"metadata": {"name": verb}, "roleRef": role, "subjects": subjects})).await;
+        // A binding that took effect between two of the gateway's reviews would give a lower role for a while.
+        let wanted = json!({"verb": verb, "group": "vestibule", "resource": "clusters", "namespace": namespace});
+        let review = json!({"spec": {"groups": [format!("oidc:{verb}")], "resourceAttributes": wanted}});
+        wait_until("effect of the binding", || async {
+            let answer = host.admin.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await;
+            answer["status"]["allowed"] == true
+        })
+        .await;
         let member = by_name.with_token(provider.token(json!({"groups": [verb]})));
         wait_until(verb, || async { member.self_review().try_send().await.is_ok_and(|reply| reply.status == 201) })
             .await;
