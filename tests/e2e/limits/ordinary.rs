@@ -99,7 +99,7 @@ async fn a_link_that_is_slower_than_the_ping_timeout_is_not_taken_for_dead() {
     };
     let upstream = StandIn::builder(&cluster.serving).serve(answer).await;
     let proxy = Proxy::builder_at(VESTIBULE, &cluster, thin_link(upstream.port()).await);
-    let proxy = proxy.identity(Identity::Passthrough).flag("--upstream-ping-timeout=1s").start().await;
+    let proxy = proxy.identity(Identity::Passthrough).flag("--upstream-ping-timeout=3s").start().await;
     let client = proxy.client().with_token("anything");
     // Once the token is known, its requests go over HTTP/2.
     client.get("/api").await.expect(200);
@@ -126,7 +126,7 @@ async fn a_request_whose_client_has_left_is_logged_and_counted() {
     assert!(proxy.log_line("code=499").await.contains("deletecollection"));
 }
 
-/// A port that passes on 32 KB a second of what `target` sends.
+/// A port that passes on 10 KB a second of what `target` sends. A TLS record takes 1.6 s, and a stream's window 6.5 s.
 async fn thin_link(target: u16) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -136,7 +136,7 @@ async fn thin_link(target: u16) -> u16 {
             let ((mut from_near, mut to_near), (mut from_far, mut to_far)) = (near.into_split(), far.into_split());
             tokio::spawn(async move { tokio::io::copy(&mut from_near, &mut to_far).await });
             tokio::spawn(async move {
-                let mut buffer = [0; 1600];
+                let mut buffer = [0; 500];
                 while let Ok(length @ 1..) = from_far.read(&mut buffer).await
                     && to_near.write_all(&buffer[..length]).await.is_ok()
                 {

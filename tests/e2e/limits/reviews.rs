@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::junk::junk_token;
 use crate::clusters::{clusters_file, entry, serve_file};
-use crate::support::{expect_retry_after, proxy, proxy_to_stand_in, root_client};
+use crate::support::{calm, expect_retry_after, proxy, proxy_to_stand_in, root_client};
 
 const REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 
@@ -95,6 +95,8 @@ async fn one_address_without_a_credential_leaves_room_for_the_others() {
 #[tokio::test]
 async fn clusters_with_one_host_share_its_rate_and_the_poll_of_its_keys() {
     const KEYS: &str = "/openid/v1/jwks";
+    // An unknown key gets a 401 only if the shared apiserver lists its keys within a second.
+    let _calm = calm().await;
     let (api, cluster) = (virtual_cluster().await, Cluster::signing_with("shared-host", Algorithm::Es256));
     let keys = host_cluster().await.admin.get(KEYS).await.json();
     let answer = move |request: Request<_>| {
@@ -161,6 +163,8 @@ async fn review_rate() {
 
 #[tokio::test]
 async fn a_client_past_its_failures_leaves_reviews_for_others_behind_the_same_ingress() {
+    // The shared apiserver has to answer each review in time, and faster than the rate.
+    let _calm = calm().await;
     let flags = ["--max-client-failures=2", "--max-review-rate=4", "--trusted-proxies=127.0.0.1"];
     let proxy = proxy(virtual_cluster().await).flags(flags).start().await;
     let ingress = proxy.client().pinned().await;

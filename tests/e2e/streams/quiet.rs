@@ -44,7 +44,7 @@ async fn a_quiet_log_gets_its_headers_and_then_each_line_at_once() {
 #[tokio::test]
 async fn a_watch_that_the_apiserver_ends_is_ended_cleanly() {
     let shell = Shell::start().await;
-    let path = format!("/api/v1/namespaces/{}/pods?watch=1&timeoutSeconds=1", shell.namespace);
+    let path = format!("/api/v1/namespaces/{}/pods?watch=1&timeoutSeconds=3", shell.namespace);
     for http in Http::ALL {
         let mut watch = shell.client.with_http(http).get(&path).stream().await;
         assert_eq!(watch.event().await["object"]["metadata"]["name"], "shell");
