@@ -28,8 +28,10 @@ async fn a_list_of_200_mb_needs_no_more_memory_than_a_small_one() {
         })
     })
     .await;
+    // One connection, so one worker: a second would add its own upstream connection and heap to the peak.
+    let client = fronted.client.pinned().await;
     let peak_after = async |items: usize| {
-        let (mut reply, mut received) = (fronted.client.get(&format!("{NODES}?{items}")).stream().await, 0);
+        let (mut reply, mut received) = (client.get(&format!("{NODES}?{items}")).stream().await, 0);
         while let Some(chunk) = reply.chunk().await {
             received += chunk.len();
         }
