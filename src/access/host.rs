@@ -159,7 +159,8 @@ impl HostAuthorizer {
             None => (&self.unknown, party_of(person)),
         };
         let mut doubt = None;
-        for role in Role::HIGHEST_FIRST {
+        let mut roles = Role::HIGHEST_FIRST.into_iter();
+        while let Some(role) = roles.next() {
             let held = last.filter(|grant| grant.role == role);
             let attributes = attributes(role, Some(&vcluster.namespace), Some(&vcluster.name));
             match self.reviewer.decide(&[gate], party, &person.identity, attributes).await? {
@@ -169,6 +170,10 @@ impl HostAuthorizer {
                     self.answers.forget(key);
                     let lower = Role::HIGHEST_FIRST.into_iter().find(|lower| *lower < role);
                     *last = held.zip(lower).map(|(held, role)| Grant { role, is_presumed: true, ..held });
+                    // The bindings have changed, perhaps to a role above, and only since that was denied.
+                    if held.is_some_and(|held| !held.is_presumed) {
+                        roles = Role::HIGHEST_FIRST.into_iter();
+                    }
                 }
                 Decision::Deny => {}
                 Decision::Unknown(failure) if held.is_some_and(|held| !held.is_presumed) => return Err(failure),

@@ -72,12 +72,10 @@ async fn streams_outlast_a_failed_review_but_not_the_gateways_own_limits() {
     static HOST: OnceCell<ApiServer> = OnceCell::const_new();
     let (cluster, mode) = (Cluster::new("webhook"), Arc::new(Mutex::new(Webhook::Allows("view"))));
     let current = mode.clone();
-    let answer = move |request: http::Request<hyper::body::Incoming>| {
+    let answer = move |request| {
         let mode = *current.lock().unwrap();
         async move {
-            let body = request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-            let asked: Value = serde_json::from_slice(&body).unwrap_or_default();
-            let verb = &asked["spec"]["resourceAttributes"]["verb"];
+            let verb = verb_of(request).await;
             match mode {
                 Webhook::Allows(allowed) => json_response(200, &review(verb == allowed)),
                 Webhook::DeniesAdminThenFails if verb == "admin" => json_response(200, &review(false)),
@@ -114,6 +112,43 @@ async fn streams_outlast_a_failed_review_but_not_the_gateways_own_limits() {
     }
     switch(Webhook::SlowlyAllowsView);
     logged(&gateway, "oidc:crowd-", "unconfirmed for too long").await;
+}
+
+#[tokio::test]
+async fn a_role_that_is_raised_between_two_reviews_is_not_lost() {
+    static HOST: OnceCell<ApiServer> = OnceCell::const_new();
+    static RAISE_SOON: AtomicBool = AtomicBool::new(false);
+    static IS_RAISED: AtomicBool = AtomicBool::new(false);
+    let cluster = Cluster::new("webhook");
+    let answer = |request| async {
+        let verb = verb_of(request).await;
+        let allowed = if IS_RAISED.load(Ordering::Relaxed) { "admin" } else { "view" };
+        if verb == "admin" && RAISE_SOON.load(Ordering::Relaxed) {
+            IS_RAISED.store(true, Ordering::Relaxed);
+        }
+        json_response(200, &review(verb == allowed))
+    };
+    let webhook = StandIn::builder(&cluster.serving).serve(answer).await;
+    let (host, api) = tokio::join!(HOST.get_or_init(|| start_host(&cluster, &webhook)), virtual_cluster());
+    fill_roles(api).await;
+    let team = Team::on(host, api, |_| {}).await;
+    let gateway = team.gateway().start().await;
+    let (ann, roles) = (team.person(&gateway, "ann"), team.at(&format!("{RBAC}/clusterroles/view")));
+    let _as_viewer = watch(&team, &gateway, "ann").await;
+
+    RAISE_SOON.store(true, Ordering::Relaxed);
+    wait_until("the higher role", || async {
+        ann.get(&team.at("/api")).await.expect(200);
+        ann.get(&roles).await.status == 200
+    })
+    .await;
+    assert_eq!(gateway.metric("vestibule_open_streams", &[]).await, 1.0);
+}
+
+async fn verb_of(request: http::Request<hyper::body::Incoming>) -> Value {
+    let body = request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let asked: Value = serde_json::from_slice(&body).unwrap_or_default();
+    asked["spec"]["resourceAttributes"]["verb"].clone()
 }
 
 async fn watch(team: &Team, gateway: &Proxy, name: &str) -> Streaming {
