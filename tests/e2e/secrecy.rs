@@ -51,7 +51,7 @@ async fn no_token_is_told_however_it_is_judged() {
         for token in &tokens {
             told += &present_every_way(&proxy.client(), token).await;
         }
-        assert!(proxy.log().contains("system:serviceaccount:default:account-"), "the access log is off");
+        proxy.log_line("system:serviceaccount:default:account-").await;
         assert_untold(&proxy, told, tokens.iter().chain([&own, &at_host])).await;
     }
 }

@@ -15,9 +15,9 @@
 - path: /api/v1/namespaces/exported/secrets
   object: {metadata: {name: tied, annotations: {kubernetes.io/service-account.uid: "1"}}}
 - path: /api/v1/namespaces/exported/services
-  object: {spec: {type: NodePort, clusterIP: 10.96.7.1, ports: [{port: 80, nodePort: 30071}]}}
+  object: {spec: {type: NodePort, clusterIP: 10.96.0.71, ports: [{port: 80, nodePort: 30071}]}}
 - path: /api/v1/namespaces/exported/services
-  object: {metadata: {name: balanced}, spec: {type: LoadBalancer, clusterIP: 10.96.7.2, ports: [{port: 80, nodePort: 30072}]}}
+  object: {metadata: {name: balanced}, spec: {type: LoadBalancer, clusterIP: 10.96.0.72, ports: [{port: 80, nodePort: 30072}]}}
   status: {loadBalancer: {ingress: [{hostname: a.example}]}}
 - {path: /api/v1/namespaces/exported/services, object: {metadata: {name: headless}, spec: {clusterIP: None}}}
 - {path: /api/v1/namespaces/exported/pods, object: {spec: &pod {containers: [{name: main, image: one}]}}, status: {phase: Running}}

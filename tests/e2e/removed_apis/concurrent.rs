@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use http::Method;
+use lab::Http;
 use serde_json::json;
 
 use super::{modern, of_release, old_1_17, path, workload};
@@ -12,8 +13,8 @@ const STRATEGIC: &str = "application/strategic-merge-patch+json";
 async fn patches_without_a_resource_version_never_conflict() {
     let (modern, old) = (modern().await, old_1_17().await);
     for (api, client) in [(old, &old.admin), (&modern.api, &modern.client)] {
-        let (client, ingresses) =
-            (client.pinned().await, path("extensions/v1beta1", &api.namespace().await, "ingresses"));
+        let client = client.with_http(Http::V2).pinned().await;
+        let ingresses = path("extensions/v1beta1", &api.namespace().await, "ingresses");
         let backend = json!({"serviceName": "s", "servicePort": 80});
         client.create(&ingresses, &json!({"metadata": {"name": "i"}, "spec": {"backend": backend}})).await;
         let ingress = format!("{ingresses}/i");

@@ -68,9 +68,9 @@ async fn every_resource_that_is_served_has_samples() {
     let client = &modern().await.client;
     let mut served = BTreeSet::new();
     for group in client.get("/apis").await.json()["groups"].as_array().unwrap() {
-        let versions =
-            group["versions"].as_array().unwrap().iter().map(|entry| entry["groupVersion"].as_str().unwrap());
-        for version in versions.filter(|version| version.contains("beta")) {
+        let is_beta = |entry: &&Value| entry["version"].as_str().unwrap().contains("beta");
+        for entry in group["versions"].as_array().unwrap().iter().filter(is_beta) {
+            let version = entry["groupVersion"].as_str().unwrap();
             let list = client.get(&format!("/apis/{version}")).await.expect(200).json();
             let names = list["resources"].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap());
             served.extend(names.filter(|name| !name.contains('/')).map(|name| format!("{version}/{name}")));

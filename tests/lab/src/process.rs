@@ -88,9 +88,13 @@ impl Process {
         &self.log
     }
 
-    /// Waits for a line that contains `text`, and returns it.
+    /// Waits for a whole line that contains `text`, and returns it.
     pub async fn log_line(&self, text: &str) -> String {
-        let find = || self.log().lines().find(|line| line.contains(text)).map(str::to_owned);
+        let find = || {
+            let log = self.log();
+            let (whole_lines, _unfinished) = log.rsplit_once('\n')?;
+            whole_lines.lines().find(|line| line.contains(text)).map(str::to_owned)
+        };
         wait_until(&format!("{text:?} in the log of {}", self.name), || async {
             find().is_some() || self.exit_status().is_some()
         })
