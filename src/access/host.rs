@@ -158,30 +158,34 @@ impl HostAuthorizer {
             Some(_) => (&self.known, Party::of(&vcluster.namespace)),
             None => (&self.unknown, party_of(person)),
         };
-        let mut doubt = None;
-        let mut roles = Role::HIGHEST_FIRST.into_iter();
-        while let Some(role) = roles.next() {
+        // The last role is reviewed first. Otherwise a binding that is raised between two reviews would be denied both.
+        let first = last.map(|grant| grant.role);
+        let others = Role::HIGHEST_FIRST.into_iter().filter(|role| Some(*role) != first);
+        let (mut unless_raised, mut doubt) = (None, None);
+        for role in first.into_iter().chain(others) {
+            if unless_raised.is_some() && Some(role) < first {
+                break;
+            }
             let held = last.filter(|grant| grant.role == role);
             let attributes = attributes(role, Some(&vcluster.namespace), Some(&vcluster.name));
             match self.reviewer.decide(&[gate], party, &person.identity, attributes).await? {
+                Decision::Allow if Some(role) == first => unless_raised = Some(Ok(Some(role))),
                 Decision::Allow => return Ok(Some(role)),
                 // At once, so that a lost role does not stand if the next review fails.
                 Decision::Deny if held.is_some() => {
                     self.answers.forget(key);
                     let lower = Role::HIGHEST_FIRST.into_iter().find(|lower| *lower < role);
                     *last = held.zip(lower).map(|(held, role)| Grant { role, is_presumed: true, ..held });
-                    // The bindings have changed, perhaps to a role above, and only since that was denied.
-                    if held.is_some_and(|held| !held.is_presumed) {
-                        roles = Role::HIGHEST_FIRST.into_iter();
-                    }
                 }
                 Decision::Deny => {}
-                Decision::Unknown(failure) if held.is_some_and(|held| !held.is_presumed) => return Err(failure),
+                Decision::Unknown(failure) if held.is_some_and(|held| !held.is_presumed) => {
+                    unless_raised = Some(Err(failure));
+                }
                 // An authorizer that works may still give a lower role.
                 Decision::Unknown(failure) => doubt = Some(failure),
             }
         }
-        doubt.map_or(Ok(None), Err)
+        unless_raised.unwrap_or(doubt.map_or(Ok(None), Err))
     }
 }
 
