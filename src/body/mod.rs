@@ -12,6 +12,7 @@ mod upload;
 
 pub use self::charged::charged;
 pub use self::inbox::Inbox;
+pub use self::pipeline::ORDINARY;
 pub use self::reply::{Interrupt, ReplyBody};
 pub use self::request::{GatherError, RequestBody};
 pub use self::source::{BodyError, Source};

@@ -1,9 +1,10 @@
 //! Clients and upstreams that send too much, or nonsense.
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http::Method;
 use lab::standin::{Body, channel, chunks, full, json_response, response};
-use lab::{Algorithm, Client, Cluster, Proxy, StandIn};
+use lab::{Algorithm, Client, Cluster, Http, Proxy, StandIn};
 use serde_json::json;
 
 use super::{Envelope, JSON, ON, PROTOBUF, field, modern, path};
@@ -55,6 +56,28 @@ async fn a_reshaped_protobuf_list_of_half_the_budget_is_served() {
     let (client, _proxy, _upstream) = fronting(move || chunks([LIST_START.into()].into_iter().chain(items()))).await;
     let list = client.get(INGRESSES).header("accept", PROTOBUF).await.expect(200);
     assert!(list.body.len() > 32 << 20);
+}
+
+#[tokio::test]
+async fn large_objects_are_reshaped_at_once_until_the_budget_is_full() {
+    let _heavy = support::heavy().await;
+    let metadata = json!({"name": "a", "annotations": {"a": "x".repeat(1_000_000)}});
+    let object = json!({"kind": "Ingress", "apiVersion": "networking.k8s.io/v1", "metadata": metadata});
+    let object = Bytes::from(object.to_string());
+    let (client, proxy, _upstream) = fronting(move || full(object.clone())).await;
+    let (client, ingress) = (client.with_http(Http::V2).pinned().await, format!("{INGRESSES}/a"));
+    let at_once = |count| join_all((0..count).map(|_| client.get(&ingress).send()));
+    let idle = proxy.process.rss();
+
+    for reply in at_once(16).await {
+        reply.expect(200);
+    }
+    for refusal in at_once(500).await.into_iter().filter(|reply| reply.status != 200) {
+        assert!(refusal.expect_status_object(429).contains("--memory-budget"));
+    }
+    // The windows of so many streams take a budget of this size once more.
+    let growth = (proxy.process.peak_rss() - idle) >> 20;
+    assert!(growth < 3 * 64, "{growth} MiB");
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::turns::Turns;
 use crate::api::headers::AUDIT_ID;
 use crate::api::media::{Format, MediaType};
-use crate::body::{BodyError, ReplyBody, RequestBody, charged};
+use crate::body::{BodyError, ORDINARY, ReplyBody, RequestBody, charged};
 use crate::codec::{CodecError, json};
 use crate::compat::removed_apis::accept::Accepted;
 use crate::compat::removed_apis::encoding;
@@ -184,13 +184,29 @@ impl<'a> Exchange<'a> {
         self.ask(Method::GET, path, None).await
     }
 
+    /// A large reply waits for room and may be refused, unless a write has been sent and only its outcome is missing.
     pub async fn gather(&self, response: Response<ReplyBody>) -> Outcome<Response<Bytes>> {
-        let (head, body) = response.into_parts();
-        let body = body.gather(LARGEST_REPLY).await.map_err(RepairError::from)?;
-        let too_large = || RepairError::from(BodyError::CutOff("an object to translate is larger than 16 MiB"));
-        let bytes = body.as_whole().filter(|bytes| bytes.len() <= LARGEST_REPLY).ok_or_else(too_large)?.clone();
-        drop(body);
-        Ok(Response::from_parts(head, self.charged(bytes.into())))
+        let (head, mut body) = response.into_parts();
+        let (mut bytes, mut charge) = (Vec::new(), self.call.consumer.charge(0));
+        while let Some(chunk) = body.chunk().await.map_err(RepairError::from)? {
+            let length = bytes.len() + chunk.len();
+            if length > LARGEST_REPLY {
+                let too_large = BodyError::CutOff("an object to translate is larger than 16 MiB");
+                return Err(RepairError::from(too_large).into());
+            }
+            let capacity = length.next_power_of_two();
+            if capacity > ORDINARY && !self.may_have_taken_effect() {
+                charge.reserve(capacity).await.map_err(RepairError::from)?;
+            }
+            charge.set(capacity);
+            bytes.reserve_exact(capacity - bytes.len());
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(Response::from_parts(head, charged(bytes, charge)))
+    }
+
+    fn may_have_taken_effect(&self) -> bool {
+        self.next.effect.is_some_and(Effect::is_possible)
     }
 
     pub fn charged(&self, bytes: Vec<u8>) -> Bytes {
@@ -213,7 +229,7 @@ impl<'a> Exchange<'a> {
 
     /// The reply for `error`. A client would repeat a write that is answered with "try again", even if it is stored.
     fn refusal(&self, mut error: StatusError) -> Result<Response<ReplyBody>, RepairError> {
-        if invites_retry(error.code) && self.next.effect.is_some_and(Effect::is_possible) {
+        if invites_retry(error.code) && self.may_have_taken_effect() {
             let cause = error.message.trim_end_matches("; try again");
             error = StatusError::new(StatusCode::BAD_GATEWAY, format!("{cause}; the request may have taken effect"));
         }
