@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use http::Method;
 use lab::standin::json_response;
 use lab::wait_until;
 use serde_json::json;
@@ -43,6 +44,28 @@ async fn a_failed_call_is_not_taken_for_an_answer() {
         !upstream.requests_to("/apis").is_empty()
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_patch_of_helm_is_not_sent_unchecked_for_lack_of_memory() {
+    let cluster = lab::Cluster::new("stand-in");
+    let annotations = json!({"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "a"});
+    let object = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}});
+    let upstream = lab::StandIn::builder(&cluster.serving).serve(move |request| {
+        let body = match request.uri().path() {
+            "/api/v1/namespaces/a/secrets" => json!({"items": [], "padding": "x".repeat(13 << 20)}),
+            _ => object.clone(),
+        };
+        async move { json_response(200, &body) }
+    });
+    let upstream = upstream.await;
+    let proxy = support::proxy_to_stand_in(&cluster, &upstream).flags([ON, "--memory-budget=16Mi"]).start().await;
+    let helm = proxy.client().with_token("anything").with_user_agent("Helm/3.17.1");
+
+    let patch = helm.request(Method::PATCH, "/apis/apps/v1/namespaces/a/deployments/web");
+    let reply = patch.bytes("application/strategic-merge-patch+json", "{}").await;
+    assert!(reply.text().contains("--memory-budget"), "{reply:?}");
+    assert!(upstream.requests().iter().all(|request| request.method == "GET"));
 }
 
 #[tokio::test]

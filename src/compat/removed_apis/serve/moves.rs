@@ -6,7 +6,7 @@
 use http::StatusCode;
 use memchr::memmem::find;
 
-use super::exchange::{Exchange, Outcome, bad_reply};
+use super::exchange::{Error, Exchange, Outcome, bad_reply};
 use super::failure::is_allowed_on;
 use super::helm::{Activity, Release, Uninstalls, if_visible};
 use super::{dropped, stored};
@@ -20,6 +20,7 @@ use crate::compat::removed_apis::helm_release::{Named, Unreadable};
 use crate::compat::removed_apis::patch::PatchType;
 use crate::compat::removed_apis::status_error::StatusError;
 use crate::compat::removed_apis::versions::{REMOVED, Removed, split};
+use crate::compat::repair::RepairError;
 use crate::compat::user_agent::may_embed_helm;
 
 /// A request for one object of a resource that has had several versions.
@@ -68,6 +69,9 @@ impl<'a> Versioned<'a> {
         match moved.await {
             Ok(Ok(Some(moved))) => dropped::with_patch(exchange, self.stored, &moved).await,
             Err(failure) if self.is_translated => Err(failure),
+            // Our own lack of memory must not decide what a patch deletes.
+            Err(Error::Repair(RepairError::Budget(error))) => Err(RepairError::Budget(error).into()),
+            Err(Error::Status(error)) if error.code == StatusCode::TOO_MANY_REQUESTS => Err(error.into()),
             // An ordinary upgrade must not depend on these reads. After a move, Helm's delete repeats them.
             _ => Ok(()),
         }
