@@ -25,7 +25,7 @@ use crate::codec::websocket::MessageBoundary;
 use crate::limits::{Consumer, WaitsFor};
 
 /// The upstream's connection and the tunnel's own state, while nothing moves.
-const TUNNEL_MEMORY: usize = 4 * 1024;
+const TUNNEL_MEMORY: usize = 8 * 1024;
 /// Closing a socket with unread input resets it, which would lose what the client has not read yet.
 const LINGER: Duration = Duration::from_secs(2);
 

@@ -14,8 +14,10 @@ use crate::limits::{Consumer, WaitsFor};
 use crate::proxy::Peer;
 use crate::telemetry::log::describe;
 
-/// The buffers and state of a connection that is doing nothing.
-const CONNECTION_MEMORY: usize = 24 * 1024;
+/// The socket, TLS session and task of a connection that is doing nothing.
+const CONNECTION_MEMORY: usize = 8 * 1024;
+/// The buffers of its handshake and then of HTTP, which a tunnel does without.
+const BUFFER_MEMORY: usize = 16 * 1024;
 
 pub async fn serve(server: Arc<Server>, accepted: Accepted, consumer: Arc<Consumer>) {
     consumer.set_waiting(WaitsFor::Request, true);
@@ -30,6 +32,7 @@ pub async fn serve(server: Arc<Server>, accepted: Accepted, consumer: Arc<Consum
 }
 
 async fn serve_until_closed(server: Arc<Server>, accepted: Accepted, consumer: &Arc<Consumer>) {
+    let buffers = consumer.charge(BUFFER_MEMORY);
     // Each phase is boxed, so that an idle connection holds the memory of only the one that it is in.
     let Some(Established { stream, address, slot }) = Box::pin(handshake(&server, accepted, consumer)).await else {
         return;
@@ -41,7 +44,10 @@ async fn serve_until_closed(server: Arc<Server>, accepted: Accepted, consumer: &
     let served =
         if is_http2 { http2::serve(connection, stream).boxed() } else { http1::serve(connection, stream).boxed() };
     match served.await {
-        Ok(Some(tunnel)) => Box::pin(tunnel.run()).await,
+        Ok(Some(tunnel)) => {
+            drop(buffers);
+            Box::pin(tunnel.run()).await;
+        }
         Ok(None) => {}
         Err(error) => debug!(client = %address, error = describe(&*error), "a connection ended with an error"),
     }

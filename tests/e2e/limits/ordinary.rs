@@ -57,16 +57,19 @@ async fn a_large_object_reaches_every_protobuf_watcher() {
 }
 
 #[tokio::test]
-async fn idle_websocket_watches_are_all_let_in() {
+async fn idle_websocket_watches_are_all_let_in_and_charged_what_they_hold() {
     let _heavy = heavy().await;
-    let (_proxy, client, maps) = start().await;
+    let (proxy, client, maps) = start().await;
     let mut watches = Vec::new();
-    for _ in 0..300 {
+    for _ in 0..600 {
         let (head, watch) = client.with_http(Http::V1).websocket(&format!("{maps}?watch=1"), &[]).await;
         assert_eq!(head.status, 101, "after {} watches", watches.len());
         watches.push(watch);
     }
     client.get(&maps).await.expect(200);
+    let charged = proxy.metric("vestibule_cluster_memory_bytes", &[]).await;
+    let heap = proxy.metric("vestibule_heap_bytes", &[]).await;
+    assert!((0.5..1.1).contains(&(charged / heap)), "{charged} bytes are charged, and the heap has {heap}");
 }
 
 #[tokio::test]
